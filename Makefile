@@ -1,0 +1,45 @@
+# Each target does all the set-up that it needs. docs/development.md has the details.
+TOOLS := $(CURDIR)/.toolchain/bin
+PREFIX ?= /usr/local
+NCCL ?= yes
+JOBS ?= $(shell nproc)
+
+MAKEFLAGS += --no-print-directory
+.PHONY: build run test bench lint format install clean
+
+build: build/build.ninja
+	@"$(TOOLS)/cmake" --build build --parallel $(JOBS) --target gpuvet
+
+# ARGS go to `gpuvet run`.
+run:
+	@MAKE="$(MAKE)" scripts/run-here $(ARGS)
+
+test: build/build.ninja
+	@scripts/check-test-host
+	@"$(TOOLS)/cmake" --build build --parallel $(JOBS)
+	@"$(TOOLS)/ctest" --preset default --parallel $(JOBS) $(ARGS)
+
+bench: build/build.ninja
+	@"$(TOOLS)/cmake" --build build --parallel $(JOBS) --target gpuvet_benchmark
+	@build/tests/gpuvet_benchmark $(ARGS)
+
+lint: build/build.ninja
+	@scripts/lint
+
+format: .toolchain/.complete
+	@scripts/lint --fix
+
+install: build
+	@"$(TOOLS)/cmake" --install build --prefix "$(PREFIX)" --strip >/dev/null
+	@[ "$(NCCL)" = no ] || "$(TOOLS)/cmake" --install build --prefix "$(PREFIX)" --component nccl >/dev/null
+	@echo "Installed $(PREFIX)/bin/gpuvet"
+
+clean:
+	rm -rf build
+
+.toolchain/.complete: environment.yml
+	@scripts/create-toolchain
+
+build/build.ninja: .toolchain/.complete CMakePresets.json
+	@"$(TOOLS)/cmake" --preset default --log-level=WARNING
+	@touch $@

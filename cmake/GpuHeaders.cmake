@@ -1,0 +1,12 @@
+# The toolkit's and NCCL's headers. Their libraries are only ever loaded at run time.
+find_program(GPUVET_NVCC nvcc HINTS ENV CUDA_HOME PATH_SUFFIXES bin PATHS /usr/local/cuda REQUIRED)
+get_filename_component(cuda_root "${GPUVET_NVCC}/../.." ABSOLUTE)
+
+add_library(gpuvet_gpu_headers INTERFACE)
+foreach(header IN ITEMS cuda nvml nccl)
+  find_path(GPUVET_${header}_INCLUDE ${header}.h HINTS "${cuda_root}/include" REQUIRED)
+  target_include_directories(gpuvet_gpu_headers SYSTEM INTERFACE "${GPUVET_${header}_INCLUDE}")
+endforeach()
+
+find_library(GPUVET_NCCL libnccl.so.2 HINTS "${cuda_root}/lib64" "${cuda_root}/lib"
+  DOC "The NCCL to ship for nodes and images that have none")

@@ -1,0 +1,34 @@
+# The pinned toolchain that `make` installs under .toolchain/.
+# CUDA 12.9 covers sm_70 to sm_120 and drivers from 525; the 2.28 sysroot lets one build run in old images.
+name: gpuvet
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx_linux-64=13.4
+  - sysroot_linux-64=2.28
+  - cuda-version=12.9
+  - cuda-nvcc
+  - cuda-nvml-dev
+  - cuda-driver-dev
+  - cuda-cuobjdump
+  - nccl=2.32
+  - cmake=4.4
+  - ninja=1.13
+  - gtest=1.17
+  - gmock=1.17
+  - benchmark=1.9
+  - cli11=2.7
+  - nlohmann_json=3.12
+  - fmt=12.2
+  - pugixml=1.15
+  - apptainer=1.4.5
+  # For tests and linters.
+  - check-jsonschema=0.35
+  - libxml2
+  - jq
+  - clang-format=22
+  - clang-tools=22
+  - shellcheck=0.11
+  - ruff
+  - mypy
