@@ -1,0 +1,79 @@
+#include "harness/check/check.hpp"
+
+#include "harness/driver/cuda_api.hpp"
+#include "harness/node/ownership.hpp"
+#include "kernels/arguments.hpp"
+
+namespace gpuvet {
+
+void Check::assign(const WorkOrder& order, const Assignment& assignment, const ParentLink& parent,
+                   CheckResult& result) {
+  order_ = &order;
+  assignment_ = &assignment;
+  parent_ = &parent;
+  result_ = &result;
+}
+
+std::string Check::variant() const { return assignment_->name.substr(assignment_->name.find('/') + 1); }
+
+std::uint64_t Check::seed() const {
+  std::uint64_t mixed = situation().seed;
+  for (const char letter : fmt::format("{} {}", assignment_->name, mode())) {
+    mixed = kernels::pattern_word(mixed, static_cast<unsigned char>(letter));
+  }
+  return mixed;
+}
+
+JobSpec Check::job(Sums sums, Linger linger) const {
+  // The ranks must agree on the size, so it follows from the smallest GPU.
+  std::uint64_t large_count = std::uint64_t{8} << 20U;
+  for (const auto& one : owned()) {
+    const auto total_bytes = usage_of(one, host()).value_or(Usage{}).total_bytes;
+    if (total_bytes != 0) large_count = std::min(large_count, total_bytes / 512);
+  }
+  return {.gpus = owned(),
+          .sums = sums,
+          .linger = linger,
+          .large_count = large_count,
+          .seed = seed(),
+          .timeout = timeout(),
+          .our_nccl = situation().our_nccl};
+}
+
+void Check::working_on(Activity activity) {
+  activity_ = std::move(activity);
+  parent_->send({{"activity", activity_}});
+}
+
+void Check::note(const std::string& observation) {
+  if (!has_setback()) result_->reason += (result_->reason.empty() ? "" : "; ") + observation;
+}
+
+void Check::measure(Measurement measurement) { result_->measurements.push_back(std::move(measurement)); }
+
+void Check::warn(Finding found) {
+  found.severity = Severity::warning;
+  result_->findings.push_back(std::move(found));
+}
+
+void Check::report(const Setback& setback) {
+  if (setback.finding) result_->findings.push_back(*setback.finding);
+  // The first setback gives the reason, unless a failure follows a doubt.
+  if (!has_setback() || (setback.status == Status::fail && result_->status != Status::fail)) {
+    result_->status = setback.status;
+    result_->reason = setback.reason;
+  }
+  if (setback.status == Status::fail) ADD_FAILURE() << setback.reason;
+}
+
+void Check::TestBody() {
+  try {
+    run();
+  } catch (const CudaError& error) {
+    report(diagnose_cuda_error(error.result(), error.what(), activity_));
+  } catch (const std::exception& error) {
+    cannot_tell(error.what());
+  }
+}
+
+}  // namespace gpuvet

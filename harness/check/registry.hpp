@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "harness/model/terms.hpp"
+
+namespace gpuvet {
+
+class Check;
+
+/// Layers, lowest first. Checks run, and findings are listed, in this order. Trouble up to `kernel` keeps
+/// later stages from running, so that a consequence cannot blame a healthy part.
+enum class Stage : std::uint8_t {
+  container_runtime,
+  container_launch,
+  bus,
+  survey,
+  injection,
+  module,
+  libraries,
+  driver,
+  cuda,
+  visibility,
+  leftovers,
+  occupancy,
+  kernel,
+  links,
+  peer,
+  collective,
+  teardown,
+  framework,
+  comparison,
+};
+
+enum class Scope : std::uint8_t { node, gpu, ordered_pair };
+
+enum class Work : std::uint8_t {
+  /// Only reads the Situation.
+  judging,
+  /// Runs in the mode's own environment, and has its GPUs to itself.
+  on_gpus,
+  /// Runs on the host, with all owned GPUs, and launches the mode itself.
+  launching,
+};
+
+enum class Modes : std::uint8_t { all, host, containers };
+
+/// A named case of a node-wide check, which becomes the part of its name.
+struct Variant {
+  std::string name;
+  Modes modes = Modes::all;
+  std::vector<std::string> needs;
+};
+
+struct CheckSpec {
+  Stage stage = Stage::visibility;
+  Scope scope = Scope::node;
+  Work work = Work::judging;
+  Modes modes = Modes::all;
+  Level level = Level::quick;
+  /// Runs only if --only or --require names its suite.
+  bool on_request = false;
+  /// Globs for checks, beyond those of the stages up to `kernel`, whose trouble would only be repeated here.
+  std::vector<std::string> needs;
+  std::vector<Variant> variants;
+  /// In seconds, unless --timeout is given.
+  double timeout = 30;
+  /// How many waits of that length the check times itself, to say which one ran out.
+  int timed_phases = 0;
+};
+
+struct RegisteredCheck {
+  /// "peer.integrity".
+  std::string family;
+  CheckSpec spec;
+  std::function<Check*()> make;
+};
+
+/// By stage, then by suite, then as they stand in their file.
+const std::vector<RegisteredCheck>& registered_checks();
+
+bool register_check(RegisteredCheck check);
+
+}  // namespace gpuvet

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/container/container.hpp"
+#include "harness/model/report.hpp"
+#include "harness/node/host_paths.hpp"
+#include "harness/node/inventory.hpp"
+
+namespace gpuvet {
+
+/// All that the supervisor has found out by the time a check starts.
+struct Situation {
+  Mode mode = Mode::host;
+  HostPaths paths;
+  Inventory host;
+  /// The node as this mode sees it; the same as `host` in the host mode.
+  Inventory seen;
+  /// Fixed on the host before any GPU work. No other GPU is given a context.
+  std::vector<Gpu> owned;
+  std::optional<int> expected_gpus;
+  std::uint64_t seed = 0;
+  /// The NCCL, as this mode names it, for an environment that has none.
+  std::string our_nccl;
+  Container container;
+  Launch launch;
+  /// Only for the last stage: the results so far of the host and of this mode.
+  std::vector<CheckResult> earlier;
+};
+GPUVET_WIRE(Situation, mode, paths, host, seen, owned, expected_gpus, seed, our_nccl, container, launch,
+            earlier)
+
+/// One check, applied to its part of the node.
+struct Assignment {
+  /// "peer.integrity/gpu0_gpu3".
+  std::string name;
+  /// The GPU, or the ordered pair. Empty for a check of the whole node.
+  std::vector<Gpu> gpus;
+};
+GPUVET_WIRE(Assignment, name, gpus)
+
+/// What one worker is to do.
+struct WorkOrder {
+  Situation situation;
+  std::vector<Assignment> assignments;
+  double timeout = 0;
+};
+GPUVET_WIRE(WorkOrder, situation, assignments, timeout)
+
+}  // namespace gpuvet

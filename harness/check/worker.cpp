@@ -1,0 +1,73 @@
+#include "harness/check/worker.hpp"
+
+#include "harness/check/check.hpp"
+#include "harness/model/check_name.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// Streams results as they happen, since GoogleTest's own report is lost in a crash.
+class ResultStream : public testing::EmptyTestEventListener {
+ public:
+  ResultStream(const ParentLink& parent, Mode mode) : parent_{parent}, mode_{mode} {}
+
+  CheckResult& current() { return current_; }
+
+ private:
+  void OnTestStart(const testing::TestInfo& test) override {
+    current_ = {.name = fmt::format("{}.{}", test.test_suite_name(), test.name()),
+                .mode = mode_,
+                .status = Status::pass};
+    began_ = Clock::now();
+    parent_.send({{"began", current_.name}});
+  }
+
+  void OnTestPartResult(const testing::TestPartResult& part) override {
+    // A skip never hides a failure or a doubt, whichever comes first.
+    const bool fails_first = part.failed() && current_.status != Status::fail;
+    if (!fails_first && !(part.skipped() && current_.status == Status::pass)) return;
+    current_.status = fails_first ? Status::fail : Status::skip;
+    current_.reason = trim(part.message());
+  }
+
+  void OnTestEnd(const testing::TestInfo& /*test*/) override {
+    current_.seconds = seconds_since(began_);
+    parent_.send({{"result", current_}});
+  }
+
+  const ParentLink& parent_;
+  Mode mode_;
+  CheckResult current_;
+  Clock::time_point began_;
+};
+
+}  // namespace
+
+int run_worker(ParentLink& parent) {
+  const auto order = parent.await().get<WorkOrder>();
+  testing::InitGoogleTest();
+  auto& listeners = testing::UnitTest::GetInstance()->listeners();
+  delete listeners.Release(listeners.default_result_printer());
+  auto* stream = new ResultStream{parent, order.situation.mode};
+  listeners.Append(stream);
+
+  for (const auto& assignment : order.assignments) {
+    const auto* registered =
+        find_by(registered_checks(), family_of(assignment.name), &RegisteredCheck::family);
+    if (registered == nullptr) throw std::logic_error{"no check is called " + assignment.name};
+    const auto suite = suite_of(assignment.name);
+    testing::RegisterTest(suite.c_str(), assignment.name.substr(suite.size() + 1).c_str(), nullptr, nullptr,
+                          __FILE__, __LINE__, [&, registered]() -> Check* {
+                            Check* check = registered->make();
+                            check->assign(order, assignment, parent, stream->current());
+                            return check;
+                          });
+  }
+  // The results carry the verdicts. The exit status only tells that the worker got this far.
+  [[maybe_unused]] const int failed = RUN_ALL_TESTS();
+  return 0;
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "harness/process/parent_link.hpp"
+
+namespace gpuvet {
+
+/// Runs a WorkOrder's checks under GoogleTest. For each it sends {"began"}, any {"activity"}, then
+/// {"result"}.
+int run_worker(ParentLink& parent);
+
+}  // namespace gpuvet

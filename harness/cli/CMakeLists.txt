@@ -1,0 +1,10 @@
+add_executable(gpuvet
+  catalogue_command.cpp
+  helpers.cpp
+  main.cpp
+  record_command.cpp
+  run_command.cpp
+  simulate_command.cpp)
+target_link_libraries(gpuvet PRIVATE gpuvet::harness gpuvet_suites gpuvet_simulator_setup CLI11::CLI11)
+add_dependencies(gpuvet gpuvet_simulator)
+gpuvet_ship_target(gpuvet bin BUNDLE)

@@ -1,0 +1,36 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "harness/cli/commands.hpp"
+#include "harness/diagnosis/catalogue.hpp"
+#include "harness/model/check_name.hpp"
+#include "harness/report/terminal.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+#include "harness/support/usage_error.hpp"
+
+namespace gpuvet {
+
+CommandBody declare_catalogue(CLI::App& command) {
+  const auto code = std::make_shared<std::string>("*");
+  command.add_option("CODE", *code, "A finding's code, or a layer such as peer; all if not given");
+  command.footer("Example: gpuvet catalogue peer.corruption");
+
+  return [code](Interruption&) {
+    const auto entries = those(catalogue(), [&](const CatalogueEntry& entry) {
+      return glob_matches(trim(*code), std::string{entry.code});
+    });
+    if (entries.empty())
+      throw UsageError{fmt::format("no finding has the code '{}'; `gpuvet catalogue` shows them all", *code)};
+    for (const auto& entry : entries) {
+      std::cout << (&entry == entries.data() ? "" : "\n") << entry.code << '\n'
+                << wrap(std::string{entry.meaning}, "  ")
+                << wrap(fmt::format("{}: {}", entry.action, entry.remedy), "  ");
+    }
+    return 0;
+  };
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+namespace CLI {
+class App;
+}
+
+namespace gpuvet {
+
+class Interruption;
+
+/// What to do once the command line has been read; gives the exit status.
+using CommandBody = std::function<int(Interruption&)>;
+
+inline constexpr int exit_bad_usage = 2;
+inline constexpr int exit_inconclusive = 3;
+
+/// Each declares its options on its own sub-command.
+CommandBody declare_run(CLI::App& command);
+CommandBody declare_catalogue(CLI::App& command);
+CommandBody declare_simulate(CLI::App& command);
+CommandBody declare_record(CLI::App& command);
+
+}  // namespace gpuvet

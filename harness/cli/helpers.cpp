@@ -1,0 +1,22 @@
+#include "harness/cli/helpers.hpp"
+
+#include "harness/check/worker.hpp"
+#include "harness/job/roles.hpp"
+#include "harness/node/survey.hpp"
+#include "harness/run/coordinator.hpp"
+#include "harness/support/usage_error.hpp"
+
+namespace gpuvet {
+
+int run_helper(std::string_view role) {
+  ParentLink parent;
+  if (role == "coordinator") return coordinate(parent);
+  if (role == "worker") return run_worker(parent);
+  if (role == "job") return lead_job(parent);
+  if (role == "rank") return run_rank(parent);
+  if (role != "survey") throw UsageError{"no helper has the role " + std::string{role}};
+  survey(parent.await().get<SurveyTask>(), [&](const SurveyProgress& progress) { parent.send(progress); });
+  return 0;
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,81 @@
+#include <fcntl.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdio>
+#include <map>
+
+#include "harness/cli/commands.hpp"
+#include "harness/cli/helpers.hpp"
+#include "harness/process/signals.hpp"
+#include "harness/process/tree.hpp"
+#include "harness/support/text.hpp"
+#include "harness/support/usage_error.hpp"
+#include "harness/support/version.hpp"
+
+namespace gpuvet {
+namespace {
+
+int run_command(int count, char** words) {
+  // First of all, so that no signal finds us unprepared.
+  Interruption interruption;
+  adopt_orphans();
+
+  CLI::App app{"Proves that a job will work on this GPU node, and will leave it clean.", "gpuvet"};
+  app.set_version_flag("--version", "gpuvet " + std::string{version});
+  app.require_subcommand(0, 1);
+  const std::map<const CLI::App*, CommandBody> bodies = [&] {
+    std::map<const CLI::App*, CommandBody> declared;
+    const auto add = [&](const char* name, const char* description, auto declare) {
+      CLI::App* command = app.add_subcommand(name, description);
+      declared[command] = declare(*command);
+    };
+    add("run", "Check this node, on the host and in containers", declare_run);
+    add("catalogue", "Show what a finding means and what to do", declare_catalogue);
+    add("simulate", "Run a command on a simulated node", declare_simulate);
+    add("record", "Print how this machine's driver behaves, for replay against the simulator",
+        declare_record);
+    return declared;
+  }();
+
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError{std::string{error.what()} + "; see --help"};
+  }
+  if (app.get_subcommands().empty())
+    throw UsageError{"a command is needed, such as `gpuvet run`; see --help"};
+  return bodies.at(app.get_subcommands().front())(interruption);
+}
+
+int complain(const std::exception& error, int status) {
+  std::fprintf(stderr, "gpuvet: %s\n", printable(error.what()).c_str());
+  return status;
+}
+
+/// A stream that we were started without must not lend its number to a pipe or a report.
+void fill_closed_streams() {
+  for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+}  // namespace
+}  // namespace gpuvet
+
+int main(int count, char** words) {
+  std::signal(SIGPIPE, SIG_IGN);
+  // An inherited SIG_IGN would have the kernel reap our children before we learn how they ended.
+  std::signal(SIGCHLD, SIG_DFL);
+  gpuvet::fill_closed_streams();
+  try {
+    if (count == 3 && std::string_view{words[1]} == "helper") return gpuvet::run_helper(words[2]);
+    return gpuvet::run_command(count, words);
+  } catch (const gpuvet::UsageError& error) {
+    return gpuvet::complain(error, gpuvet::exit_bad_usage);
+  } catch (const std::exception& error) {
+    return gpuvet::complain(error, gpuvet::exit_inconclusive);
+  }
+}

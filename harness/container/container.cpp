@@ -1,0 +1,63 @@
+#include "harness/container/container.hpp"
+
+#include <fmt/ranges.h>
+
+#include "harness/support/installation.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+
+namespace gpuvet {
+namespace {
+
+const Installation inside{.program = "/.gpuvet/bin/gpuvet"};
+
+std::vector<std::string> exec_words(const Container& container, Mode mode) {
+  std::vector<std::string> words{"exec"};
+  if (mode != Mode::none) words.push_back(fmt::format("--{}", mode));
+  append(words, container.options);
+  return words;
+}
+
+}  // namespace
+
+std::string mount_option(const std::string& source, const std::string& destination, bool read_only) {
+  const auto csv = [](const std::string& field) {
+    return fmt::format("\"{}\"", fmt::join(split(field, '"'), "\"\""));
+  };
+  return fmt::format("--mount=type=bind,{},{}{}", csv("src=" + source), csv("dst=" + destination),
+                     read_only ? ",ro" : "");
+}
+
+std::string Container::nccl_inside() const {
+  return nccl.empty() ? "" : inside.prefix() / "nccl/libnccl.so.2";
+}
+
+Command Container::helper_command(Mode mode, const std::string& role,
+                                  const std::vector<std::string>& more_options, bool verbose) const {
+  const Installation here;
+  Command command{.words = {runtime.path}};
+  auto& words = command.words;
+  if (verbose) words.emplace_back("--debug");
+  append(words, exec_words(*this, mode));
+  append(words, more_options);
+  words.push_back(mount_option(here.program, inside.program, true));
+  words.push_back(mount_option(here.libraries(), inside.libraries(), true));
+  if (!nccl.empty()) words.push_back(mount_option(nccl, nccl_inside(), true));
+  for (const auto& folder : shared_folders) words.push_back(mount_option(folder, folder, false));
+  append(words, {image, inside.program, "helper", role});
+
+  command.environment[runtime.is_apptainer() ? "APPTAINER_TMPDIR" : "SINGULARITY_TMPDIR"] = scratch;
+  // A runtime from a conda environment keeps squashfuse and unsquashfs beside itself.
+  auto& search_path = command.environment["PATH"];
+  search_path += (search_path.empty() ? "" : ":") + fs::path{runtime.path}.parent_path().string();
+  return command;
+}
+
+std::string Container::usage_line(Mode mode) const {
+  std::vector<std::string> words{fs::path{runtime.path}.filename()};
+  append(words, exec_words(*this, mode));
+  append(words, {is_minimal_image ? "IMAGE.sif" : image, "COMMAND"});
+  return shell_line(words);
+}
+
+}  // namespace gpuvet

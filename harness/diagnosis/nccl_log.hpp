@@ -1,0 +1,32 @@
+// Reads NCCL's debug log. Its text is no stable interface, so what is not understood is left out, never
+// guessed.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/model/finding.hpp"
+
+namespace gpuvet {
+
+enum class Transport : std::uint8_t { peer_to_peer, shared_memory, sockets, network };
+
+std::string_view format_as(Transport transport);
+
+struct Channel {
+  int from_rank = 0;
+  int to_rank = 0;
+  Transport transport = Transport::peer_to_peer;
+  Evidence line;
+};
+
+std::vector<Channel> channels_in(const std::string& log);
+
+/// Peer-to-peer includes PCIe. If NCCL planned its paths and none is over NVLink, the line that shows it.
+std::optional<Evidence> planned_without_nvlink(const std::string& log);
+
+/// The cause behind a failed NCCL call, where the log tells it.
+std::optional<Finding> diagnose_nccl_log(const std::string& log);
+
+}  // namespace gpuvet

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/model/report.hpp"
+
+namespace gpuvet {
+
+/// The findings of all checks, which must be in the order in which they ran: lower layers first. One cause
+/// seen in several checks or modes becomes one finding, and errors precede warnings.
+std::vector<Finding> root_cause_first(const std::vector<CheckResult>& checks);
+
+/// Sets the report's findings, verdict and reason from its checks. A check that skipped although one of the
+/// `required` globs names it becomes a failure.
+void conclude(Report& report, const std::vector<std::string>& required);
+
+int exit_status_of(const Report& report);
+
+}  // namespace gpuvet

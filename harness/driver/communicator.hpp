@@ -1,0 +1,55 @@
+#pragma once
+
+#include <stdexcept>
+
+#include "harness/driver/device.hpp"
+#include "harness/driver/nccl_api.hpp"
+#include "harness/support/clock.hpp"
+
+namespace gpuvet {
+
+class NcclError : public std::runtime_error {
+ public:
+  /// `result` is ncclInProgress where the deadline passed.
+  NcclError(const NcclApi& nccl, ncclResult_t result, const std::string& call);
+  [[nodiscard]] ncclResult_t result() const { return result_; }
+
+ private:
+  ncclResult_t result_;
+};
+
+/// One rank of a non-blocking communicator. Every wait ends at the deadline with an NcclError, or early,
+/// with Stopped, once the process has caught a stop signal.
+class Communicator {
+ public:
+  struct Stopped {};
+
+  Communicator(const NcclApi& nccl, const Device& device, Deadline deadline)
+      : nccl_{nccl}, device_{device}, deadline_{deadline} {}
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  ~Communicator() { abort(); }
+
+  void join(const ncclUniqueId& id, int rank, int ranks);
+  /// Queues a sum on the device's stream.
+  void all_reduce(const DeviceBuffer& input, const DeviceBuffer& output, std::size_t count,
+                  ncclDataType_t type);
+  void wait_for_stream();
+  void set_deadline(Deadline deadline) { deadline_ = deadline; }
+
+  /// The orderly end, together with the other ranks.
+  void leave();
+  /// The end after trouble. This can block, so report first.
+  void abort();
+
+ private:
+  void settle(ncclResult_t result, const char* call);
+  [[nodiscard]] ncclResult_t state() const;
+
+  const NcclApi& nccl_;
+  const Device& device_;
+  Deadline deadline_;
+  ncclComm_t handle_ = nullptr;
+};
+
+}  // namespace gpuvet

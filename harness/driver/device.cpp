@@ -1,0 +1,126 @@
+#include "harness/driver/device.hpp"
+
+#include <fmt/ranges.h>
+
+#include <array>
+#include <cstdlib>
+
+extern "C" const unsigned char gpuvet_fatbin[];
+
+namespace gpuvet {
+namespace {
+
+constexpr unsigned threads_per_block = 256;
+constexpr unsigned blocks_per_multiprocessor = 4;
+
+CUdevice find_device(const CudaApi& cuda, const std::string& gpu_id) {
+  int count = 0;
+  require(cuda.device_count(&count), "cuDeviceGetCount");
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    CUdevice device = 0;
+    require(cuda.device_get(&device, ordinal), "cuDeviceGet");
+    if (cuda.bare_uuid(device) == without_prefix(gpu_id)) return device;
+  }
+  throw CudaError{CUDA_ERROR_NO_DEVICE, "looking for " + gpu_id};
+}
+
+}  // namespace
+
+CudaApi start_cuda(const std::vector<std::string>& gpu_ids) {
+  setenv("CUDA_VISIBLE_DEVICES", fmt::to_string(fmt::join(gpu_ids, ",")).c_str(), 1);
+  // A debugging aid that would make the launch of a long kernel wait for its end.
+  unsetenv("CUDA_LAUNCH_BLOCKING");
+  CudaApi cuda;
+  require(cuda.init(0), "cuInit");
+  return cuda;
+}
+
+Device::Device(const CudaApi& cuda, const std::string& gpu_id)
+    : cuda_{cuda}, device_{find_device(cuda, gpu_id)} {
+  require(cuda_.device_attribute(&multiprocessors_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device_),
+          "cuDeviceGetAttribute");
+  require(cuda_.context_retain(&context_, device_), "cuDevicePrimaryCtxRetain");
+  require(current().module_load(&module_, gpuvet_fatbin), "cuModuleLoadData");
+  require(cuda_.stream_create(&stream_, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
+}
+
+Device::~Device() {
+  cuda_.context_set_current(context_);
+  cuda_.stream_destroy(stream_);
+  cuda_.context_release(device_);
+}
+
+const CudaApi& Device::current() const {
+  require(cuda_.context_set_current(context_), "cuCtxSetCurrent");
+  return cuda_;
+}
+
+std::size_t Device::free_bytes() const {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  require(current().memory_info(&free, &total), "cuMemGetInfo");
+  return free;
+}
+
+bool Device::can_access(const Device& peer) const {
+  int possible = 0;
+  require(cuda_.can_access_peer(&possible, device_, peer.device_), "cuDeviceCanAccessPeer");
+  return possible != 0;
+}
+
+void Device::enable_access_to(const Device& peer) const {
+  const CUresult result = current().enable_peer_access(peer.context_, 0);
+  if (result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) require(result, "cuCtxEnablePeerAccess");
+}
+
+void Device::launch(const char* name, void* arguments) const {
+  CUfunction function = nullptr;
+  require(current().module_function(&function, module_, name), "cuModuleGetFunction");
+  const unsigned blocks = static_cast<unsigned>(multiprocessors_) * blocks_per_multiprocessor;
+  std::array parameters{arguments};
+  require(cuda_.launch_kernel(function, blocks, 1, 1, threads_per_block, 1, 1, 0, stream_, parameters.data(),
+                              nullptr),
+          "cuLaunchKernel");
+}
+
+void Device::synchronize() const { require(current().stream_synchronize(stream_), "cuStreamSynchronize"); }
+
+bool Device::is_idle() const {
+  const CUresult result = current().stream_query(stream_);
+  if (result != CUDA_ERROR_NOT_READY) require(result, "cuStreamQuery");
+  return result == CUDA_SUCCESS;
+}
+
+DeviceBuffer::DeviceBuffer(const Device& device, std::size_t bytes)
+    : device_{device}, cuda_{device.current()}, size_{bytes} {
+  require(cuda_.memory_allocate(&address_, bytes), "cuMemAlloc");
+}
+
+DeviceBuffer::~DeviceBuffer() {
+  cuda_.context_set_current(device_.context());
+  cuda_.memory_free(address_);
+}
+
+void DeviceBuffer::upload(std::span<const std::byte> bytes) const {
+  require(device_.current().copy_to_device(address_, bytes.data(), bytes.size(), device_.stream()),
+          "cuMemcpyHtoDAsync");
+  device_.synchronize();
+}
+
+void DeviceBuffer::download(std::span<std::byte> bytes, std::size_t offset) const {
+  require(device_.current().copy_to_host(bytes.data(), address_ + offset, bytes.size(), device_.stream()),
+          "cuMemcpyDtoHAsync");
+  device_.synchronize();
+}
+
+void DeviceBuffer::set_bytes(unsigned char value, std::size_t count) const {
+  require(device_.current().set_bytes(address_, value, count, device_.stream()), "cuMemsetD8Async");
+}
+
+void DeviceBuffer::copy_to(const DeviceBuffer& target) const {
+  require(device_.current().copy_to_peer(target.address_, target.device_.context(), address_,
+                                         device_.context(), size_, device_.stream()),
+          "cuMemcpyPeerAsync");
+}
+
+}  // namespace gpuvet

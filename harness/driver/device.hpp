@@ -1,0 +1,96 @@
+// Owners of CUDA objects. Every call throws CudaError; destructors stay quiet, since after a fault they fail
+// too and the first error is the one to report.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "harness/driver/cuda_api.hpp"
+
+namespace gpuvet {
+
+/// Loads and initialises CUDA with only these GPUs visible, so that no other can be given a context.
+/// The mask counts only for a process's first call.
+CudaApi start_cuda(const std::vector<std::string>& gpu_ids);
+
+/// One GPU's primary context, with the kernels loaded and one stream on which all work is queued.
+class Device {
+ public:
+  Device(const CudaApi& cuda, const std::string& gpu_id);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
+
+  /// The API, with this device's context made current.
+  [[nodiscard]] const CudaApi& current() const;
+  [[nodiscard]] CUcontext context() const { return context_; }
+  [[nodiscard]] CUstream stream() const { return stream_; }
+  [[nodiscard]] std::size_t free_bytes() const;
+
+  [[nodiscard]] bool can_access(const Device& peer) const;
+  void enable_access_to(const Device& peer) const;
+
+  /// Queues a kernel of kernels/arguments.hpp on a grid that fills the device.
+  template <typename Arguments>
+  void launch(Arguments arguments) const {
+    launch(Arguments::name, &arguments);
+  }
+  void synchronize() const;
+  [[nodiscard]] bool is_idle() const;
+
+ private:
+  void launch(const char* name, void* arguments) const;
+
+  const CudaApi& cuda_;
+  CUdevice device_ = 0;
+  CUcontext context_ = nullptr;
+  CUmodule module_ = nullptr;
+  CUstream stream_ = nullptr;
+  int multiprocessors_ = 0;
+};
+
+class DeviceBuffer {
+ public:
+  DeviceBuffer(const Device& device, std::size_t bytes);
+  DeviceBuffer(const DeviceBuffer&) = delete;
+  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+  ~DeviceBuffer();
+
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] CUdeviceptr address() const { return address_; }
+  /// For a kernel's arguments; the host must not follow it.
+  template <typename Element>
+  [[nodiscard]] Element* as() const {
+    return reinterpret_cast<Element*>(address_);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  /// These two wait for the device's stream.
+  void upload(std::span<const std::byte> bytes) const;
+  void download(std::span<std::byte> bytes, std::size_t offset = 0) const;
+
+  /// These two only queue work.
+  void set_bytes(unsigned char value, std::size_t count) const;
+  void copy_to(const DeviceBuffer& target) const;
+
+  template <typename Value>
+  void write(const Value& value) const {
+    upload(std::as_bytes(std::span{&value, 1}));
+  }
+  template <typename Value>
+  [[nodiscard]] Value read(std::size_t index = 0) const {
+    Value value{};
+    download(std::as_writable_bytes(std::span{&value, 1}), index * sizeof value);
+    return value;
+  }
+
+ private:
+  const Device& device_;
+  const CudaApi& cuda_;
+  std::size_t size_;
+  CUdeviceptr address_ = 0;
+};
+
+}  // namespace gpuvet

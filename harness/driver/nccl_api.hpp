@@ -1,0 +1,31 @@
+#pragma once
+
+#include <nccl.h>
+
+#include <string>
+
+#include "harness/driver/library.hpp"
+
+namespace gpuvet {
+
+struct NcclApi {
+  Library library;
+
+#define GPUVET_BIND(member, symbol) \
+  decltype(&(symbol)) member = library.required<decltype(&(symbol))>(#symbol)
+  GPUVET_BIND(get_version, ncclGetVersion);
+  GPUVET_BIND(unique_id, ncclGetUniqueId);
+  GPUVET_BIND(init_rank, ncclCommInitRankConfig);
+  GPUVET_BIND(async_error, ncclCommGetAsyncError);
+  GPUVET_BIND(all_reduce, ncclAllReduce);
+  GPUVET_BIND(finalize, ncclCommFinalize);
+  GPUVET_BIND(destroy, ncclCommDestroy);
+  GPUVET_BIND(abort, ncclCommAbort);
+  GPUVET_BIND(error_string, ncclGetErrorString);
+#undef GPUVET_BIND
+
+  /// "2.28.9".
+  [[nodiscard]] std::string version() const;
+};
+
+}  // namespace gpuvet

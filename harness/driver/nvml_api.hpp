@@ -1,0 +1,71 @@
+#pragma once
+
+// With this, nvml.h declares each versioned function under its real name and renames nothing.
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+
+#include <string>
+
+#include "harness/driver/library.hpp"
+
+namespace gpuvet {
+
+inline const std::string nvml_library_name = "libnvidia-ml.so.1";
+
+/// A function that an older driver may lack. Calling it then gives NVML's own code for that.
+template <typename Pointer>
+struct NvmlFunction {
+  Pointer pointer;
+
+  template <typename... Arguments>
+  nvmlReturn_t operator()(Arguments... arguments) const {
+    return pointer == nullptr ? NVML_ERROR_FUNCTION_NOT_FOUND : pointer(arguments...);
+  }
+};
+
+struct NvmlApi {
+  Library library{nvml_library_name};
+
+#define GPUVET_BIND(member, symbol) \
+  NvmlFunction<decltype(&(symbol))> member { library.optional<decltype(&(symbol))>(#symbol) }
+  GPUVET_BIND(init, nvmlInit_v2);
+  GPUVET_BIND(driver_version, nvmlSystemGetDriverVersion);
+  GPUVET_BIND(device_count, nvmlDeviceGetCount_v2);
+  GPUVET_BIND(handle_by_index, nvmlDeviceGetHandleByIndex_v2);
+  GPUVET_BIND(handle_by_uuid, nvmlDeviceGetHandleByUUID);
+  GPUVET_BIND(name, nvmlDeviceGetName);
+  GPUVET_BIND(uuid, nvmlDeviceGetUUID);
+  GPUVET_BIND(pci, nvmlDeviceGetPciInfo_v3);
+  GPUVET_BIND(minor_number, nvmlDeviceGetMinorNumber);
+  GPUVET_BIND(compute_mode, nvmlDeviceGetComputeMode);
+  GPUVET_BIND(memory, nvmlDeviceGetMemoryInfo_v2);
+  GPUVET_BIND(numa_node, nvmlDeviceGetNumaNodeId);
+  // Some 535 drivers write larger records under the _v3 names.
+  GPUVET_BIND(compute_processes, nvmlDeviceGetComputeRunningProcesses_v2);
+  GPUVET_BIND(graphics_processes, nvmlDeviceGetGraphicsRunningProcesses_v2);
+  GPUVET_BIND(mig_mode, nvmlDeviceGetMigMode);
+  GPUVET_BIND(mig_capacity, nvmlDeviceGetMaxMigDeviceCount);
+  GPUVET_BIND(mig_handle, nvmlDeviceGetMigDeviceHandleByIndex);
+  GPUVET_BIND(gpu_instance_id, nvmlDeviceGetGpuInstanceId);
+  GPUVET_BIND(compute_instance_id, nvmlDeviceGetComputeInstanceId);
+  GPUVET_BIND(field_values, nvmlDeviceGetFieldValues);
+  GPUVET_BIND(link_state, nvmlDeviceGetNvLinkState);
+  GPUVET_BIND(link_remote_type, nvmlDeviceGetNvLinkRemoteDeviceType);
+  GPUVET_BIND(link_remote_pci, nvmlDeviceGetNvLinkRemotePciInfo_v2);
+#undef GPUVET_BIND
+
+  // Spelled out, because newer headers deprecate the one form that every driver from 525 has.
+  using GetFabricInfo = nvmlReturn_t (*)(nvmlDevice_t, nvmlGpuFabricInfo_t*);
+  NvmlFunction<GetFabricInfo> fabric{library.optional<GetFabricInfo>("nvmlDeviceGetGpuFabricInfo")};
+};
+
+/// "NVML error 15 (GPU is lost)".
+std::string describe_nvml_result(int result);
+
+/// Whether a query does not apply here, as opposed to having gone wrong.
+inline bool is_unsupported(int result) {
+  return result == NVML_ERROR_NOT_SUPPORTED || result == NVML_ERROR_NO_PERMISSION ||
+         result == NVML_ERROR_FUNCTION_NOT_FOUND;
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,32 @@
+#include "harness/framework/pytorch.hpp"
+
+#include "harness/diagnosis/quote.hpp"
+#include "harness/process/child.hpp"
+
+extern "C" const char gpuvet_torch_probe[];
+
+namespace gpuvet {
+
+PyTorchView ask_pytorch(Deadline deadline) {
+  auto python = find_program("python3");
+  if (!python) python = find_program("python");
+  if (!python) return {};
+
+  Command command{.words = {*python, "-B", "-c", gpuvet_torch_probe}};
+  const auto finished = run_to_end(command, deadline);
+  const auto answer = value_after(finished.output, "gpuvet-torch:");
+  if (!answer) {
+    const auto last_words = quote_last_line("", finished.output);
+    throw std::runtime_error{python->string() + " " +
+                             (finished.status ? finished.status->describe() : "did not answer in time") +
+                             (last_words ? ": " + last_words->text : "")};
+  }
+  const auto seen = nlohmann::json::parse(*answer);
+  return {.installed = seen.at("installed"),
+          .version = seen.value("version", ""),
+          .cuda = seen.value("cuda", ""),
+          .uuids = seen.value("uuids", std::vector<std::string>{}),
+          .error = seen.value("error", "")};
+}
+
+}  // namespace gpuvet

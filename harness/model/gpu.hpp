@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "harness/support/wire.hpp"
+
+namespace gpuvet {
+
+/// A GPU, or a MIG instance of one.
+struct Gpu {
+  /// "gpu3" or "gpu3_mig1", as it stands in check names.
+  std::string label;
+  /// The place in PCI order among the node's NVIDIA GPUs, where that can be told.
+  std::optional<int> position;
+  std::string uuid;
+  std::string mig_uuid;
+  std::string pci;
+  std::string name;
+
+  /// What CUDA_VISIBLE_DEVICES and NVML call it.
+  [[nodiscard]] std::string id() const { return mig_uuid.empty() ? uuid : mig_uuid; }
+};
+GPUVET_WIRE(Gpu, label, position, uuid, mig_uuid, pci, name)
+
+}  // namespace gpuvet

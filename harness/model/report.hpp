@@ -1,0 +1,57 @@
+// The one result model. The terminal, JSON and JUnit are views of it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/model/finding.hpp"
+
+namespace gpuvet {
+
+struct Measurement {
+  std::string name;
+  double value = 0;
+  std::string unit;
+  std::optional<double> max;
+};
+GPUVET_WIRE(Measurement, name, value, unit, max)
+
+struct CheckResult {
+  std::string name;
+  Mode mode = Mode::host;
+  Status status = Status::inconclusive;
+  std::string reason;
+  double seconds = 0;
+  std::vector<Measurement> measurements;
+  std::vector<Finding> findings;
+};
+GPUVET_WIRE(CheckResult, name, mode, status, reason, seconds, measurements, findings)
+
+struct Recommendation {
+  Mode flag = Mode::nv;
+  std::string reason;
+  std::string command;
+};
+
+struct Report {
+  Status verdict = Status::inconclusive;
+  std::string reason;
+  std::string node;
+  /// The name of the simulated node, if this is one.
+  std::optional<std::string> simulated;
+  std::optional<int> interrupted_by;
+  std::string started;
+  double seconds = 0;
+  Level level = Level::standard;
+  std::uint64_t seed = 0;
+  std::string driver_version;
+  std::vector<Gpu> gpus;
+  std::vector<CheckResult> checks;
+  /// Root cause first.
+  std::vector<Finding> findings;
+  std::optional<Recommendation> recommendation;
+};
+
+}  // namespace gpuvet

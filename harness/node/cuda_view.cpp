@@ -1,0 +1,42 @@
+#include "harness/node/cuda_view.hpp"
+
+#include <array>
+
+#include "harness/driver/cuda_api.hpp"
+#include "harness/node/kernel_view.hpp"
+
+namespace gpuvet {
+namespace {
+
+CudaDevice read_device(const CudaApi& cuda, int ordinal) {
+  constexpr int text_size = 96;
+  CUdevice device = 0;
+  std::array<char, text_size> name{};
+  std::array<char, text_size> pci{};
+  require(cuda.device_get(&device, ordinal), "cuDeviceGet");
+  require(cuda.device_name(name.data(), text_size, device), "cuDeviceGetName");
+  require(cuda.device_pci(pci.data(), text_size, device), "cuDeviceGetPCIBusId");
+  return {.bare_uuid = cuda.bare_uuid(device), .name = name.data(), .pci = canonical_pci(pci.data())};
+}
+
+}  // namespace
+
+CudaView read_cuda_view() {
+  CudaView view;
+  try {
+    const CudaApi cuda;
+    view.library.path = cuda.library.path();
+    cuda.driver_version(&view.version);
+    require(cuda.init(0), "cuInit");
+    int count = 0;
+    require(cuda.device_count(&count), "cuDeviceGetCount");
+    for (int ordinal = 0; ordinal < count; ++ordinal) view.devices.push_back(read_device(cuda, ordinal));
+  } catch (const LibraryError& error) {
+    view.library.error = error.what();
+  } catch (const CudaError& error) {
+    view.library.init_result = error.result();
+  }
+  return view;
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "harness/node/inventory.hpp"
+
+namespace gpuvet {
+
+/// Loads and initialises CUDA under the environment's own mask, and lists its devices. Makes no context.
+CudaView read_cuda_view();
+
+}  // namespace gpuvet

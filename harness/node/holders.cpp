@@ -1,0 +1,126 @@
+#include "harness/node/holders.hpp"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// As the kernel cuts them, to 15 bytes. These hold GPUs by right, even if a job happened to start them.
+constexpr auto services = std::to_array<std::string_view>(
+    {"nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "dcgm-exporter", "nvidia-smi", "nvtop", "nvitop",
+     "nvidia-cuda-mps", "nvidia-imex", "nvidia-powerd", "slurmd", "slurmstepd"});
+
+using FileStatus = struct stat;
+
+std::optional<FileStatus> status_of(const fs::path& path) {
+  FileStatus status{};
+  return stat(path.c_str(), &status) == 0 ? std::optional{status} : std::nullopt;
+}
+
+class HeldFiles {
+ public:
+  HeldFiles(const std::vector<fs::path>& links, pid_t pid) : mappings_{mapped_files(pid)} {
+    for (const auto& link : links) {
+      if (const auto status = status_of(link)) opened_.push_back(*status);
+    }
+  }
+
+  [[nodiscard]] bool includes(const std::optional<FileStatus>& file) const {
+    if (!file) return false;
+    const auto is_open = [&](const FileStatus& other) {
+      if (S_ISCHR(file->st_mode)) return S_ISCHR(other.st_mode) && other.st_rdev == file->st_rdev;
+      return other.st_dev == file->st_dev && other.st_ino == file->st_ino;
+    };
+    const auto is_mapped = [&](const Mapping& other) {
+      return other.device == file->st_dev && other.inode == file->st_ino;
+    };
+    return std::ranges::any_of(opened_, is_open) || std::ranges::any_of(mappings_, is_mapped);
+  }
+
+ private:
+  std::vector<FileStatus> opened_;
+  std::vector<Mapping> mappings_;
+};
+
+std::string digits_after(const std::string& text, std::string_view prefix) {
+  const auto start = text.find(prefix);
+  if (start == std::string::npos) return {};
+  const auto rest = text.substr(start + prefix.size());
+  return rest.substr(0, rest.find_first_not_of("0123456789"));
+}
+
+/// The cgroup is the better witness, but a process that escaped its job keeps only the variable.
+std::string job_of(pid_t pid) {
+  const auto cgroups = read_file(proc_folder(pid) / "cgroup").value_or("");
+  if (auto job = digits_after(cgroups, "/job_"); contains(cgroups, "slurm") && !job.empty()) return job;
+  const auto environment = '\0' + read_file(proc_folder(pid) / "environ").value_or("");
+  return digits_after(environment, std::string{'\0'} + "SLURM_JOB_ID=");
+}
+
+std::optional<std::vector<std::string>> running_jobs(const std::vector<Process>& processes) {
+  // Under hidepid, root's processes are missing from /proc, the first of all among them.
+  if (!has(processes, 1, &Process::pid)) return std::nullopt;
+  std::vector<std::string> jobs;
+  for (const auto& process : processes) {
+    if (process.name != "slurmstepd") continue;
+    const auto job =
+        digits_after(read_file(proc_folder(process.pid) / "cmdline").value_or(""), "slurmstepd: [");
+    if (!job.empty()) jobs.push_back(job);
+  }
+  return jobs;
+}
+
+}  // namespace
+
+Occupants find_holders(const std::vector<Process>& processes, const HostPaths& paths,
+                       const std::vector<int>& minors) {
+  const auto uvm_file = status_of(paths.uvm_file());
+  std::map<int, std::optional<FileStatus>> gpu_files;
+  for (const int minor : minors) gpu_files[minor] = status_of(paths.gpu_file(minor));
+
+  Occupants occupants;
+  for (const auto& process : processes) {
+    constexpr pid_t kernel_threads = 2;
+    const bool is_kernel_thread =
+        process.parent == kernel_threads && !path_exists(proc_folder(process.pid) / "exe");
+    if (process.is_dead() || is_kernel_thread) continue;
+    const auto links = open_files(process);
+    if (!links) {
+      if (path_exists(proc_folder(process.pid))) ++occupants.not_inspected;
+      continue;
+    }
+    const HeldFiles held{*links, process.pid};
+    Holder holder{.pid = process.pid, .name = process.name, .uses_cuda = held.includes(uvm_file)};
+    for (const auto& [minor, file] : gpu_files) {
+      if (held.includes(file)) holder.minors.push_back(minor);
+    }
+    if (!holder.minors.empty()) occupants.holders.push_back(holder);
+  }
+  return occupants;
+}
+
+Occupants find_occupants(const HostPaths& paths, const std::vector<int>& minors) {
+  const auto others = those(all_processes(), [](const Process& process) { return process.pid != getpid(); });
+  auto occupants = find_holders(others, paths, minors);
+  for (auto& holder : occupants.holders) holder.job = job_of(holder.pid);
+  occupants.running_jobs = running_jobs(others);
+  return occupants;
+}
+
+bool is_leftover(const Holder& holder, const Occupants& occupants, const std::string& our_job) {
+  if (!holder.uses_cuda || has(services, holder.name) || holder.job.empty() || holder.job == our_job)
+    return false;
+  if (!occupants.running_jobs) return false;
+  return !has(*occupants.running_jobs, holder.job);
+}
+
+std::string describe(const Holder& holder) { return fmt::format("{} (PID {})", holder.name, holder.pid); }
+
+}  // namespace gpuvet

@@ -1,0 +1,128 @@
+#include "harness/node/ownership.hpp"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "harness/driver/cuda_api.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// Where the bus cannot be read, as in some sandboxes, labels follow the order of what the libraries list.
+std::size_t rank_among_known(const std::string& pci, const Inventory& inventory) {
+  std::set<std::string> known;
+  for (const auto& gpu : inventory.kernel.gpus) known.insert(gpu.pci);
+  for (const auto& device : inventory.nvml.devices) known.insert(device.pci);
+  for (const auto& device : inventory.cuda.devices) known.insert(device.pci);
+  return static_cast<std::size_t>(std::distance(known.begin(), known.lower_bound(pci)));
+}
+
+std::vector<Gpu> in_pci_order(std::vector<Gpu> gpus) {
+  std::ranges::sort(gpus, {}, [](const Gpu& gpu) { return std::pair{gpu.pci, gpu.label}; });
+  return gpus;
+}
+
+/// "MIG-GPU-<uuid>/<gpu instance>/<compute instance>", which Slurm may still write.
+std::string old_mig_name(const Gpu& gpu, const Inventory& inventory) {
+  const auto* device = nvml_device_of(gpu, inventory);
+  const auto* instance =
+      device == nullptr ? nullptr : find_by(device->instances, gpu.mig_uuid, &MigInstance::uuid);
+  if (instance == nullptr) return {};
+  return fmt::format("MIG-{}/{}/{}", gpu.uuid, instance->gpu_instance, instance->compute_instance);
+}
+
+}  // namespace
+
+std::vector<std::string> mask_entries(const std::string& mask) {
+  auto entries = each(split(mask, ','), trim);
+  while (!entries.empty() && (entries.back().empty() || entries.back() == "-1")) entries.pop_back();
+  return entries;
+}
+
+Gpu gpu_at(const std::string& pci, const Inventory& inventory) {
+  const auto rank = rank_among_known(pci, inventory);
+  Gpu gpu{.label = fmt::format("gpu{}", rank), .pci = pci};
+  if (const auto* on_bus = find_by(inventory.kernel.gpus, pci, &PciGpu::pci)) {
+    gpu.position = static_cast<int>(on_bus - inventory.kernel.gpus.data());
+    gpu.uuid = on_bus->uuid;
+    gpu.name = on_bus->name;
+  }
+  if (const auto* device = find_by(inventory.nvml.devices, pci, &NvmlDevice::pci)) {
+    gpu.uuid = device->uuid;
+    gpu.name = device->name;
+  }
+  return gpu;
+}
+
+std::vector<Gpu> listed_gpus(const Inventory& inventory) {
+  std::vector<Gpu> gpus;
+  for (const auto& device : inventory.nvml.devices) {
+    Gpu whole = gpu_at(device.pci, inventory);
+    whole.uuid = device.uuid;
+    if (!device.mig_enabled) gpus.push_back(whole);
+    for (int index = 0; const auto& instance : device.instances) {
+      Gpu& part = gpus.emplace_back(whole);
+      part.label += fmt::format("_mig{}", index++);
+      part.mig_uuid = instance.uuid;
+    }
+  }
+  return in_pci_order(gpus);
+}
+
+std::vector<Gpu> cuda_gpus(const Inventory& inventory) {
+  const auto listed = listed_gpus(inventory);
+  return each(inventory.cuda.devices, [&](const CudaDevice& device) {
+    const auto* known =
+        find_by(listed, device.bare_uuid, [](const Gpu& gpu) { return without_prefix(gpu.id()); });
+    if (known != nullptr) return *known;
+    Gpu gpu = gpu_at(device.pci, inventory);
+    gpu.uuid = "GPU-" + device.bare_uuid;
+    gpu.name = device.name;
+    return gpu;
+  });
+}
+
+std::vector<Gpu> gpus_named_by(const std::string& entry, const Inventory& inventory) {
+  const auto wanted = to_lower(entry);
+  if (!wanted.starts_with("gpu-") && !wanted.starts_with("mig-")) return {};
+  return those(listed_gpus(inventory), [&](const Gpu& gpu) {
+    return to_lower(gpu.id()).starts_with(wanted) || to_lower(old_mig_name(gpu, inventory)) == wanted;
+  });
+}
+
+std::vector<Gpu> owned_gpus(const Inventory& inventory) {
+  auto owned = cuda_gpus(inventory);
+  const auto is_instance = [](const Gpu& gpu) { return !gpu.mig_uuid.empty(); };
+  if (std::ranges::none_of(owned, is_instance)) return in_pci_order(owned);
+
+  if (!inventory.environment.mask) append(owned, without(listed_gpus(inventory), owned));
+  for (const auto& entry : mask_entries(inventory.environment.mask.value_or(""))) {
+    if (const auto named = gpus_named_by(entry, inventory); named.size() == 1)
+      append(owned, without(named, owned));
+  }
+  return in_pci_order(owned);
+}
+
+const NvmlDevice* nvml_device_of(const Gpu& gpu, const Inventory& inventory) {
+  return find_by(inventory.nvml.devices, gpu.uuid, &NvmlDevice::uuid);
+}
+
+std::optional<Usage> usage_of(const Gpu& gpu, const Inventory& inventory) {
+  const auto* device = nvml_device_of(gpu, inventory);
+  if (device == nullptr) return std::nullopt;
+  const auto* instance = find_by(device->instances, gpu.mig_uuid, &MigInstance::uuid);
+  return instance == nullptr ? device->usage : instance->usage;
+}
+
+std::string labels_of(const std::vector<Gpu>& gpus) {
+  return gpus.empty() ? "no GPU" : fmt::to_string(fmt::join(each(gpus, &Gpu::label), ", "));
+}
+
+std::vector<Gpu> without(const std::vector<Gpu>& gpus, const std::vector<Gpu>& others) {
+  return those(gpus, [&](const Gpu& gpu) { return !has(others, gpu.id(), &Gpu::id); });
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,39 @@
+// Joins the kernel's, NVML's and CUDA's lists by UUID, to tell which GPUs are ours.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/node/inventory.hpp"
+
+namespace gpuvet {
+
+/// The entries of a CUDA_VISIBLE_DEVICES that mean to name a GPU: not a trailing comma, nor a closing -1.
+std::vector<std::string> mask_entries(const std::string& mask);
+
+/// Every GPU and MIG instance that NVML lists, in PCI order. A GPU in MIG mode counts only through its
+/// instances.
+std::vector<Gpu> listed_gpus(const Inventory& inventory);
+
+/// The GPUs and instances that CUDA lists, in its order.
+std::vector<Gpu> cuda_gpus(const Inventory& inventory);
+
+/// The listed GPUs to which a mask entry by UUID, UUID prefix or MIG name could refer.
+std::vector<Gpu> gpus_named_by(const std::string& entry, const Inventory& inventory);
+
+/// What this job may use, in PCI order: what CUDA lists, and the MIG instances that it may not list together.
+std::vector<Gpu> owned_gpus(const Inventory& inventory);
+
+/// A whole GPU, whether or not it is ours or the driver still knows it.
+Gpu gpu_at(const std::string& pci, const Inventory& inventory);
+
+const NvmlDevice* nvml_device_of(const Gpu& gpu, const Inventory& inventory);
+std::optional<Usage> usage_of(const Gpu& gpu, const Inventory& inventory);
+
+/// "gpu0, gpu3".
+std::string labels_of(const std::vector<Gpu>& gpus);
+
+/// Those of `gpus` that are not among `others`.
+std::vector<Gpu> without(const std::vector<Gpu>& gpus, const std::vector<Gpu>& others);
+
+}  // namespace gpuvet

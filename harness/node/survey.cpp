@@ -1,0 +1,70 @@
+#include "harness/node/survey.hpp"
+
+#include <set>
+
+#include "harness/driver/find_nccl.hpp"
+#include "harness/node/cuda_view.hpp"
+#include "harness/node/holders.hpp"
+#include "harness/node/kernel_view.hpp"
+#include "harness/node/nvml_view.hpp"
+#include "harness/support/environment.hpp"
+
+namespace gpuvet {
+namespace {
+
+JobEnvironment read_job_environment() {
+  JobEnvironment job{.mask = variable("CUDA_VISIBLE_DEVICES"),
+                     .slurm_job = variable("SLURM_JOB_ID").value_or("")};
+  for (const auto& [name, value] : current_environment()) {
+    if (name == "SLURM_SHARDS_ON_NODE" || name.starts_with("CUDA_MPS_")) job.shares_gpus = true;
+    if (name.starts_with("NCCL_")) job.nccl_variables[name] = value;
+  }
+  return job;
+}
+
+std::vector<int> known_minors(const Inventory& inventory) {
+  std::set<int> minors;
+  for (const auto& gpu : inventory.kernel.gpus) {
+    if (gpu.minor && !gpu.excluded) minors.insert(*gpu.minor);
+  }
+  for (const auto& device : inventory.nvml.devices) {
+    if (device.minor) minors.insert(*device.minor);
+  }
+  return {minors.begin(), minors.end()};
+}
+
+std::string own_nccl() {
+  try {
+    const auto library = find_nccl("");
+    return library ? library->path() : "";
+  } catch (const LibraryError&) {
+    return {};  // The nccl suite meets the same error, and reports it.
+  }
+}
+
+}  // namespace
+
+void survey(const SurveyTask& task, const std::function<void(const SurveyProgress&)>& publish) {
+  Inventory inventory{.environment = read_job_environment()};
+  publish({inventory, "reading the PCI bus"});
+  inventory.kernel = read_kernel_view(task.paths);
+  publish({inventory, "asking NVML for its GPUs"});
+  inventory.nvml = read_nvml_view();
+  publish({inventory, "asking CUDA for its GPUs"});
+  inventory.cuda = read_cuda_view();
+  // The libraries load the modules and create the device files on first use, so these come after them.
+  publish({inventory, "opening the device files"});
+  inventory.kernel = read_kernel_view(task.paths);
+  inventory.files = try_device_files(task.paths, known_minors(inventory));
+  if (task.find_occupants) {
+    publish({inventory, "looking for processes that hold GPUs"});
+    inventory.occupants = find_occupants(task.paths, known_minors(inventory));
+  }
+  if (task.find_nccl) {
+    publish({inventory, "loading NCCL"});
+    inventory.nccl_path = own_nccl();
+  }
+  publish({inventory, ""});
+}
+
+}  // namespace gpuvet

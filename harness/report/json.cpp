@@ -1,0 +1,110 @@
+#include "harness/report/json.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "harness/process/signals.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/version.hpp"
+
+namespace gpuvet {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int schema_version = 1;
+
+/// Whole numbers stay whole, and the rest keep microseconds.
+Json json_number(double value) {
+  if (value == std::trunc(value) && std::abs(value) < 1e15) return static_cast<std::int64_t>(value);
+  return std::round(value * 1e6) / 1e6;
+}
+
+void add_if_known(Json& object, const char* key, const std::string& value) {
+  if (!value.empty()) object[key] = value;
+}
+
+Json gpu_json(const Gpu& gpu) {
+  Json object{{"gpu", gpu.position}, {"label", gpu.label}};
+  add_if_known(object, "uuid", gpu.uuid);
+  add_if_known(object, "mig_uuid", gpu.mig_uuid);
+  add_if_known(object, "pci", gpu.pci);
+  return object;
+}
+
+Json measurement_json(const Measurement& measurement) {
+  Json object{
+      {"name", measurement.name}, {"value", json_number(measurement.value)}, {"unit", measurement.unit}};
+  if (measurement.max) object["max"] = json_number(*measurement.max);
+  return object;
+}
+
+Json check_json(const CheckResult& check) {
+  return {{"name", check.name},
+          {"mode", format_as(check.mode)},
+          {"status", format_as(check.status)},
+          {"reason", check.reason},
+          {"seconds", json_number(check.seconds)},
+          {"measurements", each(check.measurements, measurement_json)},
+          {"findings", each(check.findings, &Finding::code)}};
+}
+
+Json subject_json(const Subject& subject, const std::string& node) {
+  Json object{{"node", node}};
+  if (subject.mode) object["mode"] = format_as(*subject.mode);
+  if (subject.gpu) object.update(gpu_json(*subject.gpu));
+  if (subject.peer) {
+    object["peer"] = subject.peer->position;
+    add_if_known(object, "peer_uuid", subject.peer->uuid);
+  }
+  if (subject.link) object["link"] = *subject.link;
+  return object;
+}
+
+Json finding_json(const Finding& finding, const std::string& node) {
+  const auto evidence_json = [](const Evidence& one) {
+    return Json{{"file", one.file}, {"line", one.line}, {"text", one.text}};
+  };
+  return {{"code", finding.code},
+          {"severity", format_as(finding.severity)},
+          {"message", finding.message},
+          {"action", format_as(finding.action)},
+          {"remedy", finding.remedy},
+          {"subject", subject_json(finding.subject, node)},
+          {"modes", each(finding.modes, [](Mode mode) { return fmt::to_string(mode); })},
+          {"evidence", each(finding.evidence, evidence_json)}};
+}
+
+}  // namespace
+
+std::string render_json(const Report& report) {
+  Json object{{"schema", schema_version},
+              {"verdict", format_as(report.verdict)},
+              {"reason", report.reason},
+              {"simulated", report.simulated.has_value()},
+              {"node", report.node}};
+  if (report.interrupted_by) object["interrupted"] = signal_name(*report.interrupted_by);
+  object.update({{"version", version},
+                 {"started", report.started},
+                 {"seconds", json_number(report.seconds)},
+                 {"level", format_as(report.level)},
+                 {"seed", report.seed}});
+  add_if_known(object, "driver", report.driver_version);
+  object["gpus"] = each(report.gpus, [](const Gpu& gpu) {
+    auto entry = gpu_json(gpu);
+    entry["name"] = gpu.name;
+    return entry;
+  });
+  object["checks"] = each(report.checks, check_json);
+  object["findings"] =
+      each(report.findings, [&](const Finding& one) { return finding_json(one, report.node); });
+  if (const auto& advice = report.recommendation) {
+    object["recommendation"] = {{"flag", fmt::format("--{}", advice->flag)},
+                                {"reason", advice->reason},
+                                {"command", advice->command}};
+  }
+  return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace gpuvet

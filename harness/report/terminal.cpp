@@ -1,0 +1,174 @@
+#include "harness/report/terminal.hpp"
+
+#include <fmt/color.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include "harness/model/check_name.hpp"
+#include "harness/report/wording.hpp"
+#include "harness/support/environment.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+#include "harness/support/version.hpp"
+
+namespace gpuvet {
+namespace {
+
+constexpr std::size_t line_width = 100;
+constexpr std::size_t name_width = 22;
+constexpr std::size_t cell_width = 20;
+constexpr std::size_t most_findings = 20;
+
+template <typename Value>
+std::vector<Value> distinct(const std::vector<Value>& values) {
+  std::vector<Value> first_of_each;
+  for (const auto& value : values) {
+    if (!has(first_of_each, value)) first_of_each.push_back(value);
+  }
+  return first_of_each;
+}
+
+class Summary {
+ public:
+  Summary(const Report& report, bool colour) : report_{report}, colour_{colour} {}
+
+  [[nodiscard]] std::string render() const {
+    return gpus() + '\n' + table() + unexplained() + findings() + recommendation() + '\n' + verdict();
+  }
+
+ private:
+  [[nodiscard]] std::string paint(const std::string& text, Status status) const {
+    using enum fmt::terminal_color;
+    const auto hue = std::array{green, red, yellow, bright_black}.at(static_cast<std::size_t>(status));
+    return colour_ ? fmt::format(fmt::fg(hue), "{}", text) : text;
+  }
+
+  [[nodiscard]] std::string gpus() const {
+    std::vector<std::string> models;
+    for (const auto& name : distinct(each(report_.gpus, &Gpu::name))) {
+      const auto alike = those(report_.gpus, [&](const Gpu& gpu) { return gpu.name == name; });
+      const bool is_mig = !alike.front().mig_uuid.empty();
+      models.push_back(fmt::format("{} x {}{}", alike.size(), is_mig ? "MIG instance of " : "", name));
+    }
+    if (models.empty()) models.emplace_back("No GPU");
+    if (!report_.driver_version.empty()) models.push_back("driver " + report_.driver_version);
+    return printable(fmt::to_string(fmt::join(models, ", "))) + '\n';
+  }
+
+  /// The worst status, and how many of the checks have it.
+  [[nodiscard]] std::string cell(const std::vector<CheckResult>& checks, bool is_last) const {
+    const std::size_t width = is_last ? 0 : cell_width;
+    for (const Status status : {Status::fail, Status::inconclusive, Status::pass, Status::skip}) {
+      const auto count = static_cast<std::size_t>(std::ranges::count(checks, status, &CheckResult::status));
+      if (count == 0) continue;
+      auto text = status == Status::fail ? "FAIL" : fmt::to_string(status);
+      if (checks.size() > 1) text += fmt::format(" {}/{}", count, checks.size());
+      return paint(fmt::format("{:{}}", text, width), status);
+    }
+    return fmt::format("{:{}}", "-", width);
+  }
+
+  [[nodiscard]] std::string table() const {
+    const auto modes = distinct(each(report_.checks, &CheckResult::mode));
+    auto families =
+        distinct(each(report_.checks, [](const CheckResult& check) { return family_of(check.name); }));
+    const auto suites = distinct(each(families, suite_of));
+    std::ranges::stable_sort(families, {},
+                             [&](const auto& family) { return std::ranges::find(suites, suite_of(family)); });
+
+    auto text = fmt::format("{:{}}", "check", name_width);
+    for (const Mode mode : modes) text += fmt::format("{:{}}", mode, mode == modes.back() ? 0 : cell_width);
+    for (const auto& family : families) {
+      text += fmt::format("\n{:{}}", printable(family), name_width);
+      for (const Mode mode : modes) {
+        const auto belongs = [&](const CheckResult& check) {
+          return check.mode == mode && family_of(check.name) == family;
+        };
+        text += cell(those(report_.checks, belongs), mode == modes.back());
+      }
+    }
+    return text + '\n';
+  }
+
+  /// The reasons that no finding gives, each once.
+  [[nodiscard]] std::string unexplained() const {
+    const auto open = those(report_.checks, [](const CheckResult& check) {
+      return check.status != Status::pass && check.findings.empty() &&
+             !check.reason.starts_with("blocked by");
+    });
+    std::string text;
+    for (const auto& reason : distinct(each(open, &CheckResult::reason))) {
+      const auto alike = those(open, [&](const CheckResult& check) { return check.reason == reason; });
+      const auto others = alike.size() == 1 ? "" : fmt::format(" and {} more", alike.size() - 1);
+      text += wrap(fmt::format("{} {}{}: {}", alike.front().status, alike.front().name, others, reason), "");
+    }
+    return text.empty() ? text : '\n' + text;
+  }
+
+  [[nodiscard]] std::string findings() const {
+    std::string text;
+    for (const auto& finding : report_.findings | std::views::take(most_findings)) {
+      const auto part = describe_part(finding.subject);
+      text += fmt::format("\n{} {}{} [{}]\n",
+                          paint(fmt::to_string(finding.severity),
+                                finding.severity == Severity::error ? Status::fail : Status::inconclusive),
+                          finding.code, part.empty() ? "" : ": " + printable(part),
+                          fmt::join(finding.modes, ", "));
+      text += wrap(finding.message, "  ");
+      for (const auto& evidence : finding.evidence) text += "  > " + printable(evidence.text) + '\n';
+      text += wrap(fmt::format("{}: {}", finding.action, finding.remedy), "  ");
+    }
+    if (report_.findings.size() <= most_findings) return text;
+    return text + fmt::format("\n--json and --out have {} more.\n",
+                              counted(report_.findings.size() - most_findings, "finding"));
+  }
+
+  [[nodiscard]] std::string recommendation() const {
+    const auto& advice = report_.recommendation;
+    if (!advice) return {};
+    return '\n' + wrap(fmt::format("Use --{}: {}.", advice->flag, advice->reason), "") + "  " +
+           printable(advice->command) + '\n';
+  }
+
+  [[nodiscard]] std::string verdict() const {
+    const auto* word =
+        std::array{"PASS", "FAIL", "INCONCLUSIVE"}.at(static_cast<std::size_t>(report_.verdict));
+    const auto where =
+        report_.simulated ? fmt::format(" on SIMULATED {}, not on real GPUs", *report_.simulated) : "";
+    return paint(word, report_.verdict) +
+           printable(fmt::format("{}: {} ({:.1f} s)", where, report_.reason, report_.seconds)) + '\n';
+  }
+
+  const Report& report_;
+  bool colour_;
+};
+
+}  // namespace
+
+bool is_lively(int descriptor) {
+  return isatty(descriptor) != 0 && variable("NO_COLOR").value_or("").empty() && variable("TERM") != "dumb";
+}
+
+std::string render_heading(const Report& report) {
+  const auto where =
+      report.simulated ? fmt::format("SIMULATED {} on {}", *report.simulated, report.node) : report.node;
+  return printable(fmt::format("gpuvet {}: checking {}, level {}, seed {}", version, where, report.level,
+                               report.seed)) +
+         '\n';
+}
+
+std::string render_summary(const Report& report, bool colour) { return Summary{report, colour}.render(); }
+
+std::string wrap(const std::string& text, const std::string& indent) {
+  std::string lines;
+  std::string line;
+  for (const auto& word : split(printable(text), ' ')) {
+    if (!line.empty() && indent.size() + line.size() + 1 + word.size() > line_width) {
+      lines += indent + std::exchange(line, "") + '\n';
+    }
+    line += (line.empty() ? "" : " ") + word;
+  }
+  return lines + indent + line + '\n';
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,70 @@
+#include "harness/run/crew.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// How long a coordinator has to confirm that it stopped a worker, before it is given up too.
+constexpr double seconds_to_stop = 10;
+
+Command outliving_us(Command command) {
+  command.dies_with_parent = false;
+  return command;
+}
+
+}  // namespace
+
+std::optional<Setback> Crew::Worker::setback(const Activity& activity) const {
+  if (timed_out) return diagnose_hang(allowed_seconds, activity);
+  if (!exit_status) return Setback::doubt("the mode's coordinator was lost while " + activity.what);
+  if (!exit_status->is_success()) return diagnose_death(*exit_status, output, activity);
+  return std::nullopt;
+}
+
+Crew::Crew(Command coordinator, fs::path shm_folder, const std::vector<std::string>& temporary_folders)
+    : coordinator_{outliving_us(std::move(coordinator))}, shm_folder_{std::move(shm_folder)} {
+  coordinator_.send({{"shm_folder", shm_folder_.string()}, {"temporary_folders", temporary_folders}});
+}
+
+Crew::Worker& Crew::start(const std::string& role, const Message& task, double allowed_seconds) {
+  coordinator_.send({{"start", workers_.size()}, {"role", role}, {"task", task}});
+  return workers_.emplace_back(
+      Worker{.allowed_seconds = allowed_seconds, .deadline = deadline_in(allowed_seconds)});
+}
+
+void Crew::take(const Message& message) {
+  is_ready_ = true;
+  if (!message.contains("worker")) return;
+  Worker& worker = workers_.at(message.at("worker"));
+  if (message.contains("message")) {
+    const auto& news = worker.messages.emplace_back(message.at("message"));
+    if (news.contains("began") && !worker.timed_out) worker.deadline = deadline_in(worker.allowed_seconds);
+    return;
+  }
+  worker.is_over = true;
+  message.at("exit_status").get_to(worker.exit_status);
+  message.at("output").get_to(worker.output);
+  // It finished by itself while the order to stop was on its way.
+  if (worker.exit_status && worker.exit_status->is_success()) worker.timed_out = false;
+}
+
+void Crew::update() {
+  while (const auto message = coordinator_.receive()) take(*message);
+  if (coordinator_.exit_status()) is_lost_ = true;
+
+  for (std::size_t id = 0; id < workers_.size(); ++id) {
+    Worker& worker = workers_[id];
+    if (is_lost_) worker.is_over = true;
+    if (worker.is_over || !has_passed(worker.deadline)) continue;
+    if (std::exchange(worker.timed_out, true)) {
+      // Without a coordinator that answers, nothing is known about the worker or its GPU.
+      for (Worker& other : workers_) other.timed_out = other.timed_out && other.is_over;
+      coordinator_.end(shm_folder_);
+      is_lost_ = true;
+    } else {
+      coordinator_.send({{"stop", id}});
+      worker.deadline = deadline_in(seconds_to_stop);
+    }
+  }
+}
+
+}  // namespace gpuvet

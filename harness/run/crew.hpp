@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "harness/diagnosis/gpu_trouble.hpp"
+#include "harness/process/child.hpp"
+
+namespace gpuvet {
+
+/// The supervisor's handle on one coordinator and its workers. It keeps their deadlines.
+class Crew {
+ public:
+  struct Worker {
+    std::deque<Message> messages;
+    bool is_over = false;
+
+    /// Why it did not end in order, if it did not.
+    [[nodiscard]] std::optional<Setback> setback(const Activity& activity) const;
+
+    double allowed_seconds = 0;
+    Deadline deadline;
+    bool timed_out = false;
+    /// Empty if it cannot die, or if the coordinator was lost.
+    std::optional<ExitStatus> exit_status;
+    std::string output;
+  };
+
+  Crew(Command coordinator, fs::path shm_folder, const std::vector<std::string>& temporary_folders);
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  ~Crew() { coordinator_.end(shm_folder_); }
+
+  /// Starts a helper. Its time starts anew with each {"began"} that it sends.
+  Worker& start(const std::string& role, const Message& task, double allowed_seconds);
+  /// Takes in what Child::wait_for_news has read, and stops workers that are overdue.
+  void update();
+
+  [[nodiscard]] bool is_ready() const { return is_ready_; }
+  [[nodiscard]] Child& coordinator() { return coordinator_; }
+
+ private:
+  void take(const Message& message);
+
+  Child coordinator_;
+  fs::path shm_folder_;
+  bool is_ready_ = false;
+  bool is_lost_ = false;
+  std::deque<Worker> workers_;
+};
+
+}  // namespace gpuvet

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/model/terms.hpp"
+#include "harness/node/host_paths.hpp"
+#include "harness/support/installation.hpp"
+
+namespace gpuvet {
+
+enum class GpuFlag : std::uint8_t { automatic, nv, nvccli, both, none };
+
+struct RunOptions {
+  Level level = Level::standard;
+  std::vector<std::string> only;
+  std::vector<std::string> required;
+  std::optional<int> expected_gpus;
+  /// Empty for our minimal image.
+  std::string image;
+  std::optional<GpuFlag> gpu_flag;
+  std::vector<std::string> runtime_arguments;
+  /// For each check, in seconds; otherwise each has its own.
+  std::optional<double> timeout;
+  std::uint64_t seed = 0;
+
+  HostPaths paths;
+  /// For an environment that has no NCCL of its own.
+  fs::path our_nccl = Installation{}.nccl();
+  /// Host folders that containers must see under the same names.
+  std::vector<std::string> shared_folders;
+  /// The caller's temporary folders, to be removed if this process is killed.
+  std::vector<std::string> temporary_folders;
+
+  /// Nothing where no container is asked for.
+  [[nodiscard]] std::optional<GpuFlag> effective_gpu_flag() const {
+    return gpu_flag || image.empty() ? gpu_flag : GpuFlag::automatic;
+  }
+
+  [[nodiscard]] std::vector<Mode> container_modes() const {
+    const auto flag = effective_gpu_flag();
+    if (!flag) return {};
+    if (flag == GpuFlag::nv) return {Mode::nv};
+    if (flag == GpuFlag::nvccli) return {Mode::nvccli};
+    if (flag == GpuFlag::none) return {Mode::none};
+    return {Mode::nv, Mode::nvccli};
+  }
+};
+
+}  // namespace gpuvet

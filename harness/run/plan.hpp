@@ -1,0 +1,46 @@
+// Which checks run, on what, and in which order.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/check/registry.hpp"
+#include "harness/check/situation.hpp"
+#include "harness/run/options.hpp"
+
+namespace gpuvet {
+
+struct PlannedCheck {
+  Assignment assignment;
+  Mode mode = Mode::host;
+  const CheckSpec* spec = nullptr;
+  std::vector<std::string> needs;
+  /// Checks of one stage with the same batch share a worker.
+  std::string batch;
+  /// Otherwise it runs only because a selected check rests on it, and is reported only if it finds something.
+  bool is_selected = false;
+
+  std::optional<CheckResult> result;
+  /// The result only passes on the trouble of a lower layer.
+  bool was_blocked = false;
+};
+
+using Plan = std::vector<PlannedCheck>;
+
+/// In running order: by mode, then by stage. Pairs come in the rounds of a tournament, so that neighbours in
+/// the list can run side by side.
+Plan plan_checks(const RunOptions& options, const std::vector<Gpu>& gpus);
+
+/// A check that the glob would match on a node with enough GPUs, if there is one.
+std::optional<std::string> example_of(const std::string& glob, const RunOptions& options);
+
+/// Throws UsageError for a glob that could match no check on any node.
+void require_meaningful_globs(const RunOptions& options);
+
+bool plan_matches(const Plan& plan, const std::string& glob);
+
+/// The earlier check whose trouble keeps this one from running, or null.
+const PlannedCheck* blocker_of(const PlannedCheck& check, const Plan& plan);
+
+}  // namespace gpuvet

@@ -1,0 +1,137 @@
+#include "harness/run/stage_run.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/node/ownership.hpp"
+#include "harness/support/ranges.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// For a check that times its own phases to report and clean up, before the supervisor steps in.
+constexpr double seconds_of_grace = 8;
+/// Judging touches no GPU, so a short --timeout is no reason to call it hung.
+constexpr double seconds_to_judge = 30;
+
+void settle(PlannedCheck& check, const Setback& setback, double seconds = 0) {
+  check.result = {.name = check.assignment.name,
+                  .mode = check.mode,
+                  .status = setback.status,
+                  .reason = setback.reason,
+                  .seconds = seconds};
+  if (setback.finding) check.result->findings.push_back(*setback.finding);
+}
+
+}  // namespace
+
+StageRun::StageRun(Plan& plan, Stage stage, Situation situation, std::optional<double> timeout, Crew& host,
+                   Crew* own)
+    : plan_{plan}, situation_{std::move(situation)}, timeout_{timeout}, host_{host}, own_{own} {
+  for (auto& check : plan) {
+    if (check.mode != situation_.mode || check.spec->stage != stage) continue;
+    auto* batch =
+        find_by(batches_, check.batch, [](const Batch& other) { return other.checks.front()->batch; });
+    (batch == nullptr ? batches_.emplace_back() : *batch).checks.push_back(&check);
+  }
+}
+
+bool StageRun::advance() {
+  batches_.remove_if([](Batch& batch) {
+    if (batch.worker == nullptr) return false;
+    take_news(batch);
+    if (batch.worker->is_over) finish(batch);
+    return batch.worker->is_over;
+  });
+  for (auto batch = batches_.begin(); batch != batches_.end();) {
+    if (batch->worker == nullptr && has_room_for(*batch)) {
+      settle_blocked(*batch);
+      if (!batch->checks.empty()) start(*batch);
+    }
+    batch = batch->checks.empty() ? batches_.erase(batch) : std::next(batch);
+  }
+  return !batches_.empty();
+}
+
+std::string StageRun::current() const {
+  for (const auto& batch : batches_) {
+    if (batch.worker != nullptr) return batch.checks.front()->assignment.name;
+  }
+  return {};
+}
+
+bool StageRun::has_room_for(const Batch& batch) const {
+  const auto gpus_of = [&](const Batch& other) {
+    const PlannedCheck& check = *other.checks.front();
+    if (check.spec->work == Work::judging) return std::vector<Gpu>{};
+    return check.assignment.gpus.empty() ? situation_.owned : check.assignment.gpus;
+  };
+  const auto wanted = gpus_of(batch);
+  return std::ranges::all_of(batches_, [&](const Batch& other) {
+    return other.worker == nullptr || without(wanted, gpus_of(other)).size() == wanted.size();
+  });
+}
+
+void StageRun::settle_blocked(Batch& batch) {
+  std::erase_if(batch.checks, [&](PlannedCheck* check) {
+    const auto* blocker = blocker_of(*check, plan_);
+    if (blocker == nullptr && (own_ != nullptr || check->spec->work != Work::on_gpus)) return false;
+    check->was_blocked = true;
+    if (blocker == nullptr || !blocker->result) {
+      settle(*check, Setback::doubt("the container did not start"));
+      return true;
+    }
+    const CheckResult& cause = *blocker->result;
+    settle(*check, {.status = cause.status == Status::inconclusive ? Status::inconclusive : Status::skip,
+                    .reason = fmt::format("blocked by {} ({}): {}", cause.name, cause.mode, cause.reason)});
+    return true;
+  });
+}
+
+void StageRun::start(Batch& batch) {
+  const CheckSpec& spec = *batch.checks.front()->spec;
+  const WorkOrder order{.situation = situation_,
+                        .assignments = each(batch.checks, &PlannedCheck::assignment),
+                        .timeout = timeout_.value_or(spec.timeout)};
+  double allowed =
+      spec.timed_phases == 0 ? order.timeout : (spec.timed_phases * order.timeout) + seconds_of_grace;
+  if (spec.work == Work::judging) allowed = seconds_to_judge;
+  batch.worker = &(spec.work == Work::on_gpus ? *own_ : host_).start("worker", order, allowed);
+  batch.began = Clock::now();
+}
+
+void StageRun::take_news(Batch& batch) {
+  for (const auto& news : std::exchange(batch.worker->messages, {})) {
+    if (news.contains("began")) {
+      batch.activity = {.what = "running " + news.at("began").get<std::string>()};
+      batch.began = Clock::now();
+    } else if (news.contains("activity")) {
+      news.at("activity").get_to(batch.activity);
+    } else {
+      const auto result = news.at("result").get<CheckResult>();
+      for (auto* check : batch.checks) {
+        if (check->assignment.name == result.name) check->result = result;
+      }
+    }
+  }
+}
+
+void StageRun::finish(Batch& batch) {
+  auto setback = batch.worker->setback(batch.activity);
+  // Whatever stops a check that only judges, it is not the node's GPUs.
+  if (setback && batch.checks.front()->spec->work == Work::judging) setback = Setback::doubt(setback->reason);
+
+  auto open = those(batch.checks, [](const PlannedCheck* check) { return !check->result; });
+  // A worker that hangs or crashes on its way out has not passed its last check.
+  const auto& last = batch.checks.back()->result;
+  if (open.empty() && setback && last && last->status == Status::pass) open.push_back(batch.checks.back());
+
+  for (auto* check : open) {
+    if (setback && check == open.front()) {
+      settle(*check, *setback, seconds_since(batch.began));
+    } else {
+      settle(*check, Setback::doubt("not reached: its worker ended early"));
+    }
+  }
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "harness/run/crew.hpp"
+#include "harness/run/plan.hpp"
+
+namespace gpuvet {
+
+/// Runs the checks of one stage in one mode: side by side, but never two workers on one GPU.
+class StageRun {
+ public:
+  /// `own` is the mode's crew, and null if it did not start. The results are written into `plan`.
+  StageRun(Plan& plan, Stage stage, Situation situation, std::optional<double> timeout, Crew& host,
+           Crew* own);
+
+  /// Takes in the workers' news, starts what can start, and tells whether anything is still to come.
+  bool advance();
+
+  /// The first check that is running now, if any.
+  [[nodiscard]] std::string current() const;
+
+ private:
+  struct Batch {
+    std::vector<PlannedCheck*> checks;
+    Crew::Worker* worker = nullptr;
+    Activity activity;
+    Clock::time_point began;
+  };
+
+  [[nodiscard]] bool has_room_for(const Batch& batch) const;
+  void settle_blocked(Batch& batch);
+  void start(Batch& batch);
+  static void take_news(Batch& batch);
+  static void finish(Batch& batch);
+
+  Plan& plan_;
+  Situation situation_;
+  std::optional<double> timeout_;
+  Crew& host_;
+  Crew* own_;
+  std::list<Batch> batches_;
+};
+
+}  // namespace gpuvet

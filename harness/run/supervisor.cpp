@@ -1,0 +1,254 @@
+#include "harness/run/supervisor.hpp"
+
+#include <fmt/chrono.h>
+
+#include "harness/container/recommend.hpp"
+#include "harness/diagnosis/launch_output.hpp"
+#include "harness/diagnosis/verdict.hpp"
+#include "harness/node/ownership.hpp"
+#include "harness/node/survey.hpp"
+#include "harness/run/stage_run.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+#include "harness/support/usage_error.hpp"
+
+namespace gpuvet {
+namespace {
+
+// Without persistence mode the first call into the driver initialises every GPU, and an image may need
+// unpacking.
+constexpr double seconds_to_survey = 120;
+constexpr double seconds_to_launch = 120;
+
+/// A site points these at a disk that is large enough for an unpacked image.
+fs::path scratch_parent() {
+  for (const char* name : {"APPTAINER_TMPDIR", "SINGULARITY_TMPDIR"}) {
+    if (const auto folder = variable(name); folder && !folder->empty()) return *folder;
+  }
+  return fs::temp_directory_path();
+}
+
+}  // namespace
+
+Supervisor::Supervisor(RunOptions options, Interruption& interruption,
+                       std::function<void(const Progress&)> on_progress)
+    : options_{std::move(options)},
+      interruption_{interruption},
+      on_progress_{std::move(on_progress)},
+      plan_{plan_checks(options_, {})} {}
+
+void Supervisor::run() {
+  conduct([&] {
+    survey_host();
+    run_stages(Mode::host, Stage::container_runtime, Stage::visibility);
+    const bool host_is_sound = std::ranges::none_of(plan_, [](const PlannedCheck& check) {
+      return check.result &&
+             (check.result->status == Status::fail || check.result->status == Status::inconclusive);
+    });
+    if (host_is_sound) require_matches_on_this_node();
+    run_stages(Mode::host, Stage::leftovers, Stage::comparison);
+
+    if (host_is_sound && scratch_) launch_containers();
+    for (const Mode mode : options_.container_modes()) {
+      if (launches_[mode].started) inventories_[mode] = survey(mode);
+      run_stages(mode, Stage::container_runtime, Stage::comparison);
+      crews_.erase(mode);
+    }
+  });
+}
+
+std::vector<std::string> Supervisor::list() {
+  conduct([&] {
+    survey_host();
+    if (!owned_.empty()) require_matches_on_this_node();
+  });
+  std::vector<std::string> names;
+  for (const auto& check : plan_) {
+    if (check.is_selected && !has(names, check.assignment.name)) names.push_back(check.assignment.name);
+  }
+  return names;
+}
+
+void Supervisor::conduct(const std::function<void()>& work) {
+  std::exception_ptr error;
+  try {
+    auto folders = options_.temporary_folders;
+    if (options_.effective_gpu_flag()) folders.push_back(scratch_.emplace("gpuvet", scratch_parent()).path());
+    crews_.try_emplace(Mode::host, helper_command("coordinator"), options_.paths.shared_memory(), folders);
+    work();
+  } catch (const Interrupted&) {
+    // The signal is read below, along with one that arrives during the clean-up.
+  } catch (...) {
+    error = std::current_exception();
+  }
+  crews_.clear();
+  scratch_.reset();
+  interrupted_by_ = interruption_.signal();
+  if (error && !interrupted_by_) std::rethrow_exception(error);
+}
+
+void Supervisor::wait() {
+  std::vector<Child*> coordinators;
+  for (auto& [mode, crew] : crews_) coordinators.push_back(&crew.coordinator());
+  if (!interruption_.signal()) Child::wait_for_news(coordinators, interruption_.descriptor());
+  // The signal comes first: what it did to the workers says nothing about the node.
+  if (interruption_.signal()) throw Interrupted{};
+  for (auto& [mode, crew] : crews_) crew.update();
+}
+
+void Supervisor::show(Mode mode, const std::string& doing) const {
+  const auto done =
+      std::ranges::count_if(plan_, [](const PlannedCheck& check) { return check.result.has_value(); });
+  on_progress_({.done = static_cast<std::size_t>(done), .total = plan_.size(), .mode = mode, .doing = doing});
+}
+
+void Supervisor::survey_host() {
+  inventories_[Mode::host] = survey(Mode::host);
+  owned_ = owned_gpus(inventories_[Mode::host]);
+  plan_ = plan_checks(options_, owned_);
+  has_surveyed_ = true;
+}
+
+Inventory Supervisor::survey(Mode mode) {
+  const bool is_host = mode == Mode::host;
+  const SurveyTask task{.paths = options_.paths,
+                        .find_occupants = is_host,
+                        .find_nccl = is_host && scratch_ && !path_exists(options_.our_nccl)};
+  const auto& surveyor = crews_.at(mode).start("survey", task, options_.timeout.value_or(seconds_to_survey));
+  show(mode, "looking at the node");
+  while (!surveyor.is_over) wait();
+
+  auto progress = surveyor.messages.empty() ? SurveyProgress{.next_step = "starting"}
+                                            : surveyor.messages.back().get<SurveyProgress>();
+  progress.inventory.cut_short =
+      surveyor.setback({.what = progress.next_step.empty() ? "leaving the driver" : progress.next_step});
+  return progress.inventory;
+}
+
+void Supervisor::require_matches_on_this_node() const {
+  for (const auto& glob : options_.only) {
+    if (plan_matches(plan_, glob)) continue;
+    throw UsageError{
+        fmt::format("'{}' matches no check on this node, where we have {}", glob, labels_of(owned_))};
+  }
+}
+
+void Supervisor::prepare_container() {
+  container_ = {.runtime = find_container_runtime(deadline_in(options_.timeout.value_or(seconds_to_launch)),
+                                                  interruption_.descriptor()),
+                .image = options_.image,
+                .is_minimal_image = options_.image.empty(),
+                .shared_folders = options_.shared_folders,
+                .nccl = path_exists(options_.our_nccl) ? fs::canonical(options_.our_nccl).string()
+                                                       : inventories_[Mode::host].nccl_path,
+                .scratch = scratch_ ? scratch_->path() : fs::path{}};
+  if (container_.is_minimal_image) {
+    // --nvccli wants an image that belongs to whoever runs it. If ours is missing, the launch says so.
+    container_.image = Installation{}.minimal_image();
+    const auto copy = fs::path{container_.scratch} / "minimal-image";
+    if (path_exists(container_.image)) {
+      fs::copy(container_.image, copy, fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+      container_.image = copy;
+    }
+  } else if (!contains(container_.image, "://")) {
+    container_.image = fs::absolute(container_.image);
+  }
+  container_.options = necessary_options(container_.runtime, container_.image);
+  append(container_.options, options_.runtime_arguments);
+}
+
+void Supervisor::launch_containers() {
+  prepare_container();
+  if (container_.runtime.version.empty()) return;
+  for (const Mode mode : options_.container_modes()) {
+    show(mode, "starting the container");
+    const auto began = Clock::now();
+    const auto deadline = deadline_in(options_.timeout.value_or(seconds_to_launch));
+    Crew& crew = crews_
+                     .try_emplace(mode, container_.helper_command(mode, "coordinator", {}, true),
+                                  options_.paths.shared_memory(), std::vector<std::string>{})
+                     .first->second;
+    while (!crew.is_ready() && !crew.coordinator().exit_status() && !has_passed(deadline)) wait();
+    launches_[mode] = {.started = crew.is_ready(),
+                       .exit_status = crew.coordinator().exit_status(),
+                       .seconds = seconds_since(began),
+                       .output = crew.coordinator().output()};
+    if (!crew.is_ready()) crews_.erase(mode);
+  }
+  if (options_.effective_gpu_flag() != GpuFlag::automatic) return;
+  const auto works = [&](Mode mode) {
+    return launches_[mode].started && mechanism_in(launches_[mode].output) == mode;
+  };
+  launches_[Mode::nv].is_optional = works(Mode::nvccli);
+  launches_[Mode::nvccli].is_optional = works(Mode::nv);
+}
+
+void Supervisor::run_stages(Mode mode, Stage first, Stage last) {
+  for (Stage stage = first; stage <= last; stage = static_cast<Stage>(static_cast<int>(stage) + 1)) {
+    const auto own = crews_.find(mode);
+    StageRun stage_run{plan_,
+                       stage,
+                       situation_for(mode, stage),
+                       options_.timeout,
+                       crews_.at(Mode::host),
+                       own == crews_.end() ? nullptr : &own->second};
+    while (stage_run.advance()) {
+      show(mode, stage_run.current());
+      wait();
+    }
+  }
+}
+
+Situation Supervisor::situation_for(Mode mode, Stage stage) const {
+  Situation situation{.mode = mode,
+                      .paths = options_.paths,
+                      .host = inventories_.at(Mode::host),
+                      .seen = inventories_.contains(mode) ? inventories_.at(mode) : Inventory{},
+                      .owned = owned_,
+                      .expected_gpus = options_.expected_gpus,
+                      .seed = options_.seed,
+                      .our_nccl = mode == Mode::host ? options_.our_nccl.string() : container_.nccl_inside(),
+                      .container = container_};
+  if (stage == Stage::container_launch && launches_.contains(mode)) situation.launch = launches_.at(mode);
+  for (const auto& check : plan_) {
+    const bool is_comparable = stage == Stage::comparison && (check.mode == mode || check.mode == Mode::host);
+    if (is_comparable && check.result) situation.earlier.push_back(*check.result);
+  }
+  return situation;
+}
+
+Report Supervisor::report() const {
+  Report report{.node = node_name(),
+                .interrupted_by = interrupted_by_,
+                .started = fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(started_)),
+                .seconds = seconds_since(began_),
+                .level = options_.level,
+                .seed = options_.seed,
+                .gpus = owned_};
+  if (has_surveyed_) report.driver_version = inventories_.at(Mode::host).nvml.driver_version;
+
+  const auto not_reached =
+      "not reached: the run " +
+      (interrupted_by_ ? "was interrupted by " + signal_name(*interrupted_by_) : "did not finish");
+  for (const auto& check : plan_) {
+    const auto result = check.result.value_or(
+        CheckResult{.name = check.assignment.name, .mode = check.mode, .reason = not_reached});
+    const bool found_something =
+        !result.findings.empty() || result.status == Status::fail || result.status == Status::inconclusive;
+    if (check.is_selected || (found_something && !check.was_blocked)) report.checks.push_back(result);
+  }
+  for (const auto& glob : options_.required) {
+    if (!has_surveyed_ || plan_matches(plan_, glob)) continue;
+    report.checks.push_back({.name = example_of(glob, options_).value_or(glob),
+                             .status = Status::skip,
+                             .reason = "we have " + labels_of(owned_)});
+  }
+  conclude(report, options_.required);
+  report.recommendation = recommend_flag(
+      container_, each(those(plan_, [](const PlannedCheck& check) { return check.result.has_value(); }),
+                       [](const PlannedCheck& check) { return *check.result; }));
+  if (interrupted_by_) report.recommendation.reset();
+  return report;
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "harness/process/signals.hpp"
+#include "harness/run/crew.hpp"
+#include "harness/run/plan.hpp"
+
+namespace gpuvet {
+
+struct Progress {
+  std::size_t done = 0;
+  std::size_t total = 0;
+  Mode mode = Mode::host;
+  std::string doing;
+};
+
+/// Conducts one run. It never loads a GPU library: all of that happens in processes that it can lose.
+class Supervisor {
+ public:
+  /// The options must have passed require_meaningful_globs.
+  Supervisor(RunOptions options, Interruption& interruption,
+             std::function<void(const Progress&)> on_progress);
+
+  /// Returns early on a signal. No process or temporary file of the run is left when it returns or throws.
+  void run();
+  /// Only looks at the node, and names the checks that run() would report.
+  std::vector<std::string> list();
+
+  /// True at any moment: what has not run is inconclusive.
+  [[nodiscard]] Report report() const;
+
+ private:
+  struct Interrupted {};
+
+  void conduct(const std::function<void()>& work);
+  void wait();
+  void show(Mode mode, const std::string& doing) const;
+
+  void survey_host();
+  Inventory survey(Mode mode);
+  void require_matches_on_this_node() const;
+  void prepare_container();
+  void launch_containers();
+  void run_stages(Mode mode, Stage first, Stage last);
+  [[nodiscard]] Situation situation_for(Mode mode, Stage stage) const;
+
+  RunOptions options_;
+  Interruption& interruption_;
+  std::function<void(const Progress&)> on_progress_;
+  std::chrono::system_clock::time_point started_ = std::chrono::system_clock::now();
+  Clock::time_point began_ = Clock::now();
+  std::optional<int> interrupted_by_;
+
+  Plan plan_;
+  std::vector<Gpu> owned_;
+  bool has_surveyed_ = false;
+  std::map<Mode, Inventory> inventories_;
+  Container container_;
+  std::map<Mode, Launch> launches_;
+  std::optional<ScratchFolder> scratch_;
+  std::map<Mode, Crew> crews_;
+};
+
+}  // namespace gpuvet

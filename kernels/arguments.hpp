@@ -1,0 +1,86 @@
+// What the host and the kernels share. Each kernel takes one struct, which also carries its name, so an
+// untyped driver launch has no order of arguments to get wrong.
+#pragma once
+
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define GPUVET_SHARED __host__ __device__
+#else
+#define GPUVET_SHARED
+#endif
+
+namespace gpuvet::kernels {
+
+/// The unit of every bulk access: 128 bits.
+struct alignas(16) Wide {
+  std::uint64_t low;
+  std::uint64_t high;
+};
+
+/// A bijection in which every input bit moves about half of the output bits.
+GPUVET_SHARED constexpr std::uint64_t scramble(std::uint64_t value) {
+  value = (value ^ (value >> 30U)) * 0xbf58476d1ce4e5b9U;
+  value = (value ^ (value >> 27U)) * 0x94d049bb133111ebU;
+  return value ^ (value >> 31U);
+}
+
+/// No two indices of one seed have the same word, so data at a wrong address cannot pass.
+GPUVET_SHARED constexpr std::uint64_t pattern_word(std::uint64_t seed, std::uint64_t index) {
+  return scramble(seed + ((index + 1) * 0x9e3779b97f4a7c15U));
+}
+
+GPUVET_SHARED constexpr Wide pattern_at(std::uint64_t seed, std::uint64_t index) {
+  return {pattern_word(seed, 2 * index), pattern_word(seed, (2 * index) + 1)};
+}
+
+struct FillPattern {
+  static constexpr const char* name = "fill_pattern";
+  Wide* target;
+  std::uint64_t count;
+  std::uint64_t seed;
+  /// XORed into every word: all ones gives the complement.
+  std::uint64_t flip;
+};
+
+struct CopyWides {
+  static constexpr const char* name = "copy_wides";
+  Wide* target;
+  const Wide* source;
+  std::uint64_t count;
+};
+
+/// Counts of 64-bit words.
+struct Tally {
+  /// Counted too, so that a kernel that never ran cannot pass.
+  std::uint64_t checked = 0;
+  std::uint64_t mismatched = 0;
+  /// Mismatches that hold the pattern's complement.
+  std::uint64_t complemented = 0;
+  std::uint64_t first_mismatch = UINT64_MAX;
+};
+
+struct VerifyPattern {
+  static constexpr const char* name = "verify_pattern";
+  const Wide* source;
+  std::uint64_t count;
+  std::uint64_t seed;
+  Tally* tally;
+};
+
+/// Replaces each word with scramble(word).
+struct ScrambleWides {
+  static constexpr const char* name = "scramble_wides";
+  Wide* data;
+  std::uint64_t count;
+};
+
+/// Keeps the GPU busy for a bounded time, so that even a process that is never stopped lets go of it.
+struct Spin {
+  static constexpr const char* name = "spin";
+  /// The host sets all ones; the first thread to run writes its clock.
+  std::uint64_t* started_at;
+  std::uint64_t nanoseconds;
+};
+
+}  // namespace gpuvet::kernels

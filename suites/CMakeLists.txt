@@ -1,0 +1,13 @@
+# Objects, not an archive: the checks register themselves, and nothing refers to them.
+add_library(gpuvet_suites OBJECT
+  container.cpp
+  driver.cpp
+  framework.cpp
+  leftovers.cpp
+  links.cpp
+  nccl.cpp
+  peer.cpp
+  runtime.cpp
+  teardown.cpp
+  visibility.cpp)
+target_link_libraries(gpuvet_suites PUBLIC gpuvet::harness)

@@ -1,0 +1,189 @@
+// Does a cancelled job leave the node clean?
+#include <fmt/ranges.h>
+
+#include <csignal>
+#include <map>
+
+#include "harness/check/check.hpp"
+#include "harness/driver/nvml_api.hpp"
+#include "harness/job/job.hpp"
+#include "harness/node/holders.hpp"
+#include "harness/node/topology.hpp"
+#include "harness/process/signals.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+#include "harness/teardown/experiment.hpp"
+
+namespace gpuvet {
+namespace {
+
+constexpr double most_patience = 20;
+constexpr std::string_view in_pid_namespace = "_pid";
+
+/// The all-reduce comes last, so that each series ends with a fresh one.
+const std::vector<std::pair<std::string, Linger>> scenarios{{"idle", Linger::idle},
+                                                            {"kernel", Linger::in_kernel},
+                                                            {"forked_child", Linger::with_forked_child},
+                                                            {"all_reduce", Linger::in_all_reduce}};
+
+std::vector<Variant> every_scenario() {
+  std::vector<Variant> variants;
+  for (const auto& [name, linger] : scenarios) {
+    std::vector<std::string> needs;
+    if (linger == Linger::in_all_reduce) needs = {"peer.integrity", "nccl.all_reduce"};
+    variants.push_back({name, Modes::all, needs});
+    variants.push_back({name + std::string{in_pid_namespace}, Modes::containers, needs});
+  }
+  return variants;
+}
+
+class Teardown : public Check {
+ protected:
+  void interrupt_a_job(int signal) {
+    const auto linger = std::ranges::find_if(scenarios, [&](const auto& one) {
+                          return variant().starts_with(one.first);
+                        })->second;
+    const auto sums = linger == Linger::in_all_reduce ? Sums::one : Sums::none;
+    if (host().environment.shares_gpus)
+      GTEST_SKIP() << "killing a client of a shared GPU can harm the others";
+    if (const auto reason = why_no_peers(owned()); reason && sums != Sums::none) GTEST_SKIP() << *reason;
+
+    const auto after = run_experiment({.leader = launch(variant().ends_with(in_pid_namespace)),
+                                       .victim = job(sums, linger),
+                                       .signal = signal,
+                                       .patience = patience(),
+                                       .paths = situation().paths,
+                                       .idle = host()});
+    if (after.setback) return report(*after.setback);
+    measure_times(after);
+    if (signal != SIGKILL) judge_delivery(after.victim, signal);
+    if (!has_setback()) judge_processes(after, signal);
+    if (!has_setback()) judge_shared_memory(after, signal);
+    if (!has_setback()) judge_memory(after, signal);
+    if (!has_setback()) start_afresh(sums);
+  }
+
+ private:
+  [[nodiscard]] double patience() const { return std::min(timeout(), most_patience); }
+
+  [[nodiscard]] Command launch(bool own_pid_namespace) const {
+    if (mode() == Mode::host) return helper_command("job");
+    return situation().container.helper_command(
+        mode(), "job", own_pid_namespace ? std::vector<std::string>{"--pid"} : std::vector<std::string>{});
+  }
+
+  void measure_times(const Aftermath& after) {
+    for (const auto& [name, seconds] : {std::pair{"processes_gone", after.seconds_to_no_processes},
+                                        std::pair{"holders_gone", after.seconds_to_no_holders},
+                                        std::pair{"memory_released", after.seconds_to_memory_back},
+                                        std::pair{"shared_memory_gone", after.seconds_to_no_shared_memory}}) {
+      if (seconds) measure({.name = name, .value = *seconds, .unit = "s", .max = patience()});
+    }
+  }
+
+  // The driver cleans up after any death, so memory that comes back does not show that a handler ran.
+  void judge_delivery(const JobReport& victim, int signal) {
+    const auto handlers =
+        static_cast<std::size_t>(std::ranges::count(victim.ranks, signal, &RankReport::handled_signal));
+    measure({.name = "handlers_ran", .value = static_cast<double>(handlers), .unit = "count"});
+    if (victim.handled_signal != signal) {
+      return fail(
+          finding("teardown.signal-ignored",
+                  fmt::format("{} to the launched process did not reach the job's handler within {:g} s",
+                              signal_name(signal), patience())));
+    }
+    for (const auto& rank : victim.ranks) {
+      if (rank.handled_signal == signal) continue;
+      const Activity waiting{.what = "waiting for " + signal_name(signal), .gpu = rank.activity.gpu};
+      return report(rank.exit_status ? diagnose_death(*rank.exit_status, rank.output, waiting)
+                                     : diagnose_hang(patience(), waiting));
+    }
+    note(fmt::format("{} reached the leader and {}", signal_name(signal), counted(handlers, "rank")));
+  }
+
+  void judge_processes(const Aftermath& after, int signal) {
+    const auto late = fmt::format("{:g} s after {}", patience(), signal_name(signal));
+    for (const auto& holder : after.holders) {
+      auto leftover =
+          finding("teardown.leftover-process", fmt::format("{} still held a GPU {}", describe(holder), late));
+      const auto held = those(after.memory, [&](const MemoryTrace& trace) {
+        return has(holder.minors, trace.minor) && !trace.is_back();
+      });
+      fail(held.size() == 1 ? leftover.on(held.front().gpu) : leftover);
+    }
+    if (!after.holders.empty() || after.survivors.empty()) return;
+    // A task that is stuck while closing its files no longer shows any.
+    const auto names = fmt::to_string(fmt::join(each(after.survivors, &Process::name), ", "));
+    if (has(after.survivors, 'D', &Process::state) && !after.seconds_to_memory_back) {
+      return fail(
+          finding("teardown.leftover-process", fmt::format("{} still stuck in the kernel {}", names, late)));
+    }
+    warn(finding("teardown.leftover-process",
+                 fmt::format("{} outlived {}, but held no GPU", names, signal_name(signal)))
+             .advising(Action::fix_config,
+                       "Use ProctrackType=proctrack/cgroup, so that Slurm ends all of a job's processes."));
+  }
+
+  void judge_shared_memory(const Aftermath& after, int signal) {
+    if (after.shared_memory.empty()) return;
+    const auto left =
+        finding("teardown.shm-left",
+                fmt::format("{} stayed after {}, such as {}", counted(after.shared_memory.size(), "segment"),
+                            signal_name(signal), after.shared_memory.begin()->string()));
+    // After SIGKILL no program could have removed them.
+    signal == SIGKILL ? warn(left) : fail(left);
+  }
+
+  void judge_memory(const Aftermath& after, int signal) {
+    for (const auto& trace : after.memory) {
+      const auto& label = trace.gpu.label;
+      if (is_unsupported(trace.before.memory_result) || trace.before.is_numa_memory) {
+        GTEST_SKIP() << "the job ended cleanly, but the driver cannot show whether its memory came back";
+      }
+      if (const int result =
+              std::max({trace.before.memory_result, trace.during.memory_result, trace.after.memory_result});
+          result != 0) {
+        cannot_tell(fmt::format("reading {}'s memory gave {}", label, describe_nvml_result(result)));
+      } else if (trace.during.used_bytes < trace.before.used_bytes + (trace.held_bytes / 2)) {
+        cannot_tell(fmt::format("NVML did not show the {} that the job took on {}",
+                                mebibytes(trace.held_bytes), label));
+      } else if (!trace.is_back() && trace.intruder) {
+        report(Setback::doubt(finding("runtime.device-busy",
+                                      fmt::format("{} began to use {}", describe(*trace.intruder), label))
+                                  .on(trace.gpu)));
+      } else if (!trace.is_back()) {
+        fail(finding("teardown.memory-not-released",
+                     fmt::format("{} of {}'s memory was still taken {:g} s after {}, with none of the job's "
+                                 "processes holding it",
+                                 mebibytes(trace.after.used_bytes - trace.before.used_bytes), label,
+                                 patience(), signal_name(signal)))
+                 .on(trace.gpu));
+      }
+    }
+  }
+
+  void start_afresh(Sums sums) {
+    const auto [fresh, setback] = run_job(launch(false), job(sums), situation().paths.shared_memory());
+    if (setback) return report(*setback);
+    for (const auto& found : wrong_sums(fresh, owned())) fail(found);
+    note(sums == Sums::none ? "a fresh context works" : "a fresh context and all-reduce work");
+  }
+};
+
+CheckSpec teardown_at(Level level) {
+  // Once the node is dirty, further victims would only find it so.
+  return {.stage = Stage::teardown,
+          .work = Work::launching,
+          .level = level,
+          .needs = {"teardown.sig*"},
+          .variants = every_scenario(),
+          .timeout = 90,
+          .timed_phases = 4};
+}
+
+GPUVET_CHECK_F(Teardown, teardown, sigint, teardown_at(Level::quick)) { interrupt_a_job(SIGINT); }
+GPUVET_CHECK_F(Teardown, teardown, sigterm, teardown_at(Level::standard)) { interrupt_a_job(SIGTERM); }
+GPUVET_CHECK_F(Teardown, teardown, sigkill, teardown_at(Level::standard)) { interrupt_a_job(SIGKILL); }
+
+}  // namespace
+}  // namespace gpuvet

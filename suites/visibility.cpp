@@ -1,0 +1,156 @@
+// Are exactly the right GPUs there, and does every layer mean the same ones?
+#include <cstring>
+
+#include "harness/check/check.hpp"
+#include "harness/driver/cuda_api.hpp"
+#include "harness/driver/nvml_api.hpp"
+#include "harness/node/ownership.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+
+namespace gpuvet {
+namespace {
+
+bool is_set_aside(const PciGpu& gpu) {
+  return gpu.excluded || gpu.driver == "vfio-pci" || gpu.driver == "pci-stub";
+}
+
+/// NVML also leaves out a GPU that a device cgroup or a container withholds, which is no fault.
+bool is_lost_to_driver(const PciGpu& gpu, const Inventory& node) {
+  if (!node.nvml.library.works() || has(node.nvml.devices, gpu.pci, &NvmlDevice::pci) || !gpu.minor)
+    return false;
+  const auto opened = node.files.by_minor.find(*gpu.minor);
+  return opened != node.files.by_minor.end() && !has(std::array{EPERM, EACCES, ENOENT}, opened->second);
+}
+
+bool has_mig(const std::vector<Gpu>& gpus) {
+  return std::ranges::any_of(gpus, [](const Gpu& gpu) { return !gpu.mig_uuid.empty(); });
+}
+
+GPUVET_CHECK(visibility, bus, .stage = Stage::bus) {
+  const auto& on_bus = seen().kernel.gpus;
+  const bool driver_says_lost = has(seen().nvml.unreachable, NVML_ERROR_GPU_IS_LOST);
+  for (const auto& card : on_bus) {
+    const auto gpu = gpu_at(card.pci, seen());
+    if (is_set_aside(card)) continue;
+    if (!card.responds || (driver_says_lost && is_lost_to_driver(card, seen()))) {
+      fail(finding("hardware.fallen-off-bus", gpu.label + " no longer answers on the PCI bus").on(gpu));
+    } else if (is_lost_to_driver(card, seen())) {
+      fail(finding("hardware.gpu-missing", gpu.label + " is on the PCI bus, but the driver cannot use it")
+               .on(gpu));
+    } else if (seen().kernel.module_loaded && card.driver != "nvidia") {
+      const auto unbound =
+          finding("hardware.gpu-missing", gpu.label + " is on the PCI bus, but the driver has not taken it")
+              .on(gpu);
+      // An old card for the console may stand beside the compute GPUs.
+      card.is_display&& has(on_bus, false, &PciGpu::is_display) ? warn(unbound) : fail(unbound);
+    }
+  }
+  if (!has_setback() && !seen().nvml.unreachable.empty()) {
+    const auto message =
+        "NVML counts a GPU that it cannot reach: " + describe_nvml_result(seen().nvml.unreachable.front());
+    return fail(finding(driver_says_lost ? "hardware.fallen-off-bus" : "hardware.gpu-missing", message));
+  }
+  if (on_bus.empty()) GTEST_SKIP() << "no NVIDIA GPU shows on the PCI bus";
+  note(counted(on_bus.size(), "GPU") + " on the PCI bus");
+}
+
+GPUVET_CHECK(visibility, cuda, .stage = Stage::cuda) {
+  const auto& cuda = seen().cuda;
+  const auto& nvml = seen().nvml;
+  const auto& mask = seen().environment.mask;
+  const auto result = describe_cuda_result(cuda.library.init_result);
+  if (!cuda.devices.empty() && cuda.library.works()) return note(labels_of(cuda_gpus(seen())));
+
+  if (seen().files.control != 0 && !nvml.library.works()) {
+    return fail(
+        finding("visibility.access-lost", fmt::format("{}: {}", situation().paths.control_file().string(),
+                                                      std::strerror(seen().files.control))));
+  }
+  const bool is_empty = has(std::array{0, 100, 101}, cuda.library.init_result);
+  if (!is_empty) return fail(finding("visibility.no-device", "cuInit gave " + result));
+  if (mask && !listed_gpus(seen()).empty()) {
+    return fail(finding("visibility.no-device",
+                        fmt::format("CUDA_VISIBLE_DEVICES='{}' leaves CUDA none of the {} here", *mask,
+                                    counted(listed_gpus(seen()).size(), "GPU"))));
+  }
+  if (has(nvml.devices, true, &NvmlDevice::mig_enabled)) {
+    return fail(finding("visibility.no-device", "MIG is on, but there is no instance that CUDA may use")
+                    .advising(Action::fix_config,
+                              "Create instances with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off."));
+  }
+  auto none = finding("visibility.no-device", "the driver is loaded, but grants this process no GPU");
+  if (mode() == Mode::nvccli)
+    none.remedy =
+        "With --contain or --containall, --nvccli exposes only the GPUs in NVIDIA_VISIBLE_DEVICES: set it to "
+        "their UUIDs.";
+  fail(none);
+}
+
+// CUDA stops at the first entry of the mask that it cannot use, without a word.
+GPUVET_CHECK(visibility, mask, .stage = Stage::visibility) {
+  const auto& mask = seen().environment.mask;
+  // CUDA may list only one MIG instance at a time, so there the instances that the mask names count too.
+  const auto visible = owned_gpus(seen());
+  if (!mask) {
+    const auto hidden = without(listed_gpus(seen()), visible);
+    if (!hidden.empty())
+      fail(finding("visibility.fewer-than-allocated", "no mask is set, yet CUDA lacks " + labels_of(hidden))
+               .on(hidden.front()));
+    return note("no mask is set, and CUDA has every GPU that NVML lists");
+  }
+  const auto entries = mask_entries(*mask);
+  const auto summary = fmt::format("CUDA_VISIBLE_DEVICES='{}' names {}, and CUDA has {}", *mask,
+                                   counted(entries.size(), "GPU"), labels_of(visible));
+  if (visible.size() < entries.size()) return fail(finding("visibility.fewer-than-allocated", summary));
+  if (visible.size() > entries.size()) return fail(finding("visibility.more-than-allocated", summary));
+  for (const auto& entry : entries) {
+    const auto named = gpus_named_by(entry, seen());
+    if (named.size() == 1 && !without(named, visible).empty())
+      fail(finding("visibility.fewer-than-allocated", summary).on(named.front()));
+  }
+  note(summary);
+}
+
+// CUDA's order, NVML's order and the minor numbers are three numberings. Only the UUID joins them.
+GPUVET_CHECK(visibility, identity, .stage = Stage::visibility) {
+  if (!seen().nvml.library.works()) {
+    return fail(finding("visibility.access-lost", "CUDA works, but nvmlInit gave " +
+                                                      describe_nvml_result(seen().nvml.library.init_result)));
+  }
+  for (const auto& gpu : cuda_gpus(seen())) {
+    const auto* device = nvml_device_of(gpu, seen());
+    const auto* card = find_by(seen().kernel.gpus, gpu.pci, &PciGpu::pci);
+    if (device == nullptr) {
+      fail(finding("visibility.access-lost", fmt::format("CUDA has {}, which NVML does not list", gpu.uuid))
+               .on(gpu));
+    } else if (card != nullptr && !card->uuid.empty() &&
+               (card->uuid != device->uuid || card->minor != device->minor)) {
+      cannot_tell(fmt::format("the kernel module and NVML disagree about the GPU at {}", gpu.pci));
+    } else if (const int error = device->minor ? seen().files.by_minor.at(*device->minor) : 0; error != 0) {
+      const auto file = situation().paths.gpu_file(device->minor.value_or(0)).string();
+      fail(finding("visibility.access-lost", fmt::format("{}: {}", file, std::strerror(error))).on(gpu));
+    }
+  }
+  note("CUDA, NVML and the device files agree on " + labels_of(cuda_gpus(seen())));
+}
+
+GPUVET_CHECK(visibility, count, .stage = Stage::visibility) {
+  const auto visible = owned_gpus(seen());
+  measure({.name = "gpus", .value = static_cast<double>(visible.size()), .unit = "count"});
+  if (!situation().expected_gpus) GTEST_SKIP() << "--expect-gpus was not given";
+
+  const auto expected = static_cast<std::size_t>(situation().expected_gpus.value_or(0));
+  const auto on_bus = seen().kernel.gpus.size();
+  const auto summary = fmt::format("{} expected, and {} visible", counted(expected, "GPU"), visible.size());
+  if (visible.size() > expected) return fail(finding("visibility.more-than-allocated", summary));
+  if (visible.size() == expected) return note(summary);
+  if (on_bus != 0 && on_bus < expected && !has_mig(listed_gpus(seen()))) {
+    return fail(finding("hardware.gpu-missing", fmt::format("{} expected, but the PCI bus has {}",
+                                                            counted(expected, "GPU"), on_bus)));
+  }
+  fail(finding("visibility.fewer-than-allocated", summary));
+}
+
+}  // namespace
+}  // namespace gpuvet
