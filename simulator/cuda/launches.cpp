@@ -1,0 +1,169 @@
+// Modules and kernel launches. The kernels are the real sources, compiled for the host.
+#include <csignal>
+#include <cstring>
+
+#include "harness/support/ranges.hpp"
+#include "simulator/cuda/driver.hpp"
+#include "simulator/cuda/host_intrinsics.hpp"
+
+// After the intrinsics, which it builds on.
+#include "kernels/kernels.cu"
+
+namespace gpuvet::simulator {
+namespace {
+
+using enum FaultKind;
+using kernels::Wide;
+
+struct Kernel {
+  std::string_view name;
+  /// Copies the arguments, as a launch does, and gives the body of one thread.
+  std::function<void()> (*bind)(const void* arguments);
+};
+
+template <typename Arguments, void (*body)(Arguments)>
+Kernel kernel() {
+  return {Arguments::name, [](const void* arguments) -> std::function<void()> {
+            return [copy = *static_cast<const Arguments*>(arguments)] { body(copy); };
+          }};
+}
+
+std::array all_kernels{
+    kernel<kernels::FillPattern, kernels::fill_pattern>(), kernel<kernels::CopyWides, kernels::copy_wides>(),
+    kernel<kernels::VerifyPattern, kernels::verify_pattern>(),
+    kernel<kernels::ScrambleWides, kernels::scramble_wides>(), kernel<kernels::Spin, kernels::spin>()};
+
+/// The memory that one launch can reach, with what each path does to the data.
+class Reach : public kernels::HostMemory {
+ public:
+  explicit Reach(const Context& context) {
+    const int here = context.device.position;
+    for (const Allocation& allocation : driver().allocations) {
+      const int there = allocation.owner->device.position;
+      const Place outward{.gpu = here, .peer = there, .route = Route::stores};
+      const Place inward{.gpu = there, .peer = here, .route = Route::loads};
+      if (allocation.owner == &context) {
+        regions_.push_back({.allocation = allocation, .corrupts_stores = driver().has(kernel_wrong, {here})});
+      } else if (context.peers.contains(allocation.owner)) {
+        regions_.push_back({allocation, driver().has(peer_corrupt, outward),
+                            driver().has(peer_dropped, outward), driver().has(peer_corrupt, inward),
+                            driver().has(peer_dropped, inward)});
+      }
+    }
+  }
+
+  Wide load(const Wide* address) override {
+    const Region& region = region_of(address);
+    return region.drops_loads ? Wide{} : region.spoil(address, *address, region.corrupts_loads);
+  }
+
+  void store(Wide* address, Wide value) override {
+    const Region& region = region_of(address);
+    if (!region.drops_stores) *address = region.spoil(address, value, region.corrupts_stores);
+  }
+
+  void check(const std::uint64_t* address) override { region_of(address); }
+
+ private:
+  struct Region {
+    Allocation allocation;
+    bool corrupts_stores = false;
+    bool drops_stores = false;
+    bool corrupts_loads = false;
+    bool drops_loads = false;
+
+    Wide spoil(const Wide* address, Wide value, bool corrupts) const {
+      if (corrupts && reinterpret_cast<std::uintptr_t>(address) == allocation.weak_spot())
+        value.high ^= 0x100U;
+      return value;
+    }
+  };
+
+  template <typename Value>
+  const Region& region_of(const Value* pointer) {
+    const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+    demand(address % sizeof(Value) == 0, CUDA_ERROR_MISALIGNED_ADDRESS);
+    for (const Region& region : regions_) {
+      if (region.allocation.holds(address, sizeof(Value))) return region;
+    }
+    throw Failure{CUDA_ERROR_ILLEGAL_ADDRESS};
+  }
+
+  std::vector<Region> regions_;
+};
+
+void run_grid(int position, const std::function<void()>& thread, std::uint64_t threads, Reach& reach) {
+  try {
+    demand(!driver().has(kernel_fault, {position}), CUDA_ERROR_LAUNCH_FAILED);
+    if (driver().has(kernel_hang, {position})) {
+      demand(driver().state->behaves("kernel_time_limit", "none"), CUDA_ERROR_LAUNCH_TIMEOUT);
+      hang();
+    }
+    for (auto& current = kernels::host_thread = {0, threads, &reach}; current.index < threads;
+         ++current.index)
+      thread();
+  } catch (const Failure& failure) {
+    driver().sticky_error = failure.result;
+  }
+}
+
+template <typename Value>
+Value read_at(const std::byte* image, std::size_t offset) {
+  Value value{};
+  std::memcpy(&value, image + offset, sizeof value);
+  return value;
+}
+
+/// A cubin runs on its own major version from its minor one up; PTX on anything newer.
+bool has_code_for(const std::byte* fatbin, unsigned capability) {
+  constexpr std::uint16_t cubin = 2;
+  const std::size_t start = read_at<std::uint16_t>(fatbin, 6);
+  const std::size_t end = start + read_at<std::uint64_t>(fatbin, 8);
+  for (std::size_t entry = start; entry < end;
+       entry += read_at<std::uint32_t>(fatbin, entry + 4) + read_at<std::uint64_t>(fatbin, entry + 8)) {
+    const auto built_for = read_at<std::uint32_t>(fatbin, entry + 28);
+    if (built_for <= capability &&
+        (read_at<std::uint16_t>(fatbin, entry) != cubin || built_for / 10 == capability / 10))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+GPUVET_EXPORT cuModuleLoadData(CUmodule* module, const void* image) {
+  return guarded([&] {
+    constexpr std::uint32_t fatbin_magic = 0xba55ed50;
+    const auto* fatbin = static_cast<const std::byte*>(image);
+    *module = reinterpret_cast<CUmodule>(&current_context());
+    demand(read_at<std::uint32_t>(fatbin, 0) == fatbin_magic, CUDA_ERROR_INVALID_IMAGE);
+    demand(has_code_for(fatbin, static_cast<unsigned>(driver().state->compute_capability)),
+           CUDA_ERROR_NO_BINARY_FOR_GPU);
+  });
+}
+
+GPUVET_EXPORT cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return guarded([&] {
+    demand(module == reinterpret_cast<CUmodule>(&current_context()), CUDA_ERROR_INVALID_HANDLE);
+    *function = reinterpret_cast<CUfunction>(find_by(all_kernels, name, &Kernel::name));
+    demand(*function != nullptr, CUDA_ERROR_NOT_FOUND);
+  });
+}
+
+GPUVET_EXPORT cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                             unsigned block_x, unsigned block_y, unsigned block_z, unsigned /*shared_bytes*/,
+                             CUstream stream, void** parameters, void** /*extra*/) {
+  return guarded([&] {
+    const Context& context = current_context();
+    const int position = context.device.position;
+    demand(grid_x > 0 && block_x > 0 && block_x <= 1024 && parameters != nullptr);
+    demand(grid_y * grid_z * block_y * block_z == 1, CUDA_ERROR_NOT_SUPPORTED);
+    if (driver().has(driver_crash, {position})) std::raise(SIGSEGV);
+    stream_of(stream).enqueue([=, thread = reinterpret_cast<const Kernel*>(function)->bind(*parameters),
+                               reach = Reach{context}]() mutable {
+      run_grid(position, thread, std::uint64_t{grid_x} * block_x, reach);
+    });
+  });
+}
+
+}  // namespace gpuvet::simulator

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <nccl.h>
+
+#include <optional>
+#include <thread>
+
+#include "simulator/nccl/reduce.hpp"
+#include "simulator/nccl/segment.hpp"
+
+namespace gpuvet::simulator {
+
+class Communicator {
+ public:
+  /// Joins the others on a thread of its own.
+  Communicator(const State& state, Mode mode, int position, int rank, int ranks,
+               const std::string& segment_name);
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  /// Ends whatever is in flight.
+  ~Communicator();
+
+  [[nodiscard]] ncclResult_t result() const { return result_; }
+
+  /// Call before queueing `all_reduce`, which the destructor then waits for.
+  void expect_collective();
+  void all_reduce(const std::byte* input, std::byte* output, std::size_t count, Arithmetic arithmetic);
+  [[nodiscard]] bool is_busy() const { return in_flight_ > 0; }
+
+ private:
+  ncclResult_t join(const std::string& path);
+  [[nodiscard]] bool has(FaultKind kind) const { return state_.has(kind, {.gpu = position_, .mode = mode_}); }
+  [[nodiscard]] bool is_on_same_host(int rank);
+  [[nodiscard]] std::string transport_to(int rank);
+  void log_rings();
+
+  const State& state_;
+  Mode mode_;
+  int position_;
+  int rank_;
+  int ranks_;
+  bool is_connected_ = false;
+  std::atomic<bool> aborted_ = false;
+  std::atomic<int> in_flight_ = 0;
+  std::atomic<ncclResult_t> result_ = ncclInProgress;
+  std::unique_ptr<Segment> segment_;
+  std::thread joiner_;
+};
+
+}  // namespace gpuvet::simulator

@@ -1,0 +1,84 @@
+#include "simulator/node/state.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "harness/support/descriptor.hpp"
+
+namespace gpuvet::simulator {
+
+bool State::has(FaultKind kind, const Place& place) const {
+  const auto agree = [](const auto& one, const auto& other) { return !one || !other || one == other; };
+  return std::ranges::any_of(faults(), [&](const Fault& fault) {
+    const Place& at = fault.place;
+    return fault.kind == kind && agree(at.gpu, place.gpu) && agree(at.peer, place.peer) &&
+           agree(at.link, place.link) && agree(at.mode, place.mode) && agree(at.route, place.route);
+  });
+}
+
+bool State::behaves(std::string_view behaviour, std::string_view choice) const {
+  for (std::size_t index = 0; index < behaviours.size(); ++index) {
+    const auto& offered = behaviours.at(index);
+    if (offered.name == behaviour && std::ranges::count(offered.choices, choice) == 1) {
+      return offered.choices.at(choices.at(index)) == choice;
+    }
+  }
+  throw std::logic_error{"no such behaviour: " + std::string{behaviour} + "=" + std::string{choice}};
+}
+
+int State::wired_to(int position, int link) const {
+  if (link >= link_count || topology == Topology::pcie) return to_nothing;
+  if (topology == Topology::nvswitch) return to_switch;
+  // Both ends of a link have the same number. In a mesh, whose size is a power of two, this reaches everyone.
+  const int peer = position ^ (topology == Topology::bridged ? 1 : 1 + (link % (gpu_count - 1)));
+  return peer < gpu_count ? peer : to_nothing;
+}
+
+bool State::is_link_up(int position, int link) const {
+  const int peer = wired_to(position, link);
+  if (peer == to_nothing || instance_count > 0 ||
+      has(FaultKind::nvlink_down, {.gpu = position, .link = link}))
+    return false;
+  return peer == to_switch || (is_probed(peer) && !has(FaultKind::nvlink_down, {.gpu = peer, .link = link}));
+}
+
+bool State::has_nvlink(int position, int peer) const {
+  for (int link = 0; link < link_count; ++link) {
+    const int far_end = wired_to(position, link);
+    if (is_link_up(position, link) && (far_end == peer || far_end == to_switch)) return true;
+  }
+  return false;
+}
+
+bool State::has_peer_access(int position, int peer) const {
+  if (position == peer || instance_count > 0 || has(FaultKind::fabric_down)) return false;
+  return has_nvlink(position, peer) || behaves("pcie_peers", "yes");
+}
+
+std::string State::pci_address(int position) const {
+  std::array<char, 24> text{};
+  std::snprintf(text.data(), text.size(), "0000:%02x:00.0", gpu(position).bus);
+  return text.data();
+}
+
+std::string node_folder() {
+  const char* folder = std::getenv(folder_variable);
+  return folder == nullptr ? "" : folder;
+}
+
+State* attached_state() {
+  static State* const state = []() -> State* {
+    if (node_folder().empty()) return nullptr;
+    const Descriptor file{open((node_folder() + "/state").c_str(), O_RDWR | O_CLOEXEC)};
+    void* memory = mmap(nullptr, sizeof(State), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+    return memory == MAP_FAILED ? nullptr : static_cast<State*>(memory);
+  }();
+  return state;
+}
+
+}  // namespace gpuvet::simulator

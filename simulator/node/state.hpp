@@ -1,0 +1,157 @@
+// A simulated node: one flat struct in a file that every process of the simulation maps.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "harness/model/terms.hpp"
+#include "simulator/node/variants.hpp"
+
+namespace gpuvet::simulator {
+
+/// Names the node's folder, which also serves as the root of its /dev, /proc and /sys files.
+inline constexpr const char* folder_variable = "GPUVET_SIMULATED_NODE";
+
+inline constexpr int most_gpus = 16;
+inline constexpr int most_links = 18;
+inline constexpr int most_instances = 7;
+inline constexpr int most_faults = 32;
+inline constexpr int most_clients = 256;
+inline constexpr std::uint64_t mebibyte = std::uint64_t{1} << 20U;
+inline constexpr std::uint64_t reserved_bytes = mebibyte;
+
+using Text = std::array<char, 96>;
+
+enum class FaultKind : std::uint8_t {
+  driver_missing,
+  driver_mismatch,
+  driver_hang,
+  stub_library,
+  uvm_missing,
+  fabric_down,
+  gpu_missing,
+  gpu_uninitialised,
+  off_bus,
+  nvlink_down,
+  peer_disabled,
+  peer_corrupt,
+  peer_dropped,
+  nccl_wrong,
+  nccl_hang,
+  nccl_off_nvlink,
+  kernel_hang,
+  kernel_wrong,
+  kernel_fault,
+  driver_crash,
+  teardown_leak,
+  teardown_stuck,
+  shm_leak,
+  leftover_process,
+  device_busy,
+  compute_prohibited,
+};
+
+/// How data crosses between two GPUs.
+enum class Route : std::uint8_t { copy, stores, loads };
+
+/// What is left out does not narrow a fault, or a question about one.
+struct Place {
+  std::optional<int> gpu;
+  std::optional<int> peer;
+  std::optional<int> link;
+  std::optional<Mode> mode;
+  std::optional<Route> route;
+};
+
+struct Fault {
+  FaultKind kind;
+  Place place;
+};
+
+enum class Topology : std::uint8_t { pcie, bridged, mesh, nvswitch };
+
+/// One process's context on a GPU. It lives as long as a lock on the GPU's device file; see clients.hpp.
+struct Client {
+  std::uint64_t bytes;
+  std::uint64_t pid_namespace;
+  /// When someone first saw it dead, in nanoseconds of the steady clock.
+  std::int64_t dead_since;
+  int pid;
+  int instance;
+  bool in_use;
+  bool leaks;
+};
+
+struct GpuState {
+  int bus;
+  int minor;
+  int nvml_rank;
+  int cuda_rank;
+  bool is_withheld;
+  /// Without a prefix.
+  Text uuid;
+  std::array<Text, most_instances> instance_uuids;
+  std::array<Client, most_clients> clients;
+};
+
+/// The far end of a link: a GPU's position, or one of these.
+inline constexpr int to_nothing = -1;
+inline constexpr int to_switch = -2;
+
+struct State {
+  Text name;
+  Text model;
+  Text driver_version;
+  int cuda_version;
+  int compute_capability;
+  int multiprocessors;
+  int link_count;
+  int instance_count;
+  int gpu_count;
+  int fault_count;
+  Topology topology;
+  bool is_exclusive;
+  std::uint64_t memory_bytes;
+  std::array<std::uint8_t, behaviours.size()> choices;
+  std::array<Fault, most_faults> all_faults;
+  std::array<GpuState, most_gpus> gpus;
+
+  [[nodiscard]] GpuState& gpu(int position) { return gpus.at(static_cast<std::size_t>(position)); }
+  [[nodiscard]] const GpuState& gpu(int position) const {
+    return gpus.at(static_cast<std::size_t>(position));
+  }
+  [[nodiscard]] std::span<const Fault> faults() const {
+    return {all_faults.data(), static_cast<std::size_t>(fault_count)};
+  }
+
+  [[nodiscard]] bool has(FaultKind kind, const Place& place = {}) const;
+  /// Throws std::logic_error for a name or a choice that variants.hpp does not have.
+  [[nodiscard]] bool behaves(std::string_view behaviour, std::string_view choice) const;
+
+  /// Where a link is wired to, whether or not it is up.
+  [[nodiscard]] int wired_to(int position, int link) const;
+  [[nodiscard]] bool is_link_up(int position, int link) const;
+  [[nodiscard]] bool has_nvlink(int position, int peer) const;
+  [[nodiscard]] bool has_peer_access(int position, int peer) const;
+
+  /// Whether the kernel module has this GPU on its books, sound or not.
+  [[nodiscard]] bool is_probed(int position) const { return !has(FaultKind::gpu_missing, {position}); }
+  [[nodiscard]] bool is_driver_loaded() const { return gpu_count > 0 && !has(FaultKind::driver_missing); }
+  /// Of a GPU, or of each of its MIG instances.
+  [[nodiscard]] std::uint64_t device_bytes() const {
+    return instance_count == 0 ? memory_bytes : memory_bytes / 4;
+  }
+  /// In sysfs's form.
+  [[nodiscard]] std::string pci_address(int position) const;
+};
+
+/// The node that the environment names, or null.
+State* attached_state();
+/// Empty if the environment names none.
+std::string node_folder();
+
+}  // namespace gpuvet::simulator

@@ -1,0 +1,43 @@
+// What the simulated libnvidia-ml's exports share.
+#pragma once
+
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+
+#include <string>
+
+#include "simulator/node/clients.hpp"
+
+#define GPUVET_EXPORT extern "C" __attribute__((visibility("default"))) nvmlReturn_t
+
+namespace gpuvet::simulator {
+
+/// What an nvmlDevice_t points at. A whole GPU has instance -1.
+struct Handle {
+  int position = 0;
+  int instance = -1;
+};
+
+/// Null before nvmlInit.
+State* initialised_state();
+/// Null for a pointer that is no handle of ours.
+const Handle* handle_of(nvmlDevice_t device);
+void fill_pci(nvmlPciInfo_t* pci, int bus);
+
+/// Runs the body of a query on a device; it is given the state and the handle.
+template <typename Body>
+nvmlReturn_t query(nvmlDevice_t device, Body body) {
+  State* state = initialised_state();
+  if (state == nullptr) return NVML_ERROR_UNINITIALIZED;
+  const Handle* handle = handle_of(device);
+  return handle == nullptr ? NVML_ERROR_INVALID_ARGUMENT : body(*state, *handle);
+}
+
+template <typename Target, typename Value>
+nvmlReturn_t answer(Target* target, Value value) {
+  if (target == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
+  *target = static_cast<Target>(value);
+  return NVML_SUCCESS;
+}
+
+}  // namespace gpuvet::simulator

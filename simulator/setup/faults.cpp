@@ -1,0 +1,163 @@
+#include "simulator/setup/faults.hpp"
+
+#include <fmt/ranges.h>
+
+#include "harness/support/environment.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+#include "harness/support/usage_error.hpp"
+
+namespace gpuvet::simulator {
+namespace {
+
+using enum FaultKind;
+
+struct FaultForm {
+  std::string_view name;
+  FaultKind kind;
+  std::vector<std::string> required;
+  /// Besides node, which every fault takes.
+  std::vector<std::string> optional;
+};
+
+const std::vector<FaultForm> forms{
+    {"driver-missing", driver_missing, {}, {}},
+    {"driver-mismatch", driver_mismatch, {}, {}},
+    {"driver-hang", driver_hang, {}, {"mode"}},
+    {"stub-library", stub_library, {}, {"mode"}},
+    {"uvm-missing", uvm_missing, {}, {}},
+    {"fabric-down", fabric_down, {}, {}},
+    {"gpu-missing", gpu_missing, {"gpu"}, {}},
+    {"gpu-uninitialised", gpu_uninitialised, {"gpu"}, {}},
+    {"off-bus", off_bus, {"gpu"}, {}},
+    {"nvlink-down", nvlink_down, {"gpu", "link"}, {}},
+    {"peer-disabled", peer_disabled, {"gpu", "peer"}, {"mode"}},
+    {"peer-corrupt", peer_corrupt, {"gpu", "peer"}, {"mode", "by"}},
+    {"peer-dropped", peer_dropped, {"gpu", "peer"}, {"mode", "by"}},
+    {"nccl-wrong", nccl_wrong, {"gpu"}, {"mode"}},
+    {"nccl-hang", nccl_hang, {"gpu"}, {"mode"}},
+    {"nccl-off-nvlink", nccl_off_nvlink, {}, {"mode"}},
+    {"kernel-hang", kernel_hang, {"gpu"}, {"mode"}},
+    {"kernel-wrong", kernel_wrong, {"gpu"}, {"mode"}},
+    {"kernel-fault", kernel_fault, {"gpu"}, {"mode"}},
+    {"driver-crash", driver_crash, {"gpu"}, {"mode"}},
+    {"teardown-leak", teardown_leak, {"gpu"}, {"mode"}},
+    {"teardown-stuck", teardown_stuck, {"gpu"}, {"mode"}},
+    {"shm-leak", shm_leak, {}, {"mode"}},
+    // It takes mode= like the other faults of teardown, but an earlier job's process is there in every mode.
+    {"leftover-process", leftover_process, {"gpu"}, {"mode"}},
+    {"device-busy", device_busy, {"gpu"}, {}},
+    {"compute-prohibited", compute_prohibited, {"gpu"}, {}},
+};
+
+class Arguments {
+ public:
+  Arguments(const FaultForm& form, const std::string& text) {
+    auto allowed = form.required;
+    append(allowed, form.optional);
+    allowed.emplace_back("node");
+    for (const auto& assignment : split(text, ',')) {
+      if (trim(assignment).empty()) continue;
+      const auto parts = each(split(assignment, '='), trim);
+      const auto key = to_lower(parts.front());
+      if (parts.size() != 2 || parts.back().empty() || !has(allowed, key)) {
+        throw UsageError{fmt::format("'{}' is not one of {}=", assignment, fmt::join(allowed, "=, "))};
+      }
+      if (!values_.emplace(key, parts.back()).second) throw UsageError{key + "= is given twice"};
+    }
+    for (const auto& key : form.required) {
+      if (!values_.contains(key)) throw UsageError{"it needs " + key + "="};
+    }
+  }
+
+  [[nodiscard]] std::optional<std::string> text(const std::string& key) const {
+    return values_.contains(key) ? std::optional{values_.at(key)} : std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<int> below(const std::string& key, int count) const {
+    if (!values_.contains(key)) return std::nullopt;
+    const auto number = parse_integer<int>(values_.at(key));
+    if (number && *number >= 0 && *number < count) return number;
+    throw UsageError{count == 0 ? "this node has no " + key
+                                : fmt::format("{}= must be from 0 to {} on this node", key, count - 1)};
+  }
+
+  template <typename Choice>
+  [[nodiscard]] std::optional<Choice> choice(const std::string& key,
+                                             const std::vector<std::string>& names) const {
+    if (!values_.contains(key)) return std::nullopt;
+    const auto found = std::ranges::find(names, to_lower(values_.at(key)));
+    if (found == names.end())
+      throw UsageError{fmt::format("{}= must be one of {}", key, fmt::join(names, ", "))};
+    return static_cast<Choice>(found - names.begin());
+  }
+
+ private:
+  Environment values_;
+};
+
+std::optional<std::string> why_impossible(const State& state, const Fault& fault) {
+  const int gpu = fault.place.gpu.value_or(0);
+  const int peer = fault.place.peer.value_or(0);
+  const bool has_collectives = state.gpu_count > 1 && state.instance_count == 0;
+  if (state.gpu_count == 0) return "this node has no GPU";
+  switch (fault.kind) {
+    case fabric_down:
+      if (state.topology != Topology::nvswitch) return "this node has no NVSwitch";
+      break;
+    case nvlink_down:
+      if (state.wired_to(gpu, fault.place.link.value_or(0)) == to_nothing || !has_collectives)
+        return "that link is not connected";
+      break;
+    case peer_disabled:
+      if (gpu == peer || !state.has_nvlink(gpu, peer)) return "NVLink does not join these GPUs";
+      break;
+    case peer_corrupt:
+    case peer_dropped:
+      if (!state.has_peer_access(gpu, peer)) return "these GPUs are not peers";
+      break;
+    case nccl_off_nvlink:
+      if (!has_collectives || state.topology == Topology::pcie) return "this node has no NVLink";
+      break;
+    case nccl_wrong:
+    case nccl_hang:
+    case shm_leak:
+      if (!has_collectives) return "NCCL needs two whole GPUs";
+      break;
+    default:
+      break;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void add_fault(State& state, const std::string& spec) {
+  try {
+    const auto colon = spec.find(':');
+    const auto* form = find_by(forms, to_lower(trim(spec.substr(0, colon))), &FaultForm::name);
+    if (form == nullptr)
+      throw UsageError{
+          fmt::format("no such fault; the faults are {}", fmt::join(each(forms, &FaultForm::name), ", "))};
+    const Arguments arguments{*form, colon == std::string::npos ? "" : spec.substr(colon + 1)};
+    const Fault fault{form->kind,
+                      {.gpu = arguments.below("gpu", state.gpu_count),
+                       .peer = arguments.below("peer", state.gpu_count),
+                       .link = arguments.below("link", state.link_count),
+                       .mode = arguments.choice<Mode>("mode", {"host", "nv", "nvccli"}),
+                       .route = arguments.choice<Route>("by", {"copy", "stores", "loads"})}};
+    // Against the healthy node, so that the order of the faults does not matter.
+    const int earlier = std::exchange(state.fault_count, 0);
+    const auto obstacle = why_impossible(state, fault);
+    state.fault_count = earlier;
+    if (obstacle) throw UsageError{*obstacle};
+    if (earlier == most_faults) throw UsageError{fmt::format("a node takes at most {} faults", most_faults)};
+    if (arguments.text("node").value_or(node_name()) == node_name()) {
+      state.all_faults.at(static_cast<std::size_t>(state.fault_count++)) = fault;
+    }
+  } catch (const UsageError& error) {
+    throw UsageError{fmt::format("fault '{}': {}", spec, error.what())};
+  }
+}
+
+}  // namespace gpuvet::simulator
