@@ -68,7 +68,9 @@ GPUVET_CHECK(peer, links, .stage = Stage::links, .scope = Scope::gpu) {
   const auto expected = active_links(sibling);
   if (expected.empty()) GTEST_SKIP() << "no NVLink is active on this model of GPU here";
   measure({.name = "active_links", .value = static_cast<double>(up.size()), .unit = "count"});
-  if (up.size() == expected.size()) return note(counted(up.size(), "link") + " up, and no sibling has more");
+  if (up.size() == expected.size())
+    return note(fmt::format("{} of {} up, and no sibling has more", up.size(),
+                            counted(device->links.size(), "link")));
 
   const auto summary = fmt::format("{} has {} up, where {} has {}", gpu().label, counted(up.size(), "NVLink"),
                                    gpu_at(sibling.pci, seen()).label, expected.size());

@@ -66,9 +66,12 @@ class Teardown : public Check {
  private:
   [[nodiscard]] double patience() const { return std::min(timeout(), most_patience); }
 
-  [[nodiscard]] Command launch(bool own_pid_namespace) const {
+  Command launch(bool own_pid_namespace) {
     if (mode() == Mode::host) return helper_command("job");
-    return situation().container.helper_command(
+    // A killed runtime leaves its unpacked image behind, and these must not pile up.
+    auto container = situation().container;
+    container.scratch = unpacked_.emplace("launch", container.scratch).path();
+    return container.helper_command(
         mode(), "job", own_pid_namespace ? std::vector<std::string>{"--pid"} : std::vector<std::string>{});
   }
 
@@ -168,6 +171,8 @@ class Teardown : public Check {
     for (const auto& found : wrong_sums(fresh, owned())) fail(found);
     note(sums == Sums::none ? "a fresh context works" : "a fresh context and all-reduce work");
   }
+
+  std::optional<ScratchFolder> unpacked_;
 };
 
 CheckSpec teardown_at(Level level) {

@@ -15,10 +15,10 @@ bool is_set_aside(const PciGpu& gpu) {
   return gpu.excluded || gpu.driver == "vfio-pci" || gpu.driver == "pci-stub";
 }
 
-/// NVML also leaves out a GPU that a device cgroup or a container withholds, which is no fault.
+/// For a GPU that NVML does not list. NVML also leaves out a GPU that a device cgroup or a container
+/// withholds, which is no fault.
 bool is_lost_to_driver(const PciGpu& gpu, const Inventory& node) {
-  if (!node.nvml.library.works() || has(node.nvml.devices, gpu.pci, &NvmlDevice::pci) || !gpu.minor)
-    return false;
+  if (!node.nvml.library.works() || !gpu.minor) return false;
   const auto opened = node.files.by_minor.find(*gpu.minor);
   return opened != node.files.by_minor.end() && !has(std::array{EPERM, EACCES, ENOENT}, opened->second);
 }
@@ -27,12 +27,14 @@ bool has_mig(const std::vector<Gpu>& gpus) {
   return std::ranges::any_of(gpus, [](const Gpu& gpu) { return !gpu.mig_uuid.empty(); });
 }
 
-GPUVET_CHECK(visibility, bus, .stage = Stage::bus) {
+// Only on the host: a GPU that is missing in a container alone is no fault of the hardware.
+GPUVET_CHECK(visibility, bus, .stage = Stage::bus, .modes = Modes::host) {
   const auto& on_bus = seen().kernel.gpus;
   const bool driver_says_lost = has(seen().nvml.unreachable, NVML_ERROR_GPU_IS_LOST);
   for (const auto& card : on_bus) {
     const auto gpu = gpu_at(card.pci, seen());
-    if (is_set_aside(card)) continue;
+    if (is_set_aside(card) || (card.responds && has(seen().nvml.devices, card.pci, &NvmlDevice::pci)))
+      continue;
     if (!card.responds || (driver_says_lost && is_lost_to_driver(card, seen()))) {
       fail(finding("hardware.fallen-off-bus", gpu.label + " no longer answers on the PCI bus").on(gpu));
     } else if (is_lost_to_driver(card, seen())) {
@@ -125,7 +127,7 @@ GPUVET_CHECK(visibility, identity, .stage = Stage::visibility) {
       fail(finding("visibility.access-lost", fmt::format("CUDA has {}, which NVML does not list", gpu.uuid))
                .on(gpu));
     } else if (card != nullptr && !card->uuid.empty() &&
-               (card->uuid != device->uuid || card->minor != device->minor)) {
+               (card->uuid != device->uuid || (device->minor && card->minor != device->minor))) {
       cannot_tell(fmt::format("the kernel module and NVML disagree about the GPU at {}", gpu.pci));
     } else if (const int error = device->minor ? seen().files.by_minor.at(*device->minor) : 0; error != 0) {
       const auto file = situation().paths.gpu_file(device->minor.value_or(0)).string();

@@ -1,0 +1,29 @@
+include(GoogleTest)
+find_package(benchmark REQUIRED)
+find_program(GPUVET_XMLLINT xmllint REQUIRED)
+find_program(GPUVET_CHECK_JSONSCHEMA check-jsonschema REQUIRED)
+find_program(GPUVET_PYTHON python3 REQUIRED)
+find_library(GPUVET_CUDA_STUB libcuda.so PATH_SUFFIXES stubs lib/stubs lib64/stubs HINTS "${cuda_root}" REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp unit/*.cpp checks/*.cpp simulator/*.cpp program/*.cpp)
+add_executable(gpuvet_tests ${sources})
+target_link_libraries(gpuvet_tests PRIVATE
+  gpuvet::harness gpuvet_suites gpuvet_simulator_setup pugixml::pugixml GTest::gmock GTest::gtest_main)
+# Optimising the tests would only slow the build.
+target_compile_options(gpuvet_tests PRIVATE -O0)
+target_compile_definitions(gpuvet_tests PRIVATE
+  GPUVET_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  GPUVET_BUILD_DIR="${PROJECT_BINARY_DIR}"
+  GPUVET_CMAKE="${CMAKE_COMMAND}"
+  GPUVET_OBJDUMP="${CMAKE_OBJDUMP}"
+  GPUVET_XMLLINT="${GPUVET_XMLLINT}"
+  GPUVET_CHECK_JSONSCHEMA="${GPUVET_CHECK_JSONSCHEMA}"
+  GPUVET_PYTHON="${GPUVET_PYTHON}"
+  GPUVET_CUDA_STUB="${GPUVET_CUDA_STUB}")
+add_dependencies(gpuvet_tests gpuvet)
+gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+
+add_executable(gpuvet_benchmark benchmark/quick_level.cpp)
+target_link_libraries(gpuvet_benchmark PRIVATE gpuvet::harness benchmark::benchmark)
+target_compile_definitions(gpuvet_benchmark PRIVATE GPUVET_PROGRAM="$<TARGET_FILE:gpuvet>")
+add_dependencies(gpuvet_benchmark gpuvet)

@@ -1,5 +1,7 @@
 #include "harness/cli/helpers.hpp"
 
+#include <csignal>
+
 #include "harness/check/worker.hpp"
 #include "harness/job/roles.hpp"
 #include "harness/node/survey.hpp"
@@ -10,10 +12,13 @@ namespace gpuvet {
 
 int run_helper(std::string_view role) {
   ParentLink parent;
-  if (role == "coordinator") return coordinate(parent);
-  if (role == "worker") return run_worker(parent);
   if (role == "job") return lead_job(parent);
   if (role == "rank") return run_rank(parent);
+
+  // A signal to a whole cgroup must leave the tree intact, for the supervisor to take down in order.
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
+  if (role == "coordinator") return coordinate(parent);
+  if (role == "worker") return run_worker(parent);
   if (role != "survey") throw UsageError{"no helper has the role " + std::string{role}};
   survey(parent.await().get<SurveyTask>(), [&](const SurveyProgress& progress) { parent.send(progress); });
   return 0;

@@ -34,6 +34,8 @@ struct NcclRule {
 constexpr auto nccl_rules = std::to_array<NcclRule>({
     {"driver version is insufficient", "nccl.library-unusable",
      "this NCCL was built for a newer CUDA than the driver supports"},
+    {"API call is not supported in the installed CUDA driver", "nccl.library-unusable",
+     "this NCCL needs a newer driver"},
     {"no kernel image is available", "nccl.library-unusable", "this NCCL has no code for this GPU"},
     {"named symbol not found", "nccl.library-unusable", "this NCCL has no code for this GPU"},
     {"invalid device function", "nccl.library-unusable", "this NCCL has no code for this GPU"},

@@ -40,9 +40,8 @@ std::pair<Status, std::string> verdict_of(const Report& report) {
   }
   if (failed > 0) return {Status::fail, counted(failed, "check") + " failed"};
   if (const auto* open = find_by(report.checks, Status::inconclusive, &CheckResult::status)) {
-    return {Status::inconclusive,
-            fmt::format("{} could not tell; {}: {}", counted(count(Status::inconclusive), "check"),
-                        open->name, open->reason)};
+    return {Status::inconclusive, fmt::format("{} could not tell, first {}",
+                                              counted(count(Status::inconclusive), "check"), open->name)};
   }
   if (count(Status::pass) == 0) return {Status::inconclusive, "no check applied here, so nothing was proved"};
   return {Status::pass,

@@ -70,9 +70,11 @@ std::optional<std::vector<std::string>> running_jobs(const std::vector<Process>&
   std::vector<std::string> jobs;
   for (const auto& process : processes) {
     if (process.name != "slurmstepd") continue;
-    const auto job =
-        digits_after(read_file(proc_folder(process.pid) / "cmdline").value_or(""), "slurmstepd: [");
-    if (!job.empty()) jobs.push_back(job);
+    const auto title = read_file(proc_folder(process.pid) / "cmdline").value_or("");
+    if (!contains(title, "[")) continue;
+    jobs.push_back(digits_after(title, "["));
+    // A step that we cannot place may be any holder's.
+    if (jobs.back().empty()) return std::nullopt;
   }
   return jobs;
 }

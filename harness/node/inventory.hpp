@@ -145,7 +145,7 @@ GPUVET_WIRE(Holder, pid, name, minors, uses_cuda, job)
 struct Occupants {
   std::vector<Holder> holders;
   int not_inspected = 0;
-  /// The jobs that have a slurmstepd here. Empty where other users' processes are hidden.
+  /// The jobs that have a slurmstepd here. Unset where that cannot be told.
   std::optional<std::vector<std::string>> running_jobs;
 };
 GPUVET_WIRE(Occupants, holders, not_inspected, running_jobs)

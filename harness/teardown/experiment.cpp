@@ -12,8 +12,8 @@ namespace {
 
 /// For earlier checks' memory to go, so that it does not inflate the baseline.
 constexpr double seconds_to_settle = 2;
-/// For what holds no GPU, such as a runtime's helpers, once the GPUs are free.
-constexpr double seconds_for_stragglers = 2;
+/// For orphans that hold no GPU, such as a killed runtime's FUSE helper.
+constexpr double seconds_for_stragglers = 0.5;
 constexpr std::uint64_t idle_wander = std::uint64_t{4} << 20U;
 
 class Observer {
@@ -67,9 +67,10 @@ class Observer {
       is_last_look = has_passed(deadline);
       victim.update();
       look();
-      if (!seen_.seconds_to_no_holders || !seen_.seconds_to_memory_back) continue;
+      if (!seen_.seconds_to_no_holders || !seen_.seconds_to_memory_back || !victim.report().exit_status)
+        continue;
       // With every process gone, nobody is left to remove a file.
-      if (seen_.seconds_to_no_processes && victim.report().exit_status) return;
+      if (seen_.seconds_to_no_processes) return;
       deadline = std::min(deadline, deadline_in(seconds_for_stragglers));
     }
   }

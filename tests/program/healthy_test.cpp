@@ -1,0 +1,149 @@
+// Blaming a healthy node is our second-worst bug.
+#include <fmt/format.h>
+
+#include "simulator/node/variants.hpp"
+#include "tests/support/program.hpp"
+
+namespace gpuvet::test {
+namespace {
+
+using Healthy = ProgramTest;
+
+TEST_F(Healthy, DgxPassesInThreeModesThroughRealApptainer) {
+  const auto outcome = quick("dgx-a100", {"--gpu-flag", "both", "--expect-gpus", "8", "--require", "*"});
+  ASSERT_THAT(outcome, Passes());
+  expect_valid_json_report();
+  for (const char* mode : {"host", "nv", "nvccli"}) {
+    for (const char* suite : {"driver.", "visibility.", "runtime.", "peer.", "nccl.", "teardown."}) {
+      EXPECT_EQ(outcome.statuses(suite, mode), "pass") << suite << " in " << mode;
+    }
+    EXPECT_EQ(outcome.checks("peer.integrity/", mode).size(), 56);
+  }
+  EXPECT_TRUE(outcome.report.at("findings").empty());
+  EXPECT_EQ(outcome.report.at("simulated"), true);
+  // The driver came in through each flag's own machinery.
+  EXPECT_THAT(outcome.checks("driver.libraries", "nv").at(0).at("reason"),
+              HasSubstr("/.singularity.d/libs/libcuda.so.1"));
+  EXPECT_THAT(outcome.checks("driver.libraries", "nvccli").at(0).at("reason"),
+              HasSubstr("/usr/lib64/libcuda.so.1"));
+  EXPECT_EQ(outcome.report.at("recommendation").at("flag"), "--nvccli");
+
+  const auto lines = split(trim(outcome.out), '\n');
+  EXPECT_THAT(lines.front(), HasSubstr("SIMULATED"));
+  EXPECT_THAT(lines.back(), HasSubstr("SIMULATED"));
+  EXPECT_THAT(outcome.out + outcome.err, Not(HasSubstr("\033")));
+}
+
+TEST_F(Healthy, EverySignalInEveryScenarioAndMode) {
+  const auto outcome = run({"--simulate", small_dgx(), "--gpu-flag", "both", "--only", "teardown.sig*"});
+  ASSERT_THAT(outcome, Passes());
+  for (const char* family : {"teardown.sigint/", "teardown.sigterm/", "teardown.sigkill/"}) {
+    EXPECT_EQ(outcome.statuses(family), "pass");
+    EXPECT_EQ(outcome.checks(family).size(), 4 + 8 + 8);
+  }
+  const auto forked = outcome.checks("teardown.sigterm/forked_child", "host").at(0);
+  EXPECT_THAT(forked.at("reason"), HasSubstr("SIGTERM reached the leader and 2 ranks"));
+  // The child keeps its parent's memory for 30 ms.
+  for (const auto& measurement : forked.at("measurements")) {
+    if (measurement.at("name") == "memory_released") {
+      EXPECT_GE(measurement.at("value"), 0.03);
+    }
+  }
+}
+
+class Preset : public ProgramTest, public testing::WithParamInterface<std::string> {};
+
+TEST_P(Preset, PassesWithAndWithoutAMask) {
+  const auto whole = quick(GetParam());
+  ASSERT_THAT(whole, Passes());
+  EXPECT_TRUE(whole.report.at("findings").empty());
+  const json gpus = whole.report.at("gpus");
+  const bool has_peers = gpus.size() > 1 && !gpus[0].contains("mig_uuid");
+  EXPECT_EQ(whole.statuses("nccl."), has_peers ? "pass" : "skip");
+  EXPECT_EQ(whole.statuses("peer.integrity"), has_peers ? "pass" : "skip");
+
+  environment["CUDA_VISIBLE_DEVICES"] = "0";
+  EXPECT_THAT(quick(GetParam(), {"--expect-gpus", "1"}), Passes());
+
+  const auto id = [](const json& gpu) { return gpu.value("mig_uuid", gpu.at("uuid").get<std::string>()); };
+  environment["CUDA_VISIBLE_DEVICES"] = gpus.size() == 1 ? id(gpus[0]) : id(gpus.back()) + "," + id(gpus[0]);
+  const auto masked = quick(GetParam(), {"--gpu-flag", "both", "--only", "runtime", "--only", "peer",
+                                         "--only", "nccl", "--only", "*/all_reduce"});
+  ASSERT_THAT(masked, Passes());
+  EXPECT_EQ(masked.report.at("gpus"), gpus.size() == 1 ? gpus : json::array({gpus[0], gpus.back()}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, Preset,
+                         testing::Values("dgx-a100", "hgx-a100-40g", "dgx-h100", "pcie-l40s", "bridged-a100",
+                                         "single-h100", "mig-a100"),
+                         [](const auto& item) {
+                           return fmt::to_string(fmt::join(split(item.param, '-'), "_"));
+                         });
+
+class Behaviour : public ProgramTest, public testing::WithParamInterface<std::size_t> {};
+
+TEST_P(Behaviour, NoVariantOfTheDriverRaisesAnAlarm) {
+  const auto& offered = simulator::behaviours.at(GetParam());
+  for (const auto choice : offered.choices | std::views::drop(1)) {
+    if (choice.empty()) continue;
+    const json behaviour{{offered.name, choice}};
+    for (const auto& node :
+         {node_like("dgx-h100", {{"gpus", 3}, {"granted_gpus", {0, 2}}, {"behaviour", behaviour}}),
+          node_like("bridged-a100", {{"behaviour", behaviour}}),
+          node_like("mig-a100", {{"gpus", 1}, {"behaviour", behaviour}})}) {
+      const auto outcome = quick(node);
+      EXPECT_THAT(outcome, Passes()) << behaviour;
+      EXPECT_THAT(outcome.codes("warning"), testing::IsEmpty()) << behaviour;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, Behaviour, testing::Range(std::size_t{0}, simulator::behaviours.size()),
+                         [](const auto& item) {
+                           return std::string{simulator::behaviours.at(item.param).name};
+                         });
+
+TEST_F(Healthy, ExclusiveComputeModeNeverLocksUsOut) {
+  EXPECT_THAT(quick(node_like("dgx-a100", {{"gpus", 5}, {"compute_mode", "exclusive-process"}})), Passes());
+}
+
+TEST_F(Healthy, AMeshWithoutSwitches) {
+  const auto outcome = quick(node_like("dgx-h100", {{"gpus", 4}, {"topology", "mesh"}}));
+  EXPECT_THAT(outcome, Passes());
+  EXPECT_EQ(outcome.checks("peer.topology").at(0).at("reason"), "6 pairs over direct NVLink");
+}
+
+TEST_F(Healthy, AFaultOutsideTheMaskIsNeverTouched) {
+  const auto node = small_dgx(4);
+  const json gpus = gpus_of(node);
+  environment["CUDA_VISIBLE_DEVICES"] =
+      gpus[0].at("uuid").get<std::string>() + "," + gpus[3].at("uuid").get<std::string>();
+  EXPECT_THAT(quick(node, {"--fault", "driver-crash:gpu=1", "--fault", "leftover-process:gpu=2"}), Passes());
+}
+
+TEST_F(Healthy, AFaultConfinedToAnotherNode) {
+  environment["SLURMD_NODENAME"] = "gpu07";
+  EXPECT_THAT(quick("single-h100", {"--fault", "kernel-wrong:gpu=0,node=gpu08"}), Passes());
+  const auto outcome = quick("single-h100", {"--fault", "kernel-wrong:gpu=0,node=gpu07"});
+  EXPECT_THAT(outcome, EndsWith(1, "hardware.compute"));
+  EXPECT_EQ(outcome.first_finding().at("subject").at("node"), "gpu07");
+}
+
+TEST_F(Healthy, WhatTheDriverCannotShowIsSkippedNotPassed) {
+  const auto outcome = quick(node_like(
+      "single-h100", {{"behaviour", {{"usage_queries", "unsupported"}, {"kernel_files", "hidden"}}}}));
+  EXPECT_THAT(outcome, Passes());
+  EXPECT_EQ(outcome.statuses("teardown.sigint"), "skip");
+  EXPECT_EQ(outcome.statuses("runtime.available"), "skip");
+  EXPECT_TRUE(outcome.report.at("gpus").at(0).at("gpu").is_null());
+}
+
+TEST_F(Healthy, ASharedGpuIsNeitherBusyNorSignalled) {
+  environment["SLURM_SHARDS_ON_NODE"] = "1";
+  const auto outcome = quick("single-h100", {"--fault", "device-busy:gpu=0"});
+  EXPECT_THAT(outcome, Passes());
+  EXPECT_EQ(outcome.statuses("teardown."), "skip");
+}
+
+}  // namespace
+}  // namespace gpuvet::test

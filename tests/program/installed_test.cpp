@@ -1,0 +1,128 @@
+// The installed tree, the hardware script and `make run`.
+#include "tests/support/program.hpp"
+
+namespace gpuvet::test {
+namespace {
+
+class Installed : public ProgramTest {
+ protected:
+  /// Without NCCL, and moved after the installation.
+  fs::path install() {
+    EXPECT_EQ(
+        execute({GPUVET_CMAKE, "--install", build_folder, "--strip", "--prefix", folder() / "first"}).status,
+        0);
+    fs::rename(folder() / "first", folder() / "moved tree");
+    return folder() / "moved tree";
+  }
+
+  /// `gpuvet record` on a simulated node.
+  json record_on(const std::string& node) {
+    return json::parse(execute({program, "simulate", node, "--", program, "record"}).out);
+  }
+};
+
+TEST_F(Installed, ItLinksNoGpuLibraryAndStartsWithNothingButGlibc) {
+  const auto headers = execute({GPUVET_OBJDUMP, "--private-headers", program}).out;
+  EXPECT_THAT(headers, HasSubstr("libgtest"));
+  for (const char* unwanted : {"libcuda", "libnvidia", "libnccl", GPUVET_SOURCE_DIR}) {
+    EXPECT_THAT(headers.substr(headers.find("Dynamic Section")), Not(HasSubstr(unwanted)));
+  }
+
+  const auto tree = install();
+  const auto inside =
+      execute({fs::canonical(build_folder / "libexec/gpuvet/apptainer"), "exec", "--userns", "--containall",
+               "--bind", tree.string() + ":/opt/gpuvet", tree / "share/gpuvet/minimal-image",
+               "/opt/gpuvet/bin/gpuvet", "run", "--json"});
+  ASSERT_EQ(inside.status, 1) << inside.err;
+  EXPECT_THAT(json::parse(inside.out).at("findings").at(0).at("code"),
+              testing::AnyOf("visibility.no-device", "driver.not-loaded"));
+}
+
+TEST_F(Installed, WithoutARuntimeItSaysSo) {
+  environment["PATH"] = "/nonexistent";
+  const auto outcome = execute({install() / "bin/gpuvet", "run", "--simulate", "single-h100", "--gpu-flag",
+                                "auto", "--only", "driver", "--out", out()});
+  ASSERT_THAT(outcome, EndsWith(1, "container.cannot-start"));
+  EXPECT_THAT(outcome.first_finding().at("message"), HasSubstr("PATH"));
+}
+
+TEST_F(Installed, TheHardwareScriptRunsFromASmallMovedTree) {
+  const auto tree = install();
+  std::uintmax_t bytes = 0;
+  for (const auto& entry : fs::recursive_directory_iterator{tree})
+    bytes += entry.is_regular_file() ? entry.file_size() : 0;
+  EXPECT_LT(bytes, 60'000'000);
+
+  const auto outcome =
+      execute({tree / "bin/gpuvet", "simulate", "single-h100", "--", tree / "bin/gpuvet-hardware", out()});
+  ASSERT_THAT(outcome, Passes());
+  EXPECT_EQ(outcome.statuses("teardown.sigkill/kernel", "host"), "pass");
+  const auto recording = json::parse(read_file(out() + "/behaviours.json").value_or(""));
+  EXPECT_EQ(recording.at("simulated"), true);
+  for (const char* step :
+       {"two_ranks_sum", "survivor_aborts", "forked_child_pins_memory", "memory_released_after_sigkill"}) {
+    EXPECT_EQ(recording.at("behaviour").at(step), true) << step;
+  }
+  EXPECT_EQ(execute({tree / "bin/gpuvet", "simulate", "single-h100", "--fault", "kernel-wrong:gpu=0", "--",
+                     tree / "bin/gpuvet-hardware", out()})
+                .status,
+            1);
+}
+
+// With no recording under results/hardware/, the next test is all that exercises this comparison.
+TEST_F(Installed, TheSimulatorRepeatsEveryRecordingOfRealHardware) {
+  const auto machines = list_folder(source_folder / "results/hardware").value_or(std::vector<fs::path>{});
+  const auto recorded =
+      those(machines, [](const fs::path& machine) { return path_exists(machine / "behaviours.json"); });
+  if (recorded.empty()) GTEST_SKIP() << "results/hardware/ has no recording yet";
+  for (const auto& machine : recorded) {
+    const auto real = json::parse(read_file(machine / "behaviours.json").value_or(""));
+    EXPECT_EQ(real.at("simulated"), false) << machine;
+    const auto node = path_exists(machine / "node.json") ? (machine / "node.json").string() : "single-h100";
+    EXPECT_EQ(json::diff(record_on(node).at("behaviour"), real.at("behaviour")), json::array()) << machine;
+  }
+}
+
+TEST_F(Installed, ARecordingRepeatsAndTellsVariantsApart) {
+  const json usual = record_on("single-h100").at("behaviour");
+  EXPECT_EQ(record_on("single-h100").at("behaviour"), usual);
+  const json other{
+      {"repeated_mask_entry", "ends-list"}, {"pids", "single"}, {"link_past_last", "invalid-argument"}};
+  const auto differences =
+      json::diff(usual, record_on(node_like("single-h100", {{"behaviour", other}})).at("behaviour"));
+  EXPECT_THAT(each(differences, [](const json& change) { return change.at("path").get<std::string>(); }),
+              testing::UnorderedElementsAre("/masks/0,0/devices", "/masks/0,0/result", "/nvml_pids",
+                                            "/query_results/link_past_last"));
+}
+
+class MakeRun : public ProgramTest {
+ protected:
+  /// The script of `make run`, on a machine that is itself simulated, in a checkout that is already built.
+  Outcome on(const Words& machine) {
+    fs::create_directories(folder() / "checkout/scripts");
+    fs::create_directories(folder() / "checkout/build");
+    fs::copy(source_folder / "scripts/run-here", folder() / "checkout/scripts");
+    fs::create_directory_symlink(build_folder / "bin", folder() / "checkout/build/bin");
+    fs::create_directories(out());
+    fs::create_directory_symlink(out(), folder() / "checkout/build/report");
+    environment["MAKE"] = "true";
+    Child child{command_for(Words{program, "simulate"} + machine +
+                            Words{"--", folder() / "checkout/scripts/run-here", "--only", "runtime"})};
+    return finish(child);
+  }
+};
+
+TEST_F(MakeRun, WithoutAnNvidiaDeviceItSimulatesAndSaysSo) {
+  const auto outcome = on({"cpu-only"});
+  ASSERT_THAT(outcome, Passes());
+  EXPECT_EQ(outcome.checks("runtime.kernel").size(), 3 * 8);
+  EXPECT_THAT(split(outcome.out, '\n').front(), HasSubstr("SIMULATED dgx-a100"));
+  EXPECT_THAT(split(trim(outcome.out), '\n').back(), HasSubstr("SIMULATED dgx-a100"));
+}
+
+TEST_F(MakeRun, ABrokenDriverIsNoReasonToSimulate) {
+  EXPECT_THAT(on({"pcie-l40s", "--fault", "driver-missing"}), EndsWith(1, "driver.not-loaded"));
+}
+
+}  // namespace
+}  // namespace gpuvet::test

@@ -1,0 +1,169 @@
+// Whenever and however a run is stopped, it leaves true reports and nothing else. The fixture looks for the
+// rest.
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "harness/process/proc.hpp"
+#include "harness/process/signals.hpp"
+#include "tests/support/program.hpp"
+
+namespace gpuvet::test {
+namespace {
+
+class Interrupting : public ProgramTest {
+ protected:
+  [[nodiscard]] Command run_command(const Words& options) const {
+    return command_for(Words{program, "run", "--out", out()} + options);
+  }
+
+  /// Waits for a descendant in this helper role, and gives the one that started last.
+  static pid_t await_helper(const Child& run, const std::string& role) {
+    pid_t found = 0;
+    poll_until(deadline_in(60), [&] {
+      for (const auto& process : descendants_of(run.pid())) {
+        const auto words = split(read_file(proc_folder(process.pid) / "cmdline").value_or(""), '\0');
+        if (words.size() > 2 && words[1] == "helper" && words[2] == role) found = process.pid;
+      }
+      return found != 0;
+    });
+    EXPECT_NE(found, 0) << "no " << role << " appeared";
+    return found;
+  }
+
+  /// The only process with two threads: a worker, and the stream on which its kernel hangs.
+  static pid_t await_hung_worker(const Child& run) {
+    pid_t found = 0;
+    poll_until(deadline_in(60), [&] {
+      const auto descendants = descendants_of(run.pid());
+      const auto* hung = find_by(descendants, 2, &Process::threads);
+      found = hung == nullptr ? 0 : hung->pid;
+      return found != 0;
+    });
+    return found;
+  }
+
+  void expect_true_report(const Outcome& outcome, int signal) {
+    EXPECT_EQ(outcome.status, 128 + signal) << outcome.err;
+    ASSERT_TRUE(outcome.report.is_object());
+    EXPECT_EQ(outcome.report.value("interrupted", ""), signal_name(signal));
+    EXPECT_EQ(outcome.report.at("verdict"), "inconclusive") << outcome.out;
+    EXPECT_THAT(outcome.codes(), testing::IsEmpty());
+    EXPECT_THAT(outcome.statuses(""), HasSubstr("inconclusive"));
+    EXPECT_EQ(list_folder(out()).value_or(std::vector<fs::path>{}).size(), 2);
+  }
+};
+
+class AtARandomMoment : public Interrupting, public testing::WithParamInterface<int> {};
+
+TEST_P(AtARandomMoment, ExitsInTimeWithTrueReports) {
+  const int signal = pick(2) == 0 ? SIGINT : SIGTERM;
+  const int times = 1 + pick(2);
+  const bool to_group = pick(2) == 0;
+  // Spread from start-up, through the host's checks, to the containers' teardown. The whole run takes far
+  // longer.
+  const std::chrono::milliseconds moment{
+      pick(std::array{30, 300, 1500, 6000}.at(static_cast<std::size_t>(GetParam() % 4)))};
+  SCOPED_TRACE(
+      fmt::format("{} {} times, group {}, at {} ms", signal_name(signal), times, to_group, moment.count()));
+
+  Child run{run_command(
+      {"--simulate", small_dgx(4), "--gpu-flag", "both", "--fault", "teardown-stuck:gpu=0,mode=nvccli"})};
+  // Until main has begun, a signal simply kills, which a shell also reports as 128+N.
+  poll_until(
+      deadline_in(30),
+      [&] {
+        return value_after(read_file(proc_folder(run.pid()) / "status").value_or(""), "SigBlk:")
+            .value_or("")
+            .ends_with("4003");
+      },
+      std::chrono::milliseconds{1});
+  std::this_thread::sleep_for(moment);
+  const auto signalled = Clock::now();
+  for (int sent = 0; sent < times; ++sent) {
+    kill(to_group ? -run.pid() : run.pid(), signal);
+    std::this_thread::sleep_for(std::chrono::milliseconds{pick(30)});
+  }
+  while (!run.exit_status() && seconds_since(signalled) < 5) Child::wait_for_news({&run});
+  EXPECT_TRUE(run.exit_status()) << "still running 5 s after the signal";
+  expect_true_report(finish(run), signal);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeded, AtARandomMoment, testing::Range(0, 24));
+
+TEST_F(Interrupting, RanksThatAreStillMeetingLeaveNoSharedMemory) {
+  // The simulation outlives the run here, so that its /dev/shm can be looked at.
+  const std::string script = R"sh(
+      shm=$GPUVET_SIMULATED_NODE/dev/shm
+      "$@" &
+      until [ -n "$(ls $shm)" ]; do sleep 0.01; done
+      kill -INT $!; wait $!; status=$?
+      ls $shm >&2; exit $status)sh";
+  const auto outcome =
+      execute({program, "simulate", small_dgx(), "--fault", "nccl-hang:gpu=0", "--fault", "shm-leak", "--",
+               "sh", "-c", script, "sh", program, "run", "--out", out(), "--only", "nccl"});
+  expect_true_report(outcome, SIGINT);
+  EXPECT_EQ(outcome.err, "");
+  expect_valid_json_report();
+}
+
+TEST_F(Interrupting, ASignalToEveryProcessBlamesNoGpu) {
+  Child run{run_command({"--simulate", small_dgx(4), "--fault", "nccl-hang:gpu=1"})};
+  await_helper(run, "rank");
+  for (const auto& process : descendants_of(run.pid())) kill(process.pid, SIGTERM);
+  run.signal(SIGTERM);
+  const auto outcome = finish(run);
+  EXPECT_THAT(outcome.status, testing::AnyOf(128 + SIGTERM, 3));
+  EXPECT_THAT(outcome.codes(), testing::IsEmpty());
+}
+
+TEST_F(Interrupting, WhatWasFoundBeforeStaysInTheReport) {
+  Child run{run_command(
+      {"--simulate", small_dgx(), "--fault", "nvlink-down:gpu=1,link=0", "--fault", "nccl-hang:gpu=1"})};
+  await_helper(run, "rank");
+  run.signal(SIGINT);
+  const auto outcome = finish(run);
+  EXPECT_THAT(outcome, EndsWith(128 + SIGINT, "hardware.nvlink"));
+  EXPECT_EQ(outcome.report.at("verdict"), "fail");
+  EXPECT_EQ(outcome.statuses("peer.integrity"), "pass");
+}
+
+TEST_F(Interrupting, AfterSigkillOfTheSupervisorAllElseGoesAndNoOldPassRemains) {
+  const auto node = small_dgx();
+  for (const std::string mode : {"host", "nv", "nvccli"}) {
+    ASSERT_THAT(quick(node, {"--only", "driver"}), Passes());
+    Child run{
+        run_command({"--simulate", node, "--gpu-flag", "both", "--only", "teardown.sigint/forked_child_pid",
+                     "--only", "*/idle", "--fault", "teardown-stuck:gpu=0,mode=" + mode})};
+    await_helper(run, "rank");
+    std::this_thread::sleep_for(std::chrono::milliseconds{mode == "host" ? 200 : 1500});
+    run.signal(SIGKILL);
+    poll_until(deadline_in(10),
+               [] { return std::ranges::all_of(descendants_of(getpid()), &Process::is_dead); });
+    const auto outcome = finish(run);
+    EXPECT_EQ(outcome.status, -SIGKILL);
+    EXPECT_EQ(outcome.report.at("verdict"), "inconclusive");
+  }
+}
+
+TEST_F(Interrupting, AWorkerKilledFromOutsideIsInconclusive) {
+  Child run{run_command({"--simulate", "single-h100", "--fault", "kernel-hang:gpu=0"})};
+  const pid_t worker = await_hung_worker(run);
+  ASSERT_NE(worker, 0);
+  kill(worker, SIGKILL);
+  const auto outcome = finish(run);
+  EXPECT_EQ(outcome.status, 3);
+  EXPECT_THAT(outcome.codes(), testing::IsEmpty());
+}
+
+TEST_F(Interrupting, ALostCoordinatorIsInconclusive) {
+  Child run{run_command({"--simulate", "single-h100", "--fault", "kernel-hang:gpu=0"})};
+  await_hung_worker(run);
+  kill(await_helper(run, "coordinator"), SIGKILL);
+  const auto outcome = finish(run);
+  EXPECT_EQ(outcome.status, 3);
+  EXPECT_THAT(outcome.codes(), testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace gpuvet::test

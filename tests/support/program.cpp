@@ -1,0 +1,163 @@
+#include "tests/support/program.hpp"
+
+#include <fmt/ranges.h>
+
+#include <csignal>
+#include <pugixml.hpp>
+#include <set>
+
+#include "harness/process/tree.hpp"
+
+namespace gpuvet::test {
+namespace {
+
+void expect_junit_to_agree(const Outcome& outcome) {
+  pugi::xml_document document;
+  ASSERT_TRUE(document.load_string(outcome.junit.c_str()));
+  std::map<std::string, pugi::xml_node> cases;
+  for (const auto& found : document.select_nodes("//testcase")) {
+    const std::string class_name = found.node().attribute("classname").value();
+    cases[class_name.substr(class_name.rfind('.') + 1) + " " + found.node().attribute("name").value()] =
+        found.node();
+  }
+  ASSERT_EQ(cases.size(), outcome.report.at("checks").size());
+  const Environment elements{
+      {"pass", ""}, {"fail", "failure"}, {"inconclusive", "error"}, {"skip", "skipped"}};
+  for (const auto& check : outcome.report.at("checks")) {
+    const auto key = check.at("mode").get<std::string>() + " " + check.at("name").get<std::string>();
+    const auto result = cases[key].select_node("failure|error|skipped").node();
+    EXPECT_TRUE(cases[key]) << key;
+    EXPECT_EQ(result.name(), elements.at(check.at("status"))) << key;
+  }
+}
+
+}  // namespace
+
+Words operator+(Words words, const Words& more) {
+  append(words, more);
+  return words;
+}
+
+void PrintTo(const Outcome& outcome, std::ostream* stream) {
+  *stream << "status " << outcome.status << '\n' << outcome.out << outcome.err;
+}
+
+Words Outcome::codes(const std::string& severity) const {
+  Words found;
+  for (const auto& finding : report.is_object() ? report.at("findings") : json::array()) {
+    if (finding.at("severity") == severity) found.push_back(finding.at("code"));
+  }
+  return found;
+}
+
+json Outcome::first_finding() const { return report.at("findings").at(0); }
+
+std::vector<json> Outcome::checks(const std::string& prefix, const std::string& mode) const {
+  return those(report.at("checks").get<std::vector<json>>(), [&](const json& check) {
+    return check.at("name").get<std::string>().starts_with(prefix) &&
+           (mode.empty() || check.at("mode") == mode);
+  });
+}
+
+std::string Outcome::statuses(const std::string& prefix, const std::string& mode) const {
+  std::set<std::string> seen;
+  for (const auto& check : checks(prefix, mode)) seen.insert(check.at("status").get<std::string>());
+  return fmt::to_string(fmt::join(seen, "+"));
+}
+
+ProgramTest::ProgramTest() {
+  environment = {{"PATH", "/usr/bin:/bin"}, {"HOME", folder() / "home"}, {"TMPDIR", temporary()}};
+  std::signal(SIGPIPE, SIG_IGN);
+  adopt_orphans();
+  fs::create_directories(temporary());
+  fs::create_directories(folder() / "home");
+  const auto* info = testing::UnitTest::GetInstance()->current_test_info();
+  const auto origin = variable("GPUVET_TEST_SEED").value_or("1") + info->test_suite_name() + info->name();
+  std::seed_seq seeds(origin.begin(), origin.end());
+  random_.seed(seeds);
+}
+
+Command ProgramTest::command_for(const Words& words) const {
+  return {.words = Words{"/bin/sh", "-c", R"(exec "$@" >"$0/stdout" 2>"$0/stderr")", folder()} + words,
+          .environment = environment};
+}
+
+Outcome ProgramTest::execute(const Words& words) {
+  remove_tree(out());
+  Child child{command_for(words)};
+  return finish(child);
+}
+
+Outcome ProgramTest::finish(Child& child) {
+  for (const auto deadline = deadline_in(200); !child.exit_status() && !has_passed(deadline);)
+    Child::wait_for_news({&child});
+  const auto left =
+      those(descendants_of(getpid()), [](const Process& process) { return !process.is_dead(); });
+  EXPECT_THAT(each(left, &Process::name), testing::IsEmpty()) << "processes were left";
+  EXPECT_THAT(list_folder(temporary()).value_or(std::vector<fs::path>{}), testing::IsEmpty())
+      << "files were left";
+  const auto status = child.exit_status().value_or(ExitStatus{.code = -1});
+  child.end({});
+  end_process_tree(getpid(), {});
+
+  Outcome outcome{.status = status.signal == 0 ? status.code : -status.signal,
+                  .out = read_file(folder() / "stdout").value_or(""),
+                  .err = read_file(folder() / "stderr").value_or("")};
+  if (const auto text = read_file(out() + "/report.json")) {
+    outcome.report = json::parse(*text);
+    outcome.junit = read_file(out() + "/junit.xml").value_or("");
+    expect_junit_to_agree(outcome);
+    const auto lint = run_to_end({.words = {GPUVET_XMLLINT, "--noout", "--schema",
+                                            source_folder / "results/junit.xsd", out() + "/junit.xml"}},
+                                 deadline_in(60));
+    EXPECT_TRUE(lint.is_success()) << lint.output;
+  }
+  return outcome;
+}
+
+Outcome ProgramTest::quick_after(const std::string& shell_command, const std::string& node,
+                                 const Words& options) {
+  const auto script = "set -e; NODE=$GPUVET_SIMULATED_NODE; " + shell_command + "; exec \"$@\"";
+  return execute(Words{program, "simulate", node, "--", "sh", "-c", script, "sh", program, "run", "--out",
+                       out(), "--level", "quick"} +
+                 options);
+}
+
+std::string ProgramTest::node_like(const std::string& preset, json changes) {
+  changes["preset"] = preset;
+  return write(fmt::format("node{}.json", ++node_files_), changes.dump());
+}
+
+std::string ProgramTest::write(const fs::path& name, const std::string& text) {
+  const auto path = folder() / name;
+  fs::create_directories(path.parent_path());
+  replace_file(path, text);
+  return path;
+}
+
+std::string ProgramTest::write_script(const fs::path& name, const std::string& body) {
+  auto path = write(name, "#!/bin/sh\n" + body + '\n');
+  fs::permissions(path, fs::perms::owner_exec, fs::perm_options::add);
+  return path;
+}
+
+std::string ProgramTest::own_image() {
+  // Characters that --bind, --mount or a shell could trip over.
+  const auto image = folder() / "my image, \"v1\"";
+  fs::copy(build_folder / "share/gpuvet/minimal-image", image,
+           fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+  return image;
+}
+
+json ProgramTest::gpus_of(const std::string& node) {
+  return quick(node, {"--only", "visibility"}).report.at("gpus");
+}
+
+void ProgramTest::expect_valid_json_report() {
+  const auto schema = build_folder / "share/gpuvet/report.schema.json";
+  const auto lint = run_to_end(
+      {.words = {GPUVET_CHECK_JSONSCHEMA, "--schemafile", schema, out() + "/report.json"}}, deadline_in(120));
+  EXPECT_TRUE(lint.is_success()) << lint.output;
+}
+
+}  // namespace gpuvet::test

@@ -1,0 +1,103 @@
+// Runs the built program as a user would.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "harness/process/child.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+
+namespace gpuvet::test {
+
+using nlohmann::json;
+using testing::HasSubstr;
+using testing::Not;
+using Words = std::vector<std::string>;
+
+inline const fs::path source_folder = GPUVET_SOURCE_DIR;
+inline const fs::path build_folder = GPUVET_BUILD_DIR;
+inline const std::string program = build_folder / "bin/gpuvet";
+
+Words operator+(Words words, const Words& more);
+
+struct Outcome {
+  int status = -1;
+  std::string out;
+  std::string err;
+  /// Null if none was written.
+  json report;
+  std::string junit;
+
+  /// The codes of the findings of one severity, in order.
+  [[nodiscard]] Words codes(const std::string& severity = "error") const;
+  [[nodiscard]] json first_finding() const;
+  /// The checks whose names start with `prefix`; in any mode if that is empty.
+  [[nodiscard]] std::vector<json> checks(const std::string& prefix, const std::string& mode = "") const;
+  /// Their distinct statuses, as "fail+pass".
+  [[nodiscard]] std::string statuses(const std::string& prefix, const std::string& mode = "") const;
+};
+
+/// After every command this checks that no process or temporary file is left, and that the reports, if any,
+/// are valid JUnit and agree with each other.
+class ProgramTest : public testing::Test {
+ protected:
+  ProgramTest();
+
+  Outcome run(const Words& options) { return execute(Words{program, "run", "--out", out()} + options); }
+  /// A quick run on a simulated node.
+  Outcome quick(const std::string& node, const Words& options = {}) {
+    return run(Words{"--simulate", node, "--level", "quick"} + options);
+  }
+  /// The same, after a shell command that may tamper with the node, whose folder is $NODE.
+  Outcome quick_after(const std::string& shell_command, const std::string& node, const Words& options = {});
+  Outcome execute(const Words& words);
+
+  [[nodiscard]] Command command_for(const Words& words) const;
+  /// Waits for a process from command_for.
+  Outcome finish(Child& child);
+
+  /// A node file: the preset with these changes.
+  std::string node_like(const std::string& preset, json changes);
+  std::string small_dgx(int gpus = 2) { return node_like("dgx-a100", {{"gpus", gpus}}); }
+  std::string write(const fs::path& name, const std::string& text);
+  std::string write_script(const fs::path& name, const std::string& body);
+  /// A sandbox image that the test may change.
+  std::string own_image();
+  /// A node's GPUs in PCI order, as a report gives them.
+  json gpus_of(const std::string& node);
+
+  void expect_valid_json_report();
+
+  /// Below `count`, from GPUVET_TEST_SEED and the test's name.
+  int pick(int count) { return static_cast<int>(random_() % static_cast<unsigned>(count)); }
+
+  [[nodiscard]] fs::path folder() const { return folder_.path(); }
+  [[nodiscard]] std::string out() const { return folder() / "out"; }
+  [[nodiscard]] fs::path temporary() const { return folder() / "tmp"; }
+
+  Environment environment;
+
+ private:
+  ScratchFolder folder_{"gpuvet-test"};
+  std::mt19937 random_;
+  int node_files_ = 0;
+};
+
+/// The exit status, and the first finding's code.
+MATCHER_P2(EndsWith, status, code, "") {
+  *result_listener << "status " << arg.status << ", findings " << testing::PrintToString(arg.codes());
+  return arg.status == status && !arg.codes().empty() && arg.codes().front() == code;
+}
+
+MATCHER(Passes, "") {
+  return arg.status == 0 && arg.report.value("verdict", "") == "pass" && arg.codes().empty();
+}
+
+void PrintTo(const Outcome& outcome, std::ostream* stream);
+
+}  // namespace gpuvet::test
