@@ -29,6 +29,7 @@ dependencies:
   - jq
   - clang-format=22
   - clang-tools=22
+  - clang-22  # for the built-in headers that clang-tidy needs
   - shellcheck=0.11
-  - ruff
-  - mypy
+  - ruff=0.16
+  - mypy=2.3

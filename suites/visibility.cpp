@@ -27,6 +27,20 @@ bool has_mig(const std::vector<Gpu>& gpus) {
   return std::ranges::any_of(gpus, [](const Gpu& gpu) { return !gpu.mig_uuid.empty(); });
 }
 
+std::optional<Finding> wrong_count(std::size_t expected, const Inventory& node) {
+  const auto visible = owned_gpus(node).size();
+  if (visible == expected) return std::nullopt;
+  const auto on_bus = node.kernel.gpus.size();
+  if (visible < expected && on_bus != 0 && on_bus < expected && !has_mig(listed_gpus(node))) {
+    return finding("hardware.gpu-missing",
+                   fmt::format("{} expected, but the PCI bus has {}", counted(expected, "GPU"), on_bus));
+  }
+  const auto& mask = node.environment.mask;
+  return finding(visible > expected ? "visibility.more-than-allocated" : "visibility.fewer-than-allocated",
+                 fmt::format("{} expected, but {} visible with {}", counted(expected, "GPU"), visible,
+                             mask ? "CUDA_VISIBLE_DEVICES='" + *mask + "'" : "no mask"));
+}
+
 // Only on the host: a GPU that is missing in a container alone is no fault of the hardware.
 GPUVET_CHECK(visibility, bus, .stage = Stage::bus, .modes = Modes::host) {
   const auto& on_bus = seen().kernel.gpus;
@@ -62,7 +76,14 @@ GPUVET_CHECK(visibility, cuda, .stage = Stage::cuda) {
   const auto& nvml = seen().nvml;
   const auto& mask = seen().environment.mask;
   const auto result = describe_cuda_result(cuda.library.init_result);
-  if (!cuda.devices.empty() && cuda.library.works()) return note(labels_of(cuda_gpus(seen())));
+  if (!cuda.devices.empty() && cuda.library.works()) {
+    measure({.name = "gpus", .value = static_cast<double>(owned_gpus(seen()).size()), .unit = "count"});
+    // In a container, container.gpus compares with the host, and can say more exactly what went wrong.
+    if (const auto expected = situation().expected_gpus; expected && mode() == Mode::host) {
+      if (const auto wrong = wrong_count(static_cast<std::size_t>(*expected), seen())) fail(*wrong);
+    }
+    return note(labels_of(cuda_gpus(seen())));
+  }
 
   if (seen().files.control != 0 && !nvml.library.works()) {
     return fail(
@@ -135,23 +156,6 @@ GPUVET_CHECK(visibility, identity, .stage = Stage::visibility) {
     }
   }
   note("CUDA, NVML and the device files agree on " + labels_of(cuda_gpus(seen())));
-}
-
-GPUVET_CHECK(visibility, count, .stage = Stage::visibility) {
-  const auto visible = owned_gpus(seen());
-  measure({.name = "gpus", .value = static_cast<double>(visible.size()), .unit = "count"});
-  if (!situation().expected_gpus) GTEST_SKIP() << "--expect-gpus was not given";
-
-  const auto expected = static_cast<std::size_t>(situation().expected_gpus.value_or(0));
-  const auto on_bus = seen().kernel.gpus.size();
-  const auto summary = fmt::format("{} expected, and {} visible", counted(expected, "GPU"), visible.size());
-  if (visible.size() > expected) return fail(finding("visibility.more-than-allocated", summary));
-  if (visible.size() == expected) return note(summary);
-  if (on_bus != 0 && on_bus < expected && !has_mig(listed_gpus(seen()))) {
-    return fail(finding("hardware.gpu-missing", fmt::format("{} expected, but the PCI bus has {}",
-                                                            counted(expected, "GPU"), on_bus)));
-  }
-  fail(finding("visibility.fewer-than-allocated", summary));
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "harness/check/check.hpp"
 
 #include "harness/driver/cuda_api.hpp"
-#include "harness/node/ownership.hpp"
+
 #include "kernels/arguments.hpp"
 
 namespace gpuvet {
@@ -26,11 +26,9 @@ std::uint64_t Check::seed() const {
 
 JobSpec Check::job(Sums sums, Linger linger) const {
   // The ranks must agree on the size, so it follows from the smallest GPU.
-  std::uint64_t large_count = std::uint64_t{8} << 20U;
-  for (const auto& one : owned()) {
-    const auto total_bytes = usage_of(one, host()).value_or(Usage{}).total_bytes;
-    if (total_bytes != 0) large_count = std::min(large_count, total_bytes / 512);
-  }
+  std::size_t large_count = std::size_t{8} << 20U;
+  for (const auto& device : host().cuda.devices)
+    large_count = std::min(large_count, device.total_bytes / 512);
   return {.gpus = owned(),
           .sums = sums,
           .linger = linger,

@@ -27,7 +27,8 @@ class ResultStream : public testing::EmptyTestEventListener {
   void OnTestPartResult(const testing::TestPartResult& part) override {
     // A skip never hides a failure or a doubt, whichever comes first.
     const bool fails_first = part.failed() && current_.status != Status::fail;
-    if (!fails_first && !(part.skipped() && current_.status == Status::pass)) return;
+    const bool skips = part.skipped() && current_.status == Status::pass;
+    if (!fails_first && !skips) return;
     current_.status = fails_first ? Status::fail : Status::skip;
     current_.reason = trim(part.message());
   }

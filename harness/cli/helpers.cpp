@@ -5,6 +5,7 @@
 #include "harness/check/worker.hpp"
 #include "harness/job/roles.hpp"
 #include "harness/node/survey.hpp"
+#include "harness/record/record.hpp"
 #include "harness/run/coordinator.hpp"
 #include "harness/support/usage_error.hpp"
 
@@ -19,8 +20,13 @@ int run_helper(std::string_view role) {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
   if (role == "coordinator") return coordinate(parent);
   if (role == "worker") return run_worker(parent);
-  if (role != "survey") throw UsageError{"no helper has the role " + std::string{role}};
-  survey(parent.await().get<SurveyTask>(), [&](const SurveyProgress& progress) { parent.send(progress); });
+  if (role == "survey") {
+    survey(parent.await().get<SurveyTask>(), [&](const SurveyProgress& progress) { parent.send(progress); });
+  } else if (role == "record") {
+    parent.send(record_driver(parent.await().get<RecordTask>()));
+  } else {
+    throw UsageError{"no helper has the role " + std::string{role}};
+  }
   return 0;
 }
 

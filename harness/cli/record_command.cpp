@@ -2,22 +2,40 @@
 #include <iostream>
 
 #include "harness/cli/commands.hpp"
+#include "harness/diagnosis/quote.hpp"
+#include "harness/process/signals.hpp"
 #include "harness/record/record.hpp"
 #include "simulator/setup/simulated_node.hpp"
 
 namespace gpuvet {
+namespace {
+
+constexpr double seconds_to_record = 400;
+
+int print_recording(Interruption& interruption) {
+  RunOptions options;
+  const auto simulated = simulator::adapt_to_simulation(options);
+  Child recorder{helper_command("record")};
+  recorder.send(RecordTask{.paths = options.paths, .our_nccl = options.our_nccl});
+  const auto deadline = deadline_in(seconds_to_record);
+  while (!recorder.exit_status() && !interruption.signal() && !has_passed(deadline)) {
+    Child::wait_for_news({&recorder}, interruption.descriptor());
+  }
+  recorder.end(options.paths.shared_memory());
+  if (const auto signal = interruption.signal()) return 128 + *signal;
+
+  auto recording = recorder.receive();
+  if (!recording) throw std::runtime_error{"the recording did not finish" + closing_words(recorder.output())};
+  (*recording)["simulated"] = simulated.has_value();
+  std::cout << recording->dump(2, ' ', false, Message::error_handler_t::replace) << '\n';
+  return recording->at("problems").empty() ? 0 : 1;
+}
+
+}  // namespace
 
 CommandBody declare_record(CLI::App& command) {
   command.footer("Example: gpuvet record > behaviours.json");
-  return [](Interruption& interruption) {
-    RunOptions options;
-    const auto simulated = simulator::adapt_to_simulation(options);
-    auto recording = record_driver(options.paths, options.our_nccl, interruption);
-    if (const auto signal = interruption.signal()) return 128 + *signal;
-    recording["simulated"] = simulated.has_value();
-    std::cout << recording.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
-    return recording.at("problems").empty() ? 0 : 1;
-  };
+  return print_recording;
 }
 
 }  // namespace gpuvet

@@ -86,7 +86,7 @@ int check_node(RunRequest request, Interruption& interruption) {
 template <typename Value>
 CLI::Option* add_choice(CLI::App& command, const std::string& name, const std::string& description,
                         const std::vector<std::pair<std::string, Value>>& choices,
-                        std::function<void(Value)> take) {
+                        const std::function<void(Value)>& take) {
   using Choice = std::pair<std::string, Value>;
   const auto choose = [=](const std::string& chosen) {
     take(find_by(choices, to_lower(chosen), &Choice::first)->second);
@@ -98,7 +98,7 @@ CLI::Option* add_choice(CLI::App& command, const std::string& name, const std::s
 /// CLI11 would read "010" as octal and let "-1" wrap around.
 template <typename Number>
 CLI::Option* add_whole_number(CLI::App& command, const std::string& name, const std::string& description,
-                              Number least, std::function<void(Number)> take) {
+                              Number least, const std::function<void(Number)>& take) {
   const auto parse = [=](const std::string& text) {
     const auto number = parse_integer<Number>(trim(text));
     if (!number || *number < least)
@@ -165,7 +165,9 @@ CommandBody declare_run(CLI::App& command) {
 
   return [request](Interruption& interruption) {
     const auto& given = request->options;
-    if (given.timeout && !(*given.timeout > 0 && *given.timeout <= longest_timeout)) {
+    // Written so that NaN is refused too.
+    const bool is_in_range = given.timeout > 0 && given.timeout <= longest_timeout;
+    if (given.timeout && !is_in_range) {
       throw UsageError{fmt::format("--timeout must be above 0 and at most {} seconds", longest_timeout)};
     }
     if (!given.runtime_arguments.empty() && given.container_modes().empty())

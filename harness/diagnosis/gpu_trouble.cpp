@@ -67,7 +67,7 @@ Setback diagnose_death(const ExitStatus& status, const std::string& output, cons
     return Setback::failure(last_words ? crash.quoting(*last_words) : crash);
   }
   // Any other end came from outside, such as the out-of-memory killer, and says nothing about the GPU.
-  return Setback::doubt(crash.message + (last_words ? ": " + last_words->text : ""));
+  return Setback::doubt(crash.message + closing_words(output));
 }
 
 }  // namespace gpuvet

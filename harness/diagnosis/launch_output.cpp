@@ -40,6 +40,9 @@ constexpr auto launch_rules = std::to_array<LaunchRule>({
      "NVIDIA_VISIBLE_DEVICES names a GPU that nvidia-container-cli cannot see; give UUIDs"},
     {"version `GLIBC_", "container.glibc-mismatch",
      "the image's C library is older than glibc 2.28, which gpuvet needs"},
+    // What the runtime says instead of the next when the image has no shell either.
+    {"failed to open /bin/sh for inspection", "container.glibc-mismatch",
+     "the image has no glibc, which gpuvet and NVIDIA's driver libraries need"},
     {"a shared library is likely missing in the image", "container.glibc-mismatch",
      "the image has no glibc, which gpuvet and NVIDIA's driver libraries need"},
 });

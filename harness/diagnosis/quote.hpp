@@ -31,4 +31,10 @@ inline std::optional<Evidence> quote_last_line(const std::string& source, std::s
   return std::nullopt;
 }
 
+/// ": " and the last line of a program's output, to end a sentence about it; empty if it printed nothing.
+inline std::string closing_words(std::string_view output) {
+  const auto line = quote_last_line("", output);
+  return line ? ": " + line->text : "";
+}
+
 }  // namespace gpuvet

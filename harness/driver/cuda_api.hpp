@@ -23,6 +23,7 @@ struct CudaApi {
   GPUVET_BIND(device_count, PFN_cuDeviceGetCount_v2000, "cuDeviceGetCount");
   GPUVET_BIND(device_get, PFN_cuDeviceGet_v2000, "cuDeviceGet");
   GPUVET_BIND(device_name, PFN_cuDeviceGetName_v2000, "cuDeviceGetName");
+  GPUVET_BIND(device_memory, PFN_cuDeviceTotalMem_v3020, "cuDeviceTotalMem_v2");
   GPUVET_BIND(device_attribute, PFN_cuDeviceGetAttribute_v2000, "cuDeviceGetAttribute");
   GPUVET_BIND(device_pci, PFN_cuDeviceGetPCIBusId_v4010, "cuDeviceGetPCIBusId");
   GPUVET_BIND(can_access_peer, PFN_cuDeviceCanAccessPeer_v4000, "cuDeviceCanAccessPeer");

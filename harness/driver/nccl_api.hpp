@@ -11,6 +11,7 @@ namespace gpuvet {
 struct NcclApi {
   Library library;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is a name being declared.
 #define GPUVET_BIND(member, symbol) \
   decltype(&(symbol)) member = library.required<decltype(&(symbol))>(#symbol)
   GPUVET_BIND(get_version, ncclGetVersion);
@@ -23,6 +24,7 @@ struct NcclApi {
   GPUVET_BIND(abort, ncclCommAbort);
   GPUVET_BIND(error_string, ncclGetErrorString);
 #undef GPUVET_BIND
+  // NOLINTEND(bugprone-macro-parentheses)
 
   /// "2.28.9".
   [[nodiscard]] std::string version() const;

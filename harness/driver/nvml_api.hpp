@@ -26,6 +26,7 @@ struct NvmlFunction {
 struct NvmlApi {
   Library library{nvml_library_name};
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is a name being declared.
 #define GPUVET_BIND(member, symbol) \
   NvmlFunction<decltype(&(symbol))> member { library.optional<decltype(&(symbol))>(#symbol) }
   GPUVET_BIND(init, nvmlInit_v2);
@@ -53,6 +54,7 @@ struct NvmlApi {
   GPUVET_BIND(link_remote_type, nvmlDeviceGetNvLinkRemoteDeviceType);
   GPUVET_BIND(link_remote_pci, nvmlDeviceGetNvLinkRemotePciInfo_v2);
 #undef GPUVET_BIND
+  // NOLINTEND(bugprone-macro-parentheses)
 
   // Spelled out, because newer headers deprecate the one form that every driver from 525 has.
   using GetFabricInfo = nvmlReturn_t (*)(nvmlDevice_t, nvmlGpuFabricInfo_t*);

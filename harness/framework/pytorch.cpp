@@ -16,10 +16,9 @@ PyTorchView ask_pytorch(Deadline deadline) {
   const auto finished = run_to_end(command, deadline);
   const auto answer = value_after(finished.output, "gpuvet-torch:");
   if (!answer) {
-    const auto last_words = quote_last_line("", finished.output);
     throw std::runtime_error{python->string() + " " +
                              (finished.status ? finished.status->describe() : "did not answer in time") +
-                             (last_words ? ": " + last_words->text : "")};
+                             closing_words(finished.output)};
   }
   const auto seen = nlohmann::json::parse(*answer);
   return {.installed = seen.at("installed"),

@@ -87,11 +87,10 @@ std::optional<Setback> diagnose_job(const JobReport& report, double timeout) {
     if (rank.setback && !rank.is_bystander) return rank.setback;
   }
   if (!report.started || (report.exit_status && std::ranges::none_of(unfinished, is_in_trouble))) {
-    const auto last_words = quote_last_line("", report.output);
     return Setback::doubt(
         fmt::format("the job's launcher {}{}",
                     report.exit_status ? report.exit_status->describe() : "did not start it in time",
-                    last_words ? ": " + last_words->text : ""));
+                    closing_words(report.output)));
   }
   for (const auto& rank : unfinished) {
     if (!rank.waits_for_nccl) return diagnose_hang(timeout, rank.activity);

@@ -16,7 +16,12 @@ CudaDevice read_device(const CudaApi& cuda, int ordinal) {
   require(cuda.device_get(&device, ordinal), "cuDeviceGet");
   require(cuda.device_name(name.data(), text_size, device), "cuDeviceGetName");
   require(cuda.device_pci(pci.data(), text_size, device), "cuDeviceGetPCIBusId");
-  return {.bare_uuid = cuda.bare_uuid(device), .name = name.data(), .pci = canonical_pci(pci.data())};
+  std::size_t total_bytes = 0;
+  require(cuda.device_memory(&total_bytes, device), "cuDeviceTotalMem");
+  return {.bare_uuid = cuda.bare_uuid(device),
+          .name = name.data(),
+          .pci = canonical_pci(pci.data()),
+          .total_bytes = total_bytes};
 }
 
 }  // namespace

@@ -32,6 +32,8 @@ class HeldFiles {
     }
   }
 
+  [[nodiscard]] bool has_open_files() const { return !opened_.empty(); }
+
   [[nodiscard]] bool includes(const std::optional<FileStatus>& file) const {
     if (!file) return false;
     const auto is_open = [&](const FileStatus& other) {
@@ -94,11 +96,12 @@ Occupants find_holders(const std::vector<Process>& processes, const HostPaths& p
         process.parent == kernel_threads && !path_exists(proc_folder(process.pid) / "exe");
     if (process.is_dead() || is_kernel_thread) continue;
     const auto links = open_files(process);
-    if (!links) {
+    const HeldFiles held{links.value_or(std::vector<fs::path>{}), process.pid};
+    // From another user namespace, the links can be listed but not followed.
+    if (!links || (!links->empty() && !held.has_open_files())) {
       if (path_exists(proc_folder(process.pid))) ++occupants.not_inspected;
       continue;
     }
-    const HeldFiles held{*links, process.pid};
     Holder holder{.pid = process.pid, .name = process.name, .uses_cuda = held.includes(uvm_file)};
     for (const auto& [minor, file] : gpu_files) {
       if (held.includes(file)) holder.minors.push_back(minor);

@@ -58,8 +58,9 @@ struct CudaDevice {
   std::string bare_uuid;
   std::string name;
   std::string pci;
+  std::size_t total_bytes = 0;
 };
-GPUVET_WIRE(CudaDevice, bare_uuid, name, pci)
+GPUVET_WIRE(CudaDevice, bare_uuid, name, pci, total_bytes)
 
 struct CudaView {
   LoadedLibrary library;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <csignal>
 
 #include "harness/job/job.hpp"
 #include "harness/node/nvml_view.hpp"
@@ -43,12 +44,14 @@ class Recorder {
         gpu_{std::move(gpu)},
         queries_{gpu_.id()} {}
 
-  json run(Interruption& interruption) {
-    for (const auto step : {&Recorder::try_masks, &Recorder::try_queries, &Recorder::try_kill,
-                            &Recorder::try_kill_with_forked_child, &Recorder::try_interrupt_in_kernel,
-                            &Recorder::try_two_ranks, &Recorder::try_abort}) {
-      if (!interruption.signal()) (this->*step)();
-    }
+  json run() {
+    try_masks();
+    try_queries();
+    try_kill();
+    try_kill_with_forked_child();
+    try_interrupt_in_kernel();
+    try_two_ranks();
+    try_abort();
     return {{"schema", 1},
             {"gpu", gpu_.name},
             {"driver", node_.nvml.driver_version},
@@ -209,14 +212,14 @@ class Recorder {
 
 }  // namespace
 
-json record_driver(const HostPaths& paths, const std::string& our_nccl, Interruption& interruption) {
-  const auto node = survey_under(paths, std::nullopt);
+Message record_driver(const RecordTask& task) {
+  const auto node = survey_under(task.paths, std::nullopt);
   const auto owned = owned_gpus(node);
   if (owned.empty()) throw std::runtime_error{"there is no GPU to record; `gpuvet run` says why"};
   if (node.environment.shares_gpus || !usage_of(owned.front(), node).value_or(Usage{}).compute_pids.empty()) {
     throw std::runtime_error{owned.front().label + " is in use by someone else"};
   }
-  return Recorder{paths, our_nccl, node, owned.front()}.run(interruption);
+  return Recorder{task.paths, task.our_nccl, node, owned.front()}.run();
 }
 
 }  // namespace gpuvet

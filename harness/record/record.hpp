@@ -1,15 +1,20 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include <string>
 
 #include "harness/node/host_paths.hpp"
-#include "harness/process/signals.hpp"
 
 namespace gpuvet {
 
+struct RecordTask {
+  HostPaths paths;
+  std::string our_nccl;
+};
+GPUVET_WIRE(RecordTask, paths, our_nccl)
+
 /// Tries, on the first owned GPU, what the documentation leaves open. "behaviour" holds what any machine of
-/// this kind should repeat, "figures" what varies, and "problems" what did not work. Stops early on a signal.
-/// Throws if there is no idle GPU.
-nlohmann::json record_driver(const HostPaths& paths, const std::string& our_nccl, Interruption& interruption);
+/// this kind should repeat, "figures" what varies, and "problems" what did not work. Throws if there is no
+/// idle GPU. Only for a helper process, since it starts Jobs and can hang in the driver.
+Message record_driver(const RecordTask& task);
 
 }  // namespace gpuvet

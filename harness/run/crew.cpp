@@ -1,5 +1,9 @@
 #include "harness/run/crew.hpp"
 
+#include <fmt/format.h>
+
+#include "harness/diagnosis/quote.hpp"
+
 namespace gpuvet {
 namespace {
 
@@ -15,7 +19,9 @@ Command outliving_us(Command command) {
 
 std::optional<Setback> Crew::Worker::setback(const Activity& activity) const {
   if (timed_out) return diagnose_hang(allowed_seconds, activity);
-  if (!exit_status) return Setback::doubt("the mode's coordinator was lost while " + activity.what);
+  if (!exit_status)
+    return Setback::doubt(
+        fmt::format("the mode's coordinator was lost while {}{}", activity.what, closing_words(output)));
   if (!exit_status->is_success()) return diagnose_death(*exit_status, output, activity);
   return std::nullopt;
 }
@@ -53,7 +59,7 @@ void Crew::update() {
 
   for (std::size_t id = 0; id < workers_.size(); ++id) {
     Worker& worker = workers_[id];
-    if (is_lost_) worker.is_over = true;
+    if (is_lost_ && !std::exchange(worker.is_over, true)) worker.output = coordinator_.output();
     if (worker.is_over || !has_passed(worker.deadline)) continue;
     if (std::exchange(worker.timed_out, true)) {
       // Without a coordinator that answers, nothing is known about the worker or its GPU.

@@ -76,13 +76,12 @@ void Supervisor::conduct(const std::function<void()>& work) {
     if (options_.effective_gpu_flag()) folders.push_back(scratch_.emplace("gpuvet", scratch_parent()).path());
     crews_.try_emplace(Mode::host, helper_command("coordinator"), options_.paths.shared_memory(), folders);
     work();
-  } catch (const Interrupted&) {
-    // The signal is read below, along with one that arrives during the clean-up.
   } catch (...) {
     error = std::current_exception();
   }
   crews_.clear();
   scratch_.reset();
+  // A signal counts even if it came during the clean-up, and outranks whatever was thrown.
   interrupted_by_ = interruption_.signal();
   if (error && !interrupted_by_) std::rethrow_exception(error);
 }

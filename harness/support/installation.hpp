@@ -4,9 +4,15 @@
 
 namespace gpuvet {
 
+/// Read once: the link goes stale when the program is replaced, or its mount namespace is left behind.
+inline const fs::path& own_program() {
+  static const auto path = fs::read_symlink("/proc/self/exe");
+  return path;
+}
+
 /// Where this copy of gpuvet keeps its parts. The build tree has the same layout as an installed one.
 struct Installation {
-  fs::path program = fs::read_symlink("/proc/self/exe");
+  fs::path program = own_program();
 
   [[nodiscard]] fs::path prefix() const { return program.parent_path().parent_path(); }
   [[nodiscard]] fs::path libraries() const { return prefix() / "lib/gpuvet"; }

@@ -40,6 +40,13 @@ void release(const Allocation& allocation) {
   std::erase_if(driver().allocations, [&](const Allocation& other) { return other.start == start; });
 }
 
+GPUVET_EXPORT cuDeviceTotalMem_v2(std::size_t* total, CUdevice device) {
+  return guarded([&] {
+    device_at(device);
+    *total = usable_bytes();
+  });
+}
+
 GPUVET_EXPORT cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
   return guarded([&] {
     *free = free_bytes(current_context());

@@ -27,7 +27,7 @@ void run_in_three_modes(benchmark::State& state, const char* level) {
     }
     if (run.exit_status()->is_success()) continue;
     any_run_failed = true;
-    state.SkipWithError(run.output().c_str());
+    state.SkipWithError(run.output());
     break;
   }
   state.counters["supervisor_peak_MiB"] = peak;

@@ -13,6 +13,14 @@ class Containers : public ProgramTest {
   Outcome launch(const Words& options) {
     return quick(small_dgx(), Words{"--only", "container", "--only", "runtime.kernel"} + options);
   }
+  std::string build_sif() {
+    std::string sif = folder() / "user.sif";
+    const auto tools = "PATH=/usr/bin:/bin:" + fs::path{apptainer}.parent_path().string();
+    EXPECT_EQ(
+        execute({"env", tools, apptainer, "build", sif, build_folder / "share/gpuvet/minimal-image"}).status,
+        0);
+    return sif;
+  }
   void put_on_path(const std::string& name, const std::string& body) {
     environment["PATH"] =
         fs::path{write_script("bin/" + name, body)}.parent_path().string() + ":/usr/bin:/bin";
@@ -20,17 +28,11 @@ class Containers : public ProgramTest {
 };
 
 TEST_F(Containers, AUsersSifNeedsNoRebuildAndIsCleanedUpAfterSigkill) {
-  const std::string sif = folder() / "user.sif";
-  environment["PATH"] += ":" + fs::path{apptainer}.parent_path().string();
-  ASSERT_EQ(execute({apptainer, "build", sif, build_folder / "share/gpuvet/minimal-image"}).status, 0);
-  environment["PATH"] = "/usr/bin:/bin";
-  for (const Words& unpacking : {Words{}, Words{"--runtime-arg=--unsquash"}}) {
-    const auto outcome = run(
-        Words{"--simulate", "single-h100", "--image", sif, "--only", "teardown.sig[ik]*/idle"} + unpacking);
-    ASSERT_THAT(outcome, Passes());
-    EXPECT_EQ(outcome.statuses("teardown.", "nv"), "pass");
-    EXPECT_THAT(outcome.report.at("recommendation").at("command"), HasSubstr(sif + " COMMAND"));
-  }
+  const auto sif = build_sif();
+  const auto outcome = run({"--simulate", "single-h100", "--image", sif, "--only", "teardown.sig[ik]*/idle"});
+  ASSERT_THAT(outcome, Passes());
+  EXPECT_EQ(outcome.statuses("teardown.", "nv"), "pass");
+  EXPECT_THAT(outcome.report.at("recommendation").at("command"), HasSubstr(sif + " COMMAND"));
 }
 
 TEST_F(Containers, AnImageWithAnOddNameThatPrintsAtStartUp) {
@@ -191,7 +193,7 @@ class OrdinaryUser : public Containers {
   /// Root becomes nobody, who may be unable to reach the checkout, and so is shown its parts under a new
   /// name.
   Outcome as_user(const Words& options) {
-    if (geteuid() != 0) return quick(small_dgx(), options);
+    if (geteuid() != 0) return run(Words{"--simulate", small_dgx()} + options);
     const auto node = small_dgx();
     for (const auto& path : {folder(), temporary(), folder() / "home"}) fs::permissions(path, fs::perms::all);
     fs::create_directories(folder() / "build");
@@ -200,18 +202,25 @@ class OrdinaryUser : public Containers {
     const std::string script = R"(mount --bind "$1" "$0/build" && mount --bind "$2" "$0/runtime" && shift 2 &&
         exec setpriv --reuid 65534 --regid 65534 --clear-groups "$0/build/bin/gpuvet" "$@")";
     return execute(Words{"unshare", "--mount", "sh", "-c", script, folder(), build_folder,
-                         fs::path{apptainer}.parent_path().parent_path(), "run", "--simulate", node,
-                         "--level", "quick", "--out", out()} +
+                         fs::path{apptainer}.parent_path().parent_path(), "run", "--simulate", node, "--out",
+                         out()} +
                    options);
   }
 };
 
 TEST_F(OrdinaryUser, PassesInThreeModesAndFindsALeftover) {
-  const auto outcome = as_user({"--gpu-flag", "both"});
+  const auto outcome = as_user({"--gpu-flag", "both", "--level", "quick"});
   ASSERT_THAT(outcome, Passes());
   EXPECT_EQ(outcome.statuses("teardown.", "nvccli"), "pass");
   EXPECT_THAT(as_user({"--gpu-flag", "nv", "--fault", "leftover-process:gpu=1", "--only", "runtime"}),
               EndsWith(1, "teardown.leftover-process"));
+}
+
+TEST_F(OrdinaryUser, KilledRuntimesLeaveNoUnpackedImage) {
+  const auto outcome =
+      as_user({"--image", build_sif(), "--runtime-arg=--unsquash", "--only", "teardown.sigkill/idle"});
+  ASSERT_THAT(outcome, Passes());
+  EXPECT_EQ(outcome.statuses("teardown.", "nvccli"), "pass");
 }
 
 TEST_F(OrdinaryUser, IsRefusedNvccliOnAnImageThatTheyCannotWrite) {

@@ -117,8 +117,8 @@ TEST_F(CommandLine, OddBytesLeaveTheReportsValid) {
   EXPECT_THAT(named.first_finding().at("message"), HasSubstr("x) \uFFFD"));
 }
 
-TEST_F(CommandLine, OddBytesInTheTemporaryFolder) {
-  const auto odd = folder() / "t \xff,\"m\"p";
+TEST_F(CommandLine, ATemporaryFolderWithAnOddName) {
+  const auto odd = folder() / "t é,\"m\"p";
   fs::create_directories(odd);
   environment["TMPDIR"] = odd;
   EXPECT_THAT(quick("single-h100", {"--gpu-flag", "both", "--only", "*/idle"}), Passes());

@@ -31,6 +31,13 @@ void expect_junit_to_agree(const Outcome& outcome) {
   }
 }
 
+std::mt19937 generator_for_this_test() {
+  const auto* info = testing::UnitTest::GetInstance()->current_test_info();
+  const auto origin = variable("GPUVET_TEST_SEED").value_or("1") + info->test_suite_name() + info->name();
+  std::seed_seq seeds(origin.begin(), origin.end());
+  return std::mt19937{seeds};
+}
+
 }  // namespace
 
 Words operator+(Words words, const Words& more) {
@@ -65,16 +72,12 @@ std::string Outcome::statuses(const std::string& prefix, const std::string& mode
   return fmt::to_string(fmt::join(seen, "+"));
 }
 
-ProgramTest::ProgramTest() {
+ProgramTest::ProgramTest() : random_{generator_for_this_test()} {
   environment = {{"PATH", "/usr/bin:/bin"}, {"HOME", folder() / "home"}, {"TMPDIR", temporary()}};
   std::signal(SIGPIPE, SIG_IGN);
   adopt_orphans();
   fs::create_directories(temporary());
   fs::create_directories(folder() / "home");
-  const auto* info = testing::UnitTest::GetInstance()->current_test_info();
-  const auto origin = variable("GPUVET_TEST_SEED").value_or("1") + info->test_suite_name() + info->name();
-  std::seed_seq seeds(origin.begin(), origin.end());
-  random_.seed(seeds);
 }
 
 Command ProgramTest::command_for(const Words& words) const {
