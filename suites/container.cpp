@@ -46,6 +46,8 @@ GPUVET_CHECK(container, launch, .stage = Stage::container_launch, .modes = Modes
     cause = finding("container.cannot-start",
                     fmt::format("the container had not started after {:.0f} s", launch.seconds));
   }
+  if (cause.code == "container.cannot-start")
+    cause.message += fmt::format(" (`{}`)", situation().container.usage_line(mode()));
   if (launch.is_optional) {
     warn(cause);
     GTEST_SKIP() << flag_of(mode()) << " is not available: " << cause.message;

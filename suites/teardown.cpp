@@ -114,17 +114,22 @@ class Teardown : public Check {
       });
       fail(held.size() == 1 ? leftover.on(held.front().gpu) : leftover);
     }
-    if (!after.holders.empty() || after.survivors.empty()) return;
+    if (!after.holders.empty()) return;
+    const auto names = [](const std::vector<Process>& processes) {
+      return fmt::to_string(fmt::join(each(processes, &Process::name), ", "));
+    };
     // A task that is stuck while closing its files no longer shows any.
-    const auto names = fmt::to_string(fmt::join(each(after.survivors, &Process::name), ", "));
-    if (has(after.survivors, 'D', &Process::state) && !after.seconds_to_memory_back) {
-      return fail(
-          finding("teardown.leftover-process", fmt::format("{} still stuck in the kernel {}", names, late)));
+    if (const auto stuck = those(after.survivors, &Process::is_exiting); !stuck.empty()) {
+      return fail(finding("teardown.leftover-process",
+                          fmt::format("{} had not finished exiting {}", names(stuck), late)));
     }
-    warn(finding("teardown.leftover-process",
-                 fmt::format("{} outlived {}, but held no GPU", names, signal_name(signal)))
+    const auto& strays = after.survivors.empty() ? after.orphans : after.survivors;
+    if (strays.empty()) return;
+    warn(finding("teardown.leftover-process", fmt::format("{} to the launched process left {} running",
+                                                          signal_name(signal), names(strays)))
              .advising(Action::fix_config,
-                       "Use ProctrackType=proctrack/cgroup, so that Slurm ends all of a job's processes."));
+                       "Use ProctrackType=proctrack/cgroup, so that Slurm ends all of a job's processes. "
+                       "Outside Slurm, kill the process group."));
   }
 
   void judge_shared_memory(const Aftermath& after, int signal) {

@@ -13,6 +13,8 @@ const Installation inside{.program = "/.gpuvet/bin/gpuvet"};
 
 std::vector<std::string> exec_words(const Container& container, Mode mode) {
   std::vector<std::string> words{"exec"};
+  // Older SingularityCE ignores --nvccli on its own.
+  if (mode == Mode::nvccli && !container.runtime.is_apptainer()) words.emplace_back("--nv");
   if (mode != Mode::none) words.push_back(fmt::format("--{}", mode));
   append(words, container.options);
   return words;

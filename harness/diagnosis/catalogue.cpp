@@ -70,7 +70,7 @@ constexpr auto entries = std::to_array<CatalogueEntry>({
      "holds no copy of its own."},
     {"container.cannot-start", fix_config,
      "The container runtime is missing, or could not start the container.",
-     "Run the quoted command by hand. Load the site's Apptainer module, and check that user namespaces or a "
+     "Try the same launch by hand. Load the site's Apptainer module, and check that user namespaces or a "
      "setuid install are available."},
     {"container.modes-differ", fix_config,
      "A container mode is not what its flag asks for, or behaves differently from the host.",

@@ -70,7 +70,7 @@ Finding diagnose_launch(const std::string& output) {
       return finding(rule.code, std::string{rule.message}).quoting(*line);
     }
   }
-  auto unknown = finding("container.cannot-start", "the container did not start");
+  auto unknown = finding("container.cannot-start", "the runtime gave up");
   auto line = quote_line(runtime_source, messages, {"FATAL", "ERROR", "Error"});
   if (!line) line = quote_last_line(runtime_source, messages);
   return line ? unknown.quoting(*line) : unknown;

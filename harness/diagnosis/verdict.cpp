@@ -10,13 +10,17 @@
 namespace gpuvet {
 namespace {
 
+/// It only sums up other findings, in one mode.
+bool is_comparison(const Finding& finding) { return finding.code == "container.modes-differ"; }
+
 auto identity_of(const Finding& finding) {
   const auto label = [](const std::optional<Gpu>& gpu) { return gpu ? gpu->label : std::string{}; };
   auto ends = std::pair{label(finding.subject.gpu), label(finding.subject.peer)};
   // A link that is down, or a pair without access, is one fault seen from both ends. Corruption has a
   // direction.
   if (finding.code != "peer.corruption" && ends.second < ends.first) std::swap(ends.first, ends.second);
-  return std::tuple{finding.code, finding.severity, finding.action, ends, finding.subject.link};
+  return std::tuple{finding.code, finding.severity,     finding.action,
+                    ends,         finding.subject.link, is_comparison(finding) ? finding.message : ""};
 }
 
 /// After a real failure the skips are its consequences, and stay skips.
@@ -62,7 +66,8 @@ std::vector<Finding> root_cause_first(const std::vector<CheckResult>& checks) {
       if (!has(known->modes, check.mode)) known->modes.push_back(check.mode);
     }
   }
-  std::ranges::stable_sort(findings, {}, &Finding::severity);
+  std::ranges::stable_sort(findings, {},
+                           [](const Finding& one) { return std::pair{one.severity, is_comparison(one)}; });
   return findings;
 }
 

@@ -12,7 +12,10 @@
 namespace gpuvet {
 namespace {
 
-constexpr std::size_t threads_field = 17;  // Counted from the state, which follows the name.
+// Counted from the state, which follows the name.
+constexpr std::size_t flags_field = 6;
+constexpr std::size_t threads_field = 17;
+constexpr unsigned exiting_flag = 0x4;
 
 std::optional<ino_t> inode_of(const fs::path& path) {
   struct stat status{};
@@ -31,11 +34,13 @@ std::optional<Process> read_process(pid_t pid) {
   if (open == std::string::npos || close == std::string::npos) return std::nullopt;
   const auto fields = split(text.substr(close + 2), ' ');
   if (fields.size() <= threads_field) return std::nullopt;
-  return Process{.pid = pid,
-                 .parent = parse_integer<pid_t>(fields[1]).value_or(0),
-                 .name = text.substr(open + 1, close - open - 1),
-                 .state = fields[0].front(),
-                 .threads = parse_integer<int>(fields[threads_field]).value_or(1)};
+  return Process{
+      .pid = pid,
+      .parent = parse_integer<pid_t>(fields[1]).value_or(0),
+      .name = text.substr(open + 1, close - open - 1),
+      .state = fields[0].front(),
+      .threads = parse_integer<int>(fields[threads_field]).value_or(1),
+      .is_exiting = (parse_integer<unsigned>(fields[flags_field]).value_or(0) & exiting_flag) != 0};
 }
 
 std::vector<Process> all_processes() {

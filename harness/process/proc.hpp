@@ -18,6 +18,8 @@ struct Process {
   std::string name;
   char state = '?';
   int threads = 0;
+  /// It has begun to exit, which can take seconds while the driver frees its memory.
+  bool is_exiting = false;
 
   /// A leader that exited while its threads live shows as a zombie too, but still holds its files.
   [[nodiscard]] bool is_dead() const { return (state == 'Z' || state == 'X') && threads <= 1; }

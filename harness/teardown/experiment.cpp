@@ -1,5 +1,7 @@
 #include "harness/teardown/experiment.hpp"
 
+#include <csignal>
+
 #include "harness/job/job.hpp"
 #include "harness/node/holders.hpp"
 #include "harness/node/nvml_view.hpp"
@@ -12,8 +14,8 @@ namespace {
 
 /// For earlier checks' memory to go, so that it does not inflate the baseline.
 constexpr double seconds_to_settle = 2;
-/// For orphans that hold no GPU, such as a killed runtime's FUSE helper.
-constexpr double seconds_for_stragglers = 0.5;
+/// For the launched process's descendants to follow it.
+constexpr double seconds_for_orphans = 0.5;
 constexpr std::uint64_t idle_wander = std::uint64_t{4} << 20U;
 
 class Observer {
@@ -62,16 +64,29 @@ class Observer {
   }
 
   void watch(Job& victim) {
-    auto deadline = deadline_in(experiment_.patience);
+    const auto deadline = deadline_in(experiment_.patience);
+    std::optional<Deadline> orphans_due;
     for (bool is_last_look = false; !is_last_look;) {
       is_last_look = has_passed(deadline);
       victim.update();
+      if (victim.report().exit_status && !orphans_due) orphans_due = deadline_in(seconds_for_orphans);
+      const bool are_orphans_due = orphans_due && has_passed(*orphans_due);
       look();
-      if (!seen_.seconds_to_no_holders || !seen_.seconds_to_memory_back || !victim.report().exit_status)
-        continue;
+      if (are_orphans_due) {
+        end_orphans();
+        orphans_due = Deadline::max();
+      }
       // With every process gone, nobody is left to remove a file.
-      if (seen_.seconds_to_no_processes) return;
-      deadline = std::min(deadline, deadline_in(seconds_for_stragglers));
+      if (orphans_due && seen_.seconds_to_no_processes && seen_.seconds_to_memory_back) return;
+    }
+  }
+
+  /// Slurm's SIGKILL goes to every process of a job. After any other signal, a holder must end by itself.
+  void end_orphans() {
+    for (const auto& process : seen_.survivors) {
+      const bool holds_gpu = has(seen_.holders, process.pid, &Holder::pid);
+      if (!holds_gpu && !process.is_exiting) seen_.orphans.push_back(process);
+      if (experiment_.signal == SIGKILL || seen_.holders.empty()) kill(process.pid, SIGKILL);
     }
   }
 

@@ -51,6 +51,8 @@ struct Aftermath {
   /// Of the victim's processes only.
   std::vector<Process> survivors;
   std::vector<Holder> holders;
+  /// What went on running, without holding a GPU, once the launched process had ended.
+  std::vector<Process> orphans;
   std::vector<MemoryTrace> memory;
   std::set<fs::path> shared_memory;
 };

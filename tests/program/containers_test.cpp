@@ -141,6 +141,15 @@ TEST_F(Containers, AWrapperThatSwallowsSignals) {
   EXPECT_EQ(outcome.first_finding().at("subject").at("mode"), "nv");
 }
 
+TEST_F(Containers, AJobThatOutlivesSigkillOfItsLauncherOnlyWarns) {
+  put_on_path("apptainer", fmt::format("'{}' \"$@\"; exit", apptainer));
+  const auto outcome =
+      run({"--simulate", "single-h100", "--gpu-flag", "nv", "--only", "teardown.sigkill/kernel"});
+  ASSERT_THAT(outcome, Passes());
+  EXPECT_EQ(outcome.codes("warning"), Words{"teardown.leftover-process"});
+  EXPECT_EQ(outcome.first_finding().at("subject").at("mode"), "nv");
+}
+
 TEST_F(Containers, ARuntimeThatIsBrokenOrHangs) {
   EXPECT_THAT(launch({"--gpu-flag", "nv", "--runtime-arg=--no-such-option"}),
               EndsWith(1, "container.cannot-start"));

@@ -137,6 +137,14 @@ TEST_F(Faults, OneCauseInThreeModesIsOneFinding) {
   expect_valid_json_report();
 }
 
+TEST_F(Faults, ComparisonsWithTheHostFollowEveryCause) {
+  const auto outcome =
+      quick(small_dgx(), {"--gpu-flag", "both", "--only", "runtime", "--only", "container", "--fault",
+                          "kernel-wrong:gpu=0,mode=nv", "--fault", "kernel-fault:gpu=1,mode=nvccli"});
+  EXPECT_EQ(outcome.codes(),
+            (Words{"hardware.compute", "runtime.crash", "container.modes-differ", "container.modes-differ"}));
+}
+
 TEST_F(Faults, ADeadFabricManagerIsOneFindingInEveryVariant) {
   for (const char* variant : {"not-ready", "unregistered"}) {
     const auto outcome = quick(node_like("dgx-h100", {{"behaviour", {{"fabric_down", variant}}}}),
