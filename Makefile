@@ -3,6 +3,8 @@ TOOLS := $(CURDIR)/.toolchain/bin
 PREFIX ?= /usr/local
 NCCL ?= yes
 JOBS ?= $(shell nproc)
+# Each test starts many processes of its own, and some keep short deadlines.
+TEST_JOBS ?= 2
 
 MAKEFLAGS += --no-print-directory
 .PHONY: build run test bench lint format install clean
@@ -17,7 +19,7 @@ run:
 test: build/build.ninja
 	@scripts/check-test-host
 	@"$(TOOLS)/cmake" --build build --parallel $(JOBS)
-	@"$(TOOLS)/ctest" --preset default --parallel $(JOBS) $(ARGS)
+	@"$(TOOLS)/ctest" --preset default --parallel $(TEST_JOBS) $(ARGS)
 
 bench: build/build.ninja
 	@"$(TOOLS)/cmake" --build build --parallel $(JOBS) --target gpuvet_benchmark

@@ -66,6 +66,13 @@ GPUVET_CHECK(peer, links, .stage = Stage::links, .scope = Scope::gpu) {
   const auto up = active_links(*device);
   const auto& sibling = best_sibling(*device, seen().nvml);
   const auto expected = active_links(sibling);
+  if (expected.empty() && seen().kernel.nvswitches > 0) {
+    return report(
+        Setback::doubt(finding("hardware.nvlink", "the PCI bus has NVSwitches, but no GPU has a link up")
+                           .advising(Action::fix_config,
+                                     "Read Fabric Manager's log, and check that the nvidia module was not "
+                                     "loaded with NVreg_NvLinkDisable=1.")));
+  }
   if (expected.empty()) GTEST_SKIP() << "no NVLink is active on this model of GPU here";
   measure({.name = "active_links", .value = static_cast<double>(up.size()), .unit = "count"});
   if (up.size() == expected.size())

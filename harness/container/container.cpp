@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "harness/model/formatting.hpp"
 #include "harness/support/installation.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/model/formatting.hpp"
 #include "harness/model/gpu.hpp"
 #include "harness/model/terms.hpp"
 

@@ -1,4 +1,5 @@
 // Primary contexts, their streams, and access between them.
+#include <algorithm>
 #include <cstdlib>
 
 #include "simulator/cuda/driver.hpp"

@@ -26,7 +26,8 @@ struct HostThread {
   std::uint64_t count;
   HostMemory* memory;
 };
-inline constinit thread_local HostThread host_thread{};
+// Read on every access, which the default model would make a call into the loader.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local HostThread host_thread{};
 
 inline std::uint64_t thread_index() { return host_thread.index; }
 inline std::uint64_t thread_count() { return host_thread.count; }

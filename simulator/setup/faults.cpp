@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <utility>
+
 #include "harness/support/environment.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"

@@ -146,6 +146,12 @@ TEST_F(InventedNode, AnUnbridgedCardOnlyWarnsButOneCutOffFromTheSwitchesFails) {
   EXPECT_EQ(judge("peer.links/gpu0"), "inconclusive");
 }
 
+TEST_F(InventedNode, SwitchesWithoutAnyLinkAreNoPass) {
+  EXPECT_EQ(judge("peer.links/gpu0"), "skip");
+  node.kernel.nvswitches = 6;
+  EXPECT_EQ(judge("peer.links/gpu0"), "inconclusive hardware.nvlink");
+}
+
 TEST_F(InventedNode, AContainerMustSeeTheHostsLinksAndDriver) {
   situation.mode = Mode::nv;
   EXPECT_EQ(judge("peer.topology"), "pass");

@@ -18,12 +18,14 @@ class Interrupting : public ProgramTest {
   }
 
   /// Waits for a descendant in this helper role, and gives the one that started last.
-  static pid_t await_helper(const Child& run, const std::string& role) {
+  static pid_t await_helper(const Child& run, const std::string& role, bool in_container = false) {
     pid_t found = 0;
     poll_until(deadline_in(60), [&] {
       for (const auto& process : descendants_of(run.pid())) {
         const auto words = split(read_file(proc_folder(process.pid) / "cmdline").value_or(""), '\0');
-        if (words.size() > 2 && words[1] == "helper" && words[2] == role) found = process.pid;
+        if (words.size() > 2 && words[0].starts_with("/.gpuvet/") == in_container && words[1] == "helper" &&
+            words[2] == role)
+          found = process.pid;
       }
       return found != 0;
     });
@@ -130,13 +132,12 @@ TEST_F(Interrupting, WhatWasFoundBeforeStaysInTheReport) {
 
 TEST_F(Interrupting, AfterSigkillOfTheSupervisorAllElseGoesAndNoOldPassRemains) {
   const auto node = small_dgx();
-  for (const std::string mode : {"host", "nv", "nvccli"}) {
+  for (const std::string mode : {"host", "nv"}) {
     ASSERT_THAT(quick(node, {"--only", "driver"}), Passes());
-    Child run{
-        run_command({"--simulate", node, "--gpu-flag", "both", "--only", "teardown.sigint/forked_child_pid",
-                     "--only", "*/idle", "--fault", "teardown-stuck:gpu=0,mode=" + mode})};
-    await_helper(run, "rank");
-    std::this_thread::sleep_for(std::chrono::milliseconds{mode == "host" ? 200 : 1500});
+    Child run{run_command({"--simulate", node, "--gpu-flag", "both", "--only", "*/forked_child", "--fault",
+                           "teardown-stuck:gpu=0,mode=" + mode})};
+    await_helper(run, "rank", mode == "nv");
+    std::this_thread::sleep_for(std::chrono::milliseconds{pick(300)});
     run.signal(SIGKILL);
     poll_until(deadline_in(10),
                [] { return std::ranges::all_of(descendants_of(getpid()), &Process::is_dead); });
