@@ -71,7 +71,7 @@ Finding diagnose_launch(const std::string& output) {
     }
   }
   auto unknown = finding("container.cannot-start", "the runtime gave up");
-  auto line = quote_line(runtime_source, messages, {"FATAL", "ERROR", "Error"});
+  auto line = quote_line(runtime_source, messages, {"FATAL", "ERROR", "Error for command"});
   if (!line) line = quote_last_line(runtime_source, messages);
   return line ? unknown.quoting(*line) : unknown;
 }

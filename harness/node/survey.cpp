@@ -8,6 +8,7 @@
 #include "harness/node/kernel_view.hpp"
 #include "harness/node/nvml_view.hpp"
 #include "harness/support/environment.hpp"
+#include "harness/support/ranges.hpp"
 
 namespace gpuvet {
 namespace {
@@ -15,8 +16,10 @@ namespace {
 JobEnvironment read_job_environment() {
   JobEnvironment job{.mask = variable("CUDA_VISIBLE_DEVICES"),
                      .slurm_job = variable("SLURM_JOB_ID").value_or("")};
+  // Other CUDA_MPS_ variables prove nothing: a site's modules may always set them.
+  job.shares_gpus = variable("SLURM_SHARDS_ON_NODE") || variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") ||
+                    has(all_processes(), "nvidia-cuda-mps", &Process::name);
   for (const auto& [name, value] : current_environment()) {
-    if (name == "SLURM_SHARDS_ON_NODE" || name.starts_with("CUDA_MPS_")) job.shares_gpus = true;
     if (name.starts_with("NCCL_")) job.nccl_variables[name] = value;
   }
   return job;

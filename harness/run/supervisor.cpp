@@ -152,7 +152,9 @@ void Supervisor::prepare_container() {
   } else if (!contains(container_.image, "://")) {
     container_.image = fs::absolute(container_.image);
   }
-  container_.options = necessary_options(container_.runtime, container_.image);
+  container_.options =
+      those(necessary_options(container_.runtime, container_.image),
+            [&](const std::string& option) { return !has(options_.runtime_arguments, option); });
   append(container_.options, options_.runtime_arguments);
 }
 

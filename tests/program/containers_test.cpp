@@ -208,7 +208,8 @@ class OrdinaryUser : public Containers {
     fs::create_directories(folder() / "build");
     fs::create_directories(folder() / "runtime");
     environment["PATH"] = (folder() / "runtime/bin").string() + ":/usr/bin:/bin";
-    const std::string script = R"(mount --bind "$1" "$0/build" && mount --bind "$2" "$0/runtime" && shift 2 &&
+    const std::string script =
+        R"(mount --bind "$1" "$0/build" && mount --bind "$2" "$0/runtime" && shift 2 && cd "$0" &&
         exec setpriv --reuid 65534 --regid 65534 --clear-groups "$0/build/bin/gpuvet" "$@")";
     return execute(Words{"unshare", "--mount", "sh", "-c", script, folder(), build_folder,
                          fs::path{apptainer}.parent_path().parent_path(), "run", "--simulate", node, "--out",

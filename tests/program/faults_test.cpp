@@ -197,6 +197,17 @@ TEST_F(Faults, ADirectLinkNamesBothEnds) {
   }
 }
 
+TEST_F(Faults, EverySignalsTeardownCanFail) {
+  for (const char* check : {"teardown.sigterm/kernel", "teardown.sigkill/forked_child"}) {
+    EXPECT_THAT(run({"--simulate", "single-h100", "--only", check, "--timeout", "3", "--fault",
+                     "teardown-leak:gpu=0"}),
+                EndsWith(1, "teardown.memory-not-released"));
+  }
+  // With the nccl suite left out, only the fresh job after the signal can see this.
+  EXPECT_THAT(quick(small_dgx(), {"--only", "teardown.sigint/all_reduce", "--fault", "nccl-wrong:gpu=1"}),
+              EndsWith(1, "nccl.wrong-result"));
+}
+
 TEST_F(Faults, TheRunGoesOnAroundABrokenGpu) {
   const auto outcome =
       quick(small_dgx(4), {"--fault", "driver-crash:gpu=1", "--fault", "peer-dropped:gpu=3,peer=2"});
@@ -219,6 +230,12 @@ TEST_F(Faults, AProcessOfOurOwnJobIsNoLeftover) {
   environment["SLURM_JOB_ID"] = "424242";
   EXPECT_THAT(quick("single-h100", {"--fault", "leftover-process:gpu=0"}),
               EndsWith(3, "runtime.device-busy"));
+}
+
+TEST_F(Faults, AStrayMpsVariableDoesNotExcuseALeftover) {
+  environment["CUDA_MPS_PIPE_DIRECTORY"] = "/tmp/nvidia-mps";
+  EXPECT_THAT(quick("single-h100", {"--fault", "leftover-process:gpu=0"}),
+              EndsWith(1, "teardown.leftover-process"));
 }
 
 TEST_F(Faults, UnderMigTheInstanceIsNamed) {

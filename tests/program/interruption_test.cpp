@@ -147,6 +147,16 @@ TEST_F(Interrupting, AfterSigkillOfTheSupervisorAllElseGoesAndNoOldPassRemains) 
   }
 }
 
+TEST_F(Interrupting, KernelsThatHangSideBySideAreAllEnded) {
+  Child run{run_command({"--simulate", small_dgx(3), "--timeout", "600", "--fault", "kernel-hang:gpu=0",
+                         "--fault", "kernel-hang:gpu=1", "--fault", "kernel-hang:gpu=2"})};
+  EXPECT_TRUE(poll_until(deadline_in(60), [&] {
+    return std::ranges::count(descendants_of(run.pid()), 2, &Process::threads) == 3;
+  }));
+  run.signal(SIGHUP);
+  expect_true_report(finish(run), SIGHUP);
+}
+
 TEST_F(Interrupting, AWorkerKilledFromOutsideIsInconclusive) {
   Child run{run_command({"--simulate", "single-h100", "--fault", "kernel-hang:gpu=0"})};
   const pid_t worker = await_hung_worker(run);
