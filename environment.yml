@@ -3,7 +3,6 @@
 name: gpuvet
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - gxx_linux-64=13.4
   - sysroot_linux-64=2.28
