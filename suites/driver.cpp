@@ -36,11 +36,11 @@ GPUVET_CHECK(driver, module, .stage = Stage::module) {
 }
 
 GPUVET_CHECK(driver, libraries, .stage = Stage::libraries) {
-  constexpr int nvml_driver_not_loaded = 9;
   for (const auto& library : {seen().cuda.library, seen().nvml.library}) {
     // NVML's stub has no code of its own: it says that the driver is not loaded.
-    const bool is_stub = library.init_result == CUDA_ERROR_STUB_LIBRARY ||
-                         (library.init_result == nvml_driver_not_loaded && contains(library.path, "/stubs/"));
+    const bool is_stub =
+        library.init_result == CUDA_ERROR_STUB_LIBRARY ||
+        (library.init_result == NVML_ERROR_DRIVER_NOT_LOADED && contains(library.path, "/stubs/"));
     if (!library.error.empty()) {
       fail(finding("driver.not-loaded", "the kernel module is loaded, but a library is not: " + library.error)
                .advising(Action::fix_config, "Install the driver's libraries, and run ldconfig."));

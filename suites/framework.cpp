@@ -1,5 +1,6 @@
 // Does the PyTorch of this environment see what CUDA sees?
 #include "harness/check/check.hpp"
+#include "harness/driver/cuda_api.hpp"
 #include "harness/framework/pytorch.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
@@ -27,8 +28,7 @@ GPUVET_CHECK(framework, pytorch, .stage = Stage::framework, .work = Work::on_gpu
         fmt::format("{} sees {}, and CUDA {}", name, counted(torch.uuids.size(), "GPU"), expected.size())));
   }
   // Under MIG, PyTorch may give the whole GPU's UUID.
-  const auto whole_gpus =
-      each(owned(), [](const Gpu& gpu) { return gpu.uuid.substr(gpu.uuid.find('-') + 1); });
+  const auto whole_gpus = each(owned(), [](const Gpu& gpu) { return without_prefix(gpu.uuid); });
   for (const auto& uuid : torch.uuids) {
     if (uuid.empty() || has(expected, uuid) || has(whole_gpus, uuid)) continue;
     return fail(

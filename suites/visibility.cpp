@@ -23,10 +23,6 @@ bool is_lost_to_driver(const PciGpu& gpu, const Inventory& node) {
   return opened != node.files.by_minor.end() && !has(std::array{EPERM, EACCES, ENOENT}, opened->second);
 }
 
-bool has_mig(const std::vector<Gpu>& gpus) {
-  return std::ranges::any_of(gpus, [](const Gpu& gpu) { return !gpu.mig_uuid.empty(); });
-}
-
 std::optional<Finding> wrong_count(std::size_t expected, const Inventory& node) {
   const auto visible = owned_gpus(node).size();
   if (visible == expected) return std::nullopt;

@@ -45,9 +45,7 @@ class Check : public testing::Test {
   void fail(const Finding& found) { report(Setback::failure(found)); }
   void cannot_tell(const std::string& reason) { report(Setback::doubt(reason)); }
   void report(const Setback& setback);
-  [[nodiscard]] bool has_setback() const {
-    return result_->status == Status::fail || result_->status == Status::inconclusive;
-  }
+  [[nodiscard]] bool has_setback() const { return is_setback(result_->status); }
 
  private:
   virtual void run() = 0;

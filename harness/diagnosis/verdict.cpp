@@ -34,9 +34,7 @@ void fail_required_skips(std::vector<CheckResult>& checks, const std::vector<std
 }
 
 std::pair<Status, std::string> verdict_of(const Report& report) {
-  const auto count = [&](Status status) {
-    return static_cast<std::size_t>(std::ranges::count(report.checks, status, &CheckResult::status));
-  };
+  const auto count = [&](Status status) { return count_with(report.checks, status); };
   const auto failed = count(Status::fail);
   if (report.interrupted_by) {
     return {failed > 0 ? Status::fail : Status::inconclusive,

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "harness/support/wire.hpp"
 
@@ -22,5 +24,9 @@ struct Gpu {
   [[nodiscard]] std::string id() const { return mig_uuid.empty() ? uuid : mig_uuid; }
 };
 GPUVET_WIRE(Gpu, label, position, uuid, mig_uuid, pci, name)
+
+inline bool has_mig(const std::vector<Gpu>& gpus) {
+  return std::ranges::any_of(gpus, [](const Gpu& gpu) { return !gpu.mig_uuid.empty(); });
+}
 
 }  // namespace gpuvet

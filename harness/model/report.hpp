@@ -1,6 +1,7 @@
 // The one result model. The terminal, JSON and JUnit are views of it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -28,6 +29,10 @@ struct CheckResult {
   std::vector<Finding> findings;
 };
 GPUVET_WIRE(CheckResult, name, mode, status, reason, seconds, measurements, findings)
+
+inline std::size_t count_with(const std::vector<CheckResult>& checks, Status status) {
+  return static_cast<std::size_t>(std::ranges::count(checks, status, &CheckResult::status));
+}
 
 struct Recommendation {
   Mode flag = Mode::nv;

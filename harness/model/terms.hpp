@@ -13,6 +13,9 @@ enum class Severity : std::uint8_t { error, warning };
 enum class Action : std::uint8_t { fix_job, fix_config, resume, reset, reboot, repair };
 enum class Level : std::uint8_t { quick, standard, long_ };
 
+/// Whether a check with this status keeps a run from passing.
+constexpr bool is_setback(Status status) { return status == Status::fail || status == Status::inconclusive; }
+
 // fmt finds these by name.
 constexpr std::string_view format_as(Status status) {
   return std::array{"pass", "fail", "inconclusive", "skip"}.at(static_cast<std::size_t>(status));

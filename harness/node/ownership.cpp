@@ -95,8 +95,7 @@ std::vector<Gpu> gpus_named_by(const std::string& entry, const Inventory& invent
 
 std::vector<Gpu> owned_gpus(const Inventory& inventory) {
   auto owned = cuda_gpus(inventory);
-  const auto is_instance = [](const Gpu& gpu) { return !gpu.mig_uuid.empty(); };
-  if (std::ranges::none_of(owned, is_instance)) return in_pci_order(owned);
+  if (!has_mig(owned)) return in_pci_order(owned);
 
   if (!inventory.environment.mask) append(owned, without(listed_gpus(inventory), owned));
   for (const auto& entry : mask_entries(inventory.environment.mask.value_or(""))) {

@@ -27,9 +27,7 @@ bool has_nvswitch(const Inventory& inventory) {
 }
 
 std::optional<std::string> why_no_peers(const std::vector<Gpu>& gpus) {
-  if (std::ranges::any_of(gpus, [](const Gpu& gpu) { return !gpu.mig_uuid.empty(); })) {
-    return "MIG instances have no peers";
-  }
+  if (has_mig(gpus)) return "MIG instances have no peers";
   if (gpus.size() < 2) return "it takes two GPUs";
   return std::nullopt;
 }

@@ -15,10 +15,6 @@ void set_attribute(pugi::xml_node node, const char* name, std::string_view value
   node.append_attribute(name) = printable(value).c_str();
 }
 
-std::size_t count_with(const std::vector<CheckResult>& checks, Status status) {
-  return static_cast<std::size_t>(std::ranges::count(checks, status, &CheckResult::status));
-}
-
 void set_totals(pugi::xml_node node, const std::vector<CheckResult>& checks) {
   double seconds = 0;
   for (const auto& check : checks) seconds += check.seconds;
@@ -47,7 +43,7 @@ void add_case(pugi::xml_node suite, const std::string& class_name, const CheckRe
   set_attribute(test, "time", fmt::format("{:.3f}", check.seconds));
 
   auto details = describe_findings(check.findings);
-  if (check.status == Status::fail || check.status == Status::inconclusive) {
+  if (is_setback(check.status)) {
     auto problem = test.append_child(check.status == Status::fail ? "failure" : "error");
     const auto* cause = find_by(check.findings, Severity::error, &Finding::severity);
     set_attribute(problem, "message", check.reason);

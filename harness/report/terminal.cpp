@@ -59,7 +59,7 @@ class Summary {
   [[nodiscard]] std::string cell(const std::vector<CheckResult>& checks, bool is_last) const {
     const std::size_t width = is_last ? 0 : cell_width;
     for (const Status status : {Status::fail, Status::inconclusive, Status::pass, Status::skip}) {
-      const auto count = static_cast<std::size_t>(std::ranges::count(checks, status, &CheckResult::status));
+      const auto count = count_with(checks, status);
       if (count == 0) continue;
       auto text = status == Status::fail ? "FAIL" : fmt::to_string(status);
       if (checks.size() > 1) text += fmt::format(" {}/{}", count, checks.size());

@@ -41,10 +41,8 @@ void Supervisor::run() {
   conduct([&] {
     survey_host();
     run_stages(Mode::host, Stage::container_runtime, Stage::visibility);
-    const bool host_is_sound = std::ranges::none_of(plan_, [](const PlannedCheck& check) {
-      return check.result &&
-             (check.result->status == Status::fail || check.result->status == Status::inconclusive);
-    });
+    const bool host_is_sound = std::ranges::none_of(
+        plan_, [](const PlannedCheck& check) { return check.result && is_setback(check.result->status); });
     if (host_is_sound) require_matches_on_this_node();
     run_stages(Mode::host, Stage::leftovers, Stage::comparison);
 
@@ -105,7 +103,6 @@ void Supervisor::survey_host() {
   inventories_[Mode::host] = survey(Mode::host);
   owned_ = owned_gpus(inventories_[Mode::host]);
   plan_ = plan_checks(options_, owned_);
-  has_surveyed_ = true;
 }
 
 Inventory Supervisor::survey(Mode mode) {
@@ -226,7 +223,8 @@ Report Supervisor::report() const {
                 .level = options_.level,
                 .seed = options_.seed,
                 .gpus = owned_};
-  if (has_surveyed_) report.driver_version = inventories_.at(Mode::host).nvml.driver_version;
+  const bool has_surveyed = inventories_.contains(Mode::host);
+  if (has_surveyed) report.driver_version = inventories_.at(Mode::host).nvml.driver_version;
 
   const auto not_reached =
       "not reached: the run " +
@@ -234,12 +232,11 @@ Report Supervisor::report() const {
   for (const auto& check : plan_) {
     const auto result = check.result.value_or(
         CheckResult{.name = check.assignment.name, .mode = check.mode, .reason = not_reached});
-    const bool found_something =
-        !result.findings.empty() || result.status == Status::fail || result.status == Status::inconclusive;
+    const bool found_something = !result.findings.empty() || is_setback(result.status);
     if (check.is_selected || (found_something && !check.was_blocked)) report.checks.push_back(result);
   }
   for (const auto& glob : options_.required) {
-    if (!has_surveyed_ || plan_matches(plan_, glob)) continue;
+    if (!has_surveyed || plan_matches(plan_, glob)) continue;
     report.checks.push_back({.name = example_of(glob, options_).value_or(glob),
                              .status = Status::skip,
                              .reason = "we have " + labels_of(owned_)});

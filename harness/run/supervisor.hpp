@@ -56,7 +56,6 @@ class Supervisor {
 
   Plan plan_;
   std::vector<Gpu> owned_;
-  bool has_surveyed_ = false;
   std::map<Mode, Inventory> inventories_;
   Container container_;
   std::map<Mode, Launch> launches_;
