@@ -21,6 +21,7 @@ dependencies:
   - nlohmann_json=3.12
   - fmt=12.2
   - pugixml=1.15
+  - tomlplusplus=3.3
   - apptainer=1.4.5
   # For tests and linters.
   - check-jsonschema=0.35

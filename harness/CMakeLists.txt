@@ -2,6 +2,9 @@ add_library(gpuvet_harness STATIC
   check/check.cpp
   check/registry.cpp
   check/worker.cpp
+  cleanup/holders_view.cpp
+  cleanup/hook.cpp
+  cleanup/residue.cpp
   container/container.cpp
   container/recommend.cpp
   container/runtime.cpp
@@ -17,9 +20,18 @@ add_library(gpuvet_harness STATIC
   driver/find_nccl.cpp
   driver/library.cpp
   driver/nvml_api.cpp
+  fleet/acceptance.cpp
+  fleet/acceptance_plan.cpp
+  fleet/job_window.cpp
+  fleet/journal.cpp
+  fleet/maintenance.cpp
+  fleet/merge.cpp
+  fleet/pairs.cpp
+  fleet/summary.cpp
   framework/pytorch.cpp
   job/job.cpp
   job/leader.cpp
+  job/meeting.cpp
   job/nccl_settings.cpp
   job/rank.cpp
   job/sums.cpp
@@ -38,14 +50,25 @@ add_library(gpuvet_harness STATIC
   process/tree.cpp
   record/queries.cpp
   record/record.cpp
+  report/fleet_terminal.cpp
   report/json.cpp
   report/junit.cpp
+  report/read.cpp
   report/terminal.cpp
   run/coordinator.cpp
   run/crew.cpp
   run/plan.cpp
   run/stage_run.cpp
   run/supervisor.cpp
+  slurm/allocation.cpp
+  slurm/cancellation.cpp
+  slurm/client.cpp
+  slurm/config_file.cpp
+  slurm/grant.cpp
+  slurm/hostlist.cpp
+  slurm/job_script.cpp
+  slurm/records.cpp
+  slurm/site.cpp
   support/environment.cpp
   support/files.cpp
   support/text.cpp
@@ -53,7 +76,7 @@ add_library(gpuvet_harness STATIC
 add_library(gpuvet::harness ALIAS gpuvet_harness)
 target_link_libraries(gpuvet_harness
   PUBLIC gpuvet_settings fmt::fmt GTest::gtest nlohmann_json::nlohmann_json
-  PRIVATE gpuvet_kernels pugixml::pugixml)
+  PRIVATE gpuvet_kernels pugixml::pugixml tomlplusplus::tomlplusplus)
 gpuvet_embed(gpuvet_harness gpuvet_torch_probe "${CMAKE_CURRENT_SOURCE_DIR}/framework/torch_probe.py")
-# The only host code that goes over whole buffers.
-set_source_files_properties(driver/exercises.cpp job/sums.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# The only host code that goes over whole buffers, or over thousands of files.
+set_source_files_properties(driver/exercises.cpp job/sums.cpp report/read.cpp PROPERTIES COMPILE_OPTIONS -O2)

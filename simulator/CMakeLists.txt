@@ -22,7 +22,7 @@ function(gpuvet_simulated_part target name)
 endfunction()
 
 add_library(gpuvet_simulated_cuda SHARED
-  cuda/contexts.cpp cuda/devices.cpp cuda/launches.cpp cuda/mask.cpp cuda/memory.cpp)
+  cuda/clock.cpp cuda/contexts.cpp cuda/devices.cpp cuda/launches.cpp cuda/mask.cpp cuda/memory.cpp)
 gpuvet_simulated_part(gpuvet_simulated_cuda libcuda.so.1)
 
 add_library(gpuvet_simulated_nvml SHARED nvml/devices.cpp nvml/health.cpp nvml/links.cpp nvml/usage.cpp)
@@ -42,6 +42,10 @@ gpuvet_simulated_part(gpuvet_simulated_container_cli nvidia-container-cli)
 add_executable(gpuvet_simulated_tenant tools/tenant.cpp)
 target_link_libraries(gpuvet_simulated_tenant PRIVATE gpuvet_simulated_cuda gpuvet_simulated_nvml)
 gpuvet_simulated_part(gpuvet_simulated_tenant tenant)
+
+add_executable(gpuvet_simulated_training tools/training.cpp)
+target_link_libraries(gpuvet_simulated_training PRIVATE gpuvet_simulated_cuda)
+gpuvet_simulated_part(gpuvet_simulated_training simulated-training)
 
 file(GLOB presets CONFIGURE_DEPENDS presets/*.json)
 foreach(preset IN LISTS presets)

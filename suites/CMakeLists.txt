@@ -6,8 +6,10 @@ add_library(gpuvet_suites OBJECT
   leftovers.cpp
   links.cpp
   nccl.cpp
+  network.cpp
   peer.cpp
   runtime.cpp
+  scheduler.cpp
   teardown.cpp
   visibility.cpp)
 target_link_libraries(gpuvet_suites PUBLIC gpuvet::harness)

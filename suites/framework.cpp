@@ -8,8 +8,8 @@
 namespace gpuvet {
 namespace {
 
-GPUVET_CHECK(framework, pytorch, .stage = Stage::framework, .work = Work::on_gpus, .on_request = true,
-             .timeout = 180, .timed_phases = 1) {
+GPUVET_CHECK(framework, pytorch, .stage = Stage::framework, .work = Work::on_gpus,
+             .occasion = Occasion::on_request, .timeout = 180, .timed_phases = 1) {
   const auto torch = ask_pytorch(deadline_in(timeout()));
   if (!torch.installed) GTEST_SKIP() << "this environment has no PyTorch";
   if (torch.version.empty())

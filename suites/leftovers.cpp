@@ -1,6 +1,6 @@
 // Did an earlier job leave a process on our GPUs?
 #include "harness/check/check.hpp"
-#include "harness/node/holders.hpp"
+#include "harness/cleanup/residue.hpp"
 #include "harness/node/ownership.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
@@ -17,18 +17,10 @@ GPUVET_CHECK(teardown, leftovers, .stage = Stage::leftovers, .scope = Scope::gpu
     GTEST_SKIP() << "the driver does not say which device file is this GPU's";
 
   const auto& occupants = seen().occupants;
-  const auto usage = usage_of(gpu(), seen()).value_or(Usage{});
-  // MIG instances share their GPU's device file, so a holder may belong to another instance.
-  const bool may_be_held =
-      gpu().mig_uuid.empty() || !usage.compute_pids.empty() || usage.used_bytes > usage.total_bytes / 50;
-  for (const auto& holder : occupants.holders) {
-    if (!may_be_held || !has(holder.minors, device->minor) ||
-        !is_leftover(holder, occupants, seen().environment.slurm_job))
-      continue;
-    fail(finding("teardown.leftover-process", fmt::format("{} still holds {}, although its job {} has ended",
-                                                          describe(holder), gpu().label, holder.job))
-             .on(gpu()));
-  }
+  auto residue = residue_on(gpu(), seen(), seen().environment.slurm_job);
+  // From inside a container the memory's owner may be out of sight, so runtime.available speaks of that.
+  residue.leaked_bytes = 0;
+  for (const auto& found : findings_of(residue)) fail(found);
   measure({.name = "processes_not_inspected",
            .value = static_cast<double>(occupants.not_inspected),
            .unit = "count"});

@@ -49,11 +49,12 @@ class Teardown : public Check {
     if (const auto reason = why_no_peers(owned()); reason && sums != Sums::none) GTEST_SKIP() << *reason;
 
     const auto after = run_experiment({.leader = launch(variant().ends_with(in_pid_namespace)),
-                                       .victim = job(sums, linger),
+                                       .gpus = owned(),
                                        .signal = signal,
                                        .patience = patience(),
                                        .paths = situation().paths,
-                                       .idle = host()});
+                                       .idle = host()},
+                                      job(sums, linger));
     if (after.setback) return report(*after.setback);
     measure_times(after);
     if (signal != SIGKILL) judge_delivery(after.victim, signal);
@@ -63,8 +64,61 @@ class Teardown : public Check {
     if (!has_setback()) start_afresh(sums);
   }
 
+  void interrupt_users_command() {
+    const auto& command = situation().command;
+    if (host().environment.shares_gpus)
+      GTEST_SKIP() << "killing a client of a shared GPU can harm the others";
+    const auto after = run_experiment(
+        {.leader = mode() == Mode::host ? Command{.words = command.words}
+                                        : situation().container.command(mode(), {}, command.words),
+         .gpus = owned(),
+         .signal = command.signal,
+         .patience = patience(),
+         .paths = situation().paths,
+         .idle = host()},
+        timeout(), command.seconds_to_steady);
+    if (after.setback) return report(*after.setback);
+
+    measure_times(after);
+    if (!after.victim.exit_status) judge_deafness(after, command.signal);
+    if (!has_setback()) judge_processes(after, command.signal);
+    if (!has_setback()) judge_shared_memory(after, command.signal);
+    if (!has_setback()) judge_memory(after, command.signal);
+    if (has_setback()) return;
+    note(fmt::format("on {} it {}; its processes were gone after {:.2f} s, and its GPU memory after {:.2f} s",
+                     signal_name(command.signal), after.victim.exit_status->describe(),
+                     after.seconds_to_no_processes.value_or(patience()),
+                     after.seconds_to_memory_back.value_or(patience())));
+  }
+
  private:
-  [[nodiscard]] double patience() const { return std::min(timeout(), most_patience); }
+  [[nodiscard]] bool is_users_command() const { return !situation().command.words.empty(); }
+
+  [[nodiscard]] double patience() const {
+    return is_users_command() ? situation().command.grace_seconds : std::min(timeout(), most_patience);
+  }
+
+  /// What our own job leaves behind is the node's doing. What the user's leaves is the program's.
+  [[nodiscard]] Finding blaming(Finding found, const std::string& advice_to_user) const {
+    return is_users_command() ? found.advising(Action::fix_job, advice_to_user) : found;
+  }
+
+  void judge_deafness(const Aftermath& after, int signal) {
+    auto deaf = finding(
+        "teardown.signal-ignored",
+        fmt::format("the command was still running {:g} s after {}", patience(), signal_name(signal)));
+    if (!after.holders.empty()) {
+      const auto* why = std::array{"never got it, or it would have died", "ignores it",
+                                   "has a handler for it, but did not exit"}
+                            .at(static_cast<std::size_t>(after.disposition));
+      deaf.message += fmt::format("; {} holds a GPU and {}", describe(after.holders.front()), why);
+    }
+    if (after.disposition != Disposition::by_default)
+      deaf.remedy =
+          "Have the program exit on this signal, and every wrapper around it `exec` it or forward the "
+          "signal.";
+    fail(deaf);
+  }
 
   Command launch(bool own_pid_namespace) {
     if (mode() == Mode::host) return helper_command("job");
@@ -107,8 +161,10 @@ class Teardown : public Check {
   void judge_processes(const Aftermath& after, int signal) {
     const auto late = fmt::format("{:g} s after {}", patience(), signal_name(signal));
     for (const auto& holder : after.holders) {
-      auto leftover =
-          finding("teardown.leftover-process", fmt::format("{} still held a GPU {}", describe(holder), late));
+      auto leftover = blaming(
+          finding("teardown.leftover-process", fmt::format("{} still held a GPU {}", describe(holder), late)),
+          "Have the program end its children before it exits. Even one that never uses CUDA pins the GPU's "
+          "memory.");
       const auto held = those(after.memory, [&](const MemoryTrace& trace) {
         return has(holder.minors, trace.minor) && !trace.is_back();
       });
@@ -139,7 +195,8 @@ class Teardown : public Check {
                 fmt::format("{} stayed after {}, such as {}", counted(after.shared_memory.size(), "segment"),
                             signal_name(signal), after.shared_memory.begin()->string()));
     // After SIGKILL no program could have removed them.
-    signal == SIGKILL ? warn(left) : fail(left);
+    signal == SIGKILL ? warn(left)
+                      : fail(blaming(left, "Have the program abort its NCCL communicators before it exits."));
   }
 
   void judge_memory(const Aftermath& after, int signal) {
@@ -194,6 +251,11 @@ CheckSpec teardown_at(Level level) {
 GPUVET_CHECK_F(Teardown, teardown, sigint, teardown_at(Level::quick)) { interrupt_a_job(SIGINT); }
 GPUVET_CHECK_F(Teardown, teardown, sigterm, teardown_at(Level::standard)) { interrupt_a_job(SIGTERM); }
 GPUVET_CHECK_F(Teardown, teardown, sigkill, teardown_at(Level::standard)) { interrupt_a_job(SIGKILL); }
+
+GPUVET_CHECK_F(Teardown, teardown, command, .stage = Stage::teardown, .work = Work::launching,
+               .occasion = Occasion::user_command, .timeout = 600, .timed_phases = 1) {
+  interrupt_users_command();
+}
 
 }  // namespace
 }  // namespace gpuvet

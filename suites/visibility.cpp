@@ -11,16 +11,10 @@
 namespace gpuvet {
 namespace {
 
-bool is_set_aside(const PciGpu& gpu) {
-  return gpu.excluded || gpu.driver == "vfio-pci" || gpu.driver == "pci-stub";
-}
-
 /// For a GPU that NVML does not list. NVML also leaves out a GPU that a device cgroup or a container
 /// withholds, which is no fault.
 bool is_lost_to_driver(const PciGpu& gpu, const Inventory& node) {
-  if (!node.nvml.library.works() || !gpu.minor) return false;
-  const auto opened = node.files.by_minor.find(*gpu.minor);
-  return opened != node.files.by_minor.end() && !has(std::array{EPERM, EACCES, ENOENT}, opened->second);
+  return node.nvml.library.works() && gpu.minor && node.files.permits(*gpu.minor);
 }
 
 std::optional<Finding> wrong_count(std::size_t expected, const Inventory& node) {
@@ -43,7 +37,7 @@ GPUVET_CHECK(visibility, bus, .stage = Stage::bus, .modes = Modes::host) {
   const bool driver_says_lost = has(seen().nvml.unreachable, NVML_ERROR_GPU_IS_LOST);
   for (const auto& card : on_bus) {
     const auto gpu = gpu_at(card.pci, seen());
-    if (is_set_aside(card) || (card.responds && has(seen().nvml.devices, card.pci, &NvmlDevice::pci)))
+    if (card.is_set_aside() || (card.responds && has(seen().nvml.devices, card.pci, &NvmlDevice::pci)))
       continue;
     if (!card.responds || (driver_says_lost && is_lost_to_driver(card, seen()))) {
       fail(finding("hardware.fallen-off-bus", gpu.label + " no longer answers on the PCI bus").on(gpu));
@@ -146,8 +140,9 @@ GPUVET_CHECK(visibility, identity, .stage = Stage::visibility) {
     } else if (card != nullptr && !card->uuid.empty() &&
                (card->uuid != device->uuid || (device->minor && card->minor != device->minor))) {
       cannot_tell(fmt::format("the kernel module and NVML disagree about the GPU at {}", gpu.pci));
-    } else if (const int error = device->minor ? seen().files.by_minor.at(*device->minor) : 0; error != 0) {
-      const auto file = situation().paths.gpu_file(device->minor.value_or(0)).string();
+    } else if (device->minor && !seen().files.permits(*device->minor)) {
+      const auto file = situation().paths.gpu_file(*device->minor).string();
+      const int error = seen().files.by_minor.at(*device->minor);
       fail(finding("visibility.access-lost", fmt::format("{}: {}", file, std::strerror(error))).on(gpu));
     }
   }

@@ -22,6 +22,7 @@ enum class Stage : std::uint8_t {
   module,
   libraries,
   driver,
+  grant,
   cuda,
   visibility,
   leftovers,
@@ -30,6 +31,7 @@ enum class Stage : std::uint8_t {
   links,
   peer,
   collective,
+  network,
   teardown,
   framework,
   comparison,
@@ -48,6 +50,16 @@ enum class Work : std::uint8_t {
 
 enum class Modes : std::uint8_t { all, host, containers };
 
+enum class Occasion : std::uint8_t {
+  always,
+  /// Only if --only or --require names its suite.
+  on_request,
+  whole_node,
+  multinode,
+  /// For `gpuvet teardown`: in the containers if there are any, since the command may exist only there.
+  user_command,
+};
+
 /// A named case of a node-wide check, which becomes the part of its name.
 struct Variant {
   std::string name;
@@ -61,8 +73,7 @@ struct CheckSpec {
   Work work = Work::judging;
   Modes modes = Modes::all;
   Level level = Level::quick;
-  /// Runs only if --only or --require names its suite.
-  bool on_request = false;
+  Occasion occasion = Occasion::always;
   /// Globs for checks, beyond those of the stages up to `kernel`, whose trouble would only be repeated here.
   std::vector<std::string> needs;
   std::vector<Variant> variants;

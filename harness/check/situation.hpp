@@ -5,15 +5,19 @@
 #include <vector>
 
 #include "harness/container/container.hpp"
+#include "harness/job/meeting.hpp"
 #include "harness/model/report.hpp"
 #include "harness/node/host_paths.hpp"
 #include "harness/node/inventory.hpp"
+#include "harness/teardown/user_command.hpp"
 
 namespace gpuvet {
 
 /// All that the supervisor has found out by the time a check starts.
 struct Situation {
   Mode mode = Mode::host;
+  /// Slurm's name for it, which a container may not know.
+  std::string node;
   HostPaths paths;
   Inventory host;
   /// The node as this mode sees it; the same as `host` in the host mode.
@@ -26,11 +30,13 @@ struct Situation {
   std::string our_nccl;
   Container container;
   Launch launch;
+  Meeting meeting;
+  UserCommand command;
   /// Only for the last stage: the results so far of the host and of this mode.
   std::vector<CheckResult> earlier;
 };
-GPUVET_WIRE(Situation, mode, paths, host, seen, owned, expected_gpus, seed, our_nccl, container, launch,
-            earlier)
+GPUVET_WIRE(Situation, mode, node, paths, host, seen, owned, expected_gpus, seed, our_nccl, container, launch,
+            meeting, command, earlier)
 
 /// One check, applied to its part of the node.
 struct Assignment {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 namespace CLI {
 class App;
@@ -16,8 +17,19 @@ using CommandBody = std::function<int(Interruption&)>;
 inline constexpr int exit_bad_usage = 2;
 inline constexpr int exit_inconclusive = 3;
 
+/// One line on standard error.
+void complain(const std::string& message);
+
 /// Each declares its options on its own sub-command.
 CommandBody declare_run(CLI::App& command);
+CommandBody declare_teardown(CLI::App& command);
+CommandBody declare_sbatch(CLI::App& command);
+CommandBody declare_accept(CLI::App& command);
+CommandBody declare_report(CLI::App& command);
+CommandBody declare_cancel(CLI::App& command);
+CommandBody declare_allocated(CLI::App& command);
+CommandBody declare_holders(CLI::App& command);
+CommandBody declare_hook(CLI::App& command);
 CommandBody declare_catalogue(CLI::App& command);
 CommandBody declare_simulate(CLI::App& command);
 CommandBody declare_record(CLI::App& command);

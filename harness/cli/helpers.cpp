@@ -4,6 +4,7 @@
 
 #include "harness/check/worker.hpp"
 #include "harness/job/roles.hpp"
+#include "harness/node/cuda_view.hpp"
 #include "harness/node/survey.hpp"
 #include "harness/record/record.hpp"
 #include "harness/run/coordinator.hpp"
@@ -22,6 +23,8 @@ int run_helper(std::string_view role) {
   if (role == "worker") return run_worker(parent);
   if (role == "survey") {
     survey(parent.await().get<SurveyTask>(), [&](const SurveyProgress& progress) { parent.send(progress); });
+  } else if (role == "cuda-view") {
+    parent.send(read_cuda_view());
   } else if (role == "record") {
     parent.send(record_driver(parent.await().get<RecordTask>()));
   } else {

@@ -31,6 +31,14 @@ int run_command(int count, char** words) {
       declared[command] = declare(*command);
     };
     add("run", "Check this node, on the host and in containers", declare_run);
+    add("teardown", "Interrupt your own program, and see whether it leaves the GPUs clean", declare_teardown);
+    add("sbatch", "Print or submit a test job", declare_sbatch);
+    add("accept", "Test many nodes through Slurm, as after maintenance", declare_accept);
+    add("report", "Merge runs into a fleet's report", declare_report);
+    add("cancel", "Stop a Slurm job so that it can clean up", declare_cancel);
+    add("allocated", "Name the GPUs that this job was given", declare_allocated);
+    add("holders", "Name the processes that hold each GPU, and the next step", declare_holders);
+    add("hook", "Answer Slurm's prolog, epilog or health check", declare_hook);
     add("catalogue", "Show what a finding means and what to do", declare_catalogue);
     add("simulate", "Run a command on a simulated node", declare_simulate);
     add("record", "Print how this machine's driver behaves, for replay against the simulator",
@@ -47,12 +55,13 @@ int run_command(int count, char** words) {
   }
   if (app.get_subcommands().empty())
     throw UsageError{"a command is needed, such as `gpuvet run`; see --help"};
-  return bodies.at(app.get_subcommands().front())(interruption);
-}
-
-int complain(const std::exception& error, int status) {
-  std::fprintf(stderr, "gpuvet: %s\n", printable(error.what()).c_str());
-  return status;
+  try {
+    return bodies.at(app.get_subcommands().front())(interruption);
+  } catch (const std::exception&) {
+    // A signal cuts calls short, and what they then throw is no news.
+    if (const auto signal = interruption.signal()) return 128 + *signal;
+    throw;
+  }
 }
 
 /// A stream that we were started without must not lend its number to a pipe or a report.
@@ -63,6 +72,11 @@ void fill_closed_streams() {
 }
 
 }  // namespace
+
+void complain(const std::string& message) {
+  std::fprintf(stderr, "gpuvet: %s\n", printable(message).c_str());
+}
+
 }  // namespace gpuvet
 
 int main(int count, char** words) {
@@ -74,8 +88,10 @@ int main(int count, char** words) {
     if (count == 3 && std::string_view{words[1]} == "helper") return gpuvet::run_helper(words[2]);
     return gpuvet::run_command(count, words);
   } catch (const gpuvet::UsageError& error) {
-    return gpuvet::complain(error, gpuvet::exit_bad_usage);
+    gpuvet::complain(error.what());
+    return gpuvet::exit_bad_usage;
   } catch (const std::exception& error) {
-    return gpuvet::complain(error, gpuvet::exit_inconclusive);
+    gpuvet::complain(error.what());
+    return gpuvet::exit_inconclusive;
   }
 }

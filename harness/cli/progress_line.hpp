@@ -1,10 +1,7 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <cstdio>
-
-#include "harness/run/supervisor.hpp"
+#include <string>
 
 namespace gpuvet {
 
@@ -16,10 +13,9 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine() { wipe(); }
 
-  void show(const Progress& progress) {
+  void show(const std::string& text) {
     // Short enough not to wrap, since only the last row can be redrawn.
-    auto line = fmt::format("[{}/{}] {}: {}", progress.done, progress.total, progress.mode, progress.doing)
-                    .substr(0, 60);
+    auto line = text.substr(0, 60);
     if (is_shown_ && line != line_) draw(std::move(line));
   }
 

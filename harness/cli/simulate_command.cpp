@@ -1,4 +1,5 @@
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <CLI/CLI.hpp>
@@ -16,13 +17,14 @@ struct SimulateRequest {
   std::string node;
   std::vector<std::string> faults;
   std::vector<std::string> words;
+  simulator::NodeNeeds needs{.containers = true};
 };
 
 /// Unlike a Child, it shares our terminal.
 int run_in_foreground(std::vector<std::string> words, Interruption& interruption) {
-  std::vector<char*> arguments;
-  for (auto& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+  const auto arguments = c_strings(words);
+  // The command's orphans are not ours to reap: under slurmd there is no end of them.
+  prctl(PR_SET_CHILD_SUBREAPER, 0);
 
   sigset_t none{};
   sigset_t all{};
@@ -60,11 +62,13 @@ CommandBody declare_simulate(CLI::App& command) {
   command.add_option("--fault", request->faults, "Break the node")
       ->type_name("SPEC")
       ->allow_extra_args(false);
+  command.add_flag("--device-files", request->needs.device_files,
+                   "Let the machine's own /dev/nvidiaN decide who may use each GPU, as under a slurmd");
   command.add_option("COMMAND", request->words, "After --, the program and its arguments")->required();
   command.footer("Example: gpuvet simulate dgx-h100 -- nvidia-smi -L");
 
   return [request](Interruption& interruption) {
-    const simulator::SimulatedNode node{request->node, request->faults, true};
+    const simulator::SimulatedNode node{request->node, request->faults, request->needs};
     return run_in_foreground(request->words, interruption);
   };
 }

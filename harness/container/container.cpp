@@ -38,16 +38,24 @@ std::string Container::nccl_inside() const {
 Command Container::helper_command(Mode mode, const std::string& role,
                                   const std::vector<std::string>& more_options, bool verbose) const {
   const Installation here;
+  auto own_options = more_options;
+  own_options.push_back(mount_option(here.program, inside.program, true));
+  own_options.push_back(mount_option(here.libraries(), inside.libraries(), true));
+  if (!nccl.empty()) own_options.push_back(mount_option(nccl, nccl_inside(), true));
+  auto helper = command(mode, own_options, {inside.program, "helper", role});
+  if (verbose) helper.words.insert(helper.words.begin() + 1, "--debug");
+  return helper;
+}
+
+Command Container::command(Mode mode, const std::vector<std::string>& more_options,
+                           const std::vector<std::string>& program) const {
   Command command{.words = {runtime.path}};
   auto& words = command.words;
-  if (verbose) words.emplace_back("--debug");
   append(words, exec_words(*this, mode));
   append(words, more_options);
-  words.push_back(mount_option(here.program, inside.program, true));
-  words.push_back(mount_option(here.libraries(), inside.libraries(), true));
-  if (!nccl.empty()) words.push_back(mount_option(nccl, nccl_inside(), true));
   for (const auto& folder : shared_folders) words.push_back(mount_option(folder, folder, false));
-  append(words, {image, inside.program, "helper", role});
+  words.push_back(image);
+  append(words, program);
 
   command.environment[runtime.is_apptainer() ? "APPTAINER_TMPDIR" : "SINGULARITY_TMPDIR"] = scratch;
   // A runtime from a conda environment keeps squashfuse and unsquashfs beside itself.

@@ -31,6 +31,10 @@ struct Container {
                                        const std::vector<std::string>& more_options,
                                        bool verbose = false) const;
 
+  /// Starts a program of the image.
+  [[nodiscard]] Command command(Mode mode, const std::vector<std::string>& more_options,
+                                const std::vector<std::string>& program) const;
+
   /// A line for a user to paste.
   [[nodiscard]] std::string usage_line(Mode mode) const;
 };

@@ -5,9 +5,7 @@
 #include "harness/support/ranges.hpp"
 
 namespace gpuvet {
-namespace {
 
-/// Why a mode cannot be recommended, or nothing if it can.
 std::optional<std::string> objection_to(Mode mode, const std::vector<CheckResult>& checks) {
   const auto own = those(checks, [&](const CheckResult& check) { return check.mode == mode; });
   const auto* launch = find_by(own, "container.launch", &CheckResult::name);
@@ -18,8 +16,6 @@ std::optional<std::string> objection_to(Mode mode, const std::vector<CheckResult
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 std::optional<Recommendation> recommend_flag(const Container& container,
                                              const std::vector<CheckResult>& checks) {

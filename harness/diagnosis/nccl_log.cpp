@@ -53,7 +53,11 @@ constexpr auto nccl_rules = std::to_array<NcclRule>({
      "NCCL cannot register memory with the network adapter"},
     {"Cuda failure 'out of memory'", "runtime.out-of-memory", "NCCL cannot allocate its buffers"},
     {"Cuda failure 2 'out of memory'", "runtime.out-of-memory", "NCCL cannot allocate its buffers"},
-    {"no socket interface found", "nccl.network", "NCCL cannot use the loopback interface; is it up?"},
+    {"no socket interface found", "nccl.network",
+     "NCCL finds no network interface that it may use; is it up?"},
+    {"No route to host", "nccl.network", "NCCL has no route to another rank"},
+    {"Network is unreachable", "nccl.network", "NCCL has no route to another rank"},
+    {"Connection timed out", "nccl.network", "NCCL's connection to another rank timed out"},
 });
 
 }  // namespace

@@ -75,10 +75,10 @@ void conclude(Report& report, const std::vector<std::string>& required) {
   std::tie(report.verdict, report.reason) = verdict_of(report);
 }
 
-int exit_status_of(const Report& report) {
-  if (report.interrupted_by) return 128 + *report.interrupted_by;
-  if (report.verdict == Status::pass) return 0;
-  return report.verdict == Status::fail ? 1 : 3;
+int exit_status_of(Status verdict, std::optional<int> interrupted_by) {
+  if (interrupted_by) return 128 + *interrupted_by;
+  if (verdict == Status::pass) return 0;
+  return verdict == Status::fail ? 1 : 3;
 }
 
 }  // namespace gpuvet

@@ -27,11 +27,8 @@ void Communicator::join(const ncclUniqueId& id, int rank, int ranks) {
   settle(nccl_.init_rank(&handle_, ranks, id, rank, &config), "ncclCommInitRankConfig");
 }
 
-void Communicator::all_reduce(const DeviceBuffer& input, const DeviceBuffer& output, std::size_t count,
-                              ncclDataType_t type) {
-  settle(
-      nccl_.all_reduce(input.as<void>(), output.as<void>(), count, type, ncclSum, handle_, device_.stream()),
-      "ncclAllReduce");
+void Communicator::all_reduce(const void* input, void* output, std::size_t count, ncclDataType_t type) {
+  settle(nccl_.all_reduce(input, output, count, type, ncclSum, handle_, device_.stream()), "ncclAllReduce");
 }
 
 void Communicator::wait_for_stream() {

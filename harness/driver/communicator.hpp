@@ -32,8 +32,7 @@ class Communicator {
 
   void join(const ncclUniqueId& id, int rank, int ranks);
   /// Queues a sum on the device's stream.
-  void all_reduce(const DeviceBuffer& input, const DeviceBuffer& output, std::size_t count,
-                  ncclDataType_t type);
+  void all_reduce(const void* input, void* output, std::size_t count, ncclDataType_t type);
   void wait_for_stream();
   void set_deadline(Deadline deadline) { deadline_ = deadline; }
 

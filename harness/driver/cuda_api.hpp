@@ -44,8 +44,15 @@ struct CudaApi {
   GPUVET_BIND(stream_destroy, PFN_cuStreamDestroy_v4000, "cuStreamDestroy_v2");
   GPUVET_BIND(stream_query, PFN_cuStreamQuery_v2000, "cuStreamQuery");
   GPUVET_BIND(stream_synchronize, PFN_cuStreamSynchronize_v2000, "cuStreamSynchronize");
+  GPUVET_BIND(event_create, PFN_cuEventCreate_v2000, "cuEventCreate");
+  GPUVET_BIND(event_destroy, PFN_cuEventDestroy_v4000, "cuEventDestroy_v2");
+  GPUVET_BIND(event_record, PFN_cuEventRecord_v2000, "cuEventRecord");
   GPUVET_BIND(launch_kernel, PFN_cuLaunchKernel_v4000, "cuLaunchKernel");
 #undef GPUVET_BIND
+
+  // Spelled out, because CUDA 13's headers drop the type of the form that every driver has.
+  using ElapsedTime = CUresult (*)(float*, CUevent, CUevent);
+  ElapsedTime event_elapsed = library.required<ElapsedTime>("cuEventElapsedTime");
 
   // Drivers before CUDA 11.4 lack these, and must still load so that they can be called too old.
   PFN_cuDeviceGetUuid_v11040 device_uuid = library.optional<PFN_cuDeviceGetUuid_v11040>("cuDeviceGetUuid_v2");

@@ -91,6 +91,20 @@ bool Device::is_idle() const {
   return result == CUDA_SUCCESS;
 }
 
+Event::Event(const Device& device) : device_{device}, cuda_{device.current()} {
+  require(cuda_.event_create(&event_, CU_EVENT_DEFAULT), "cuEventCreate");
+}
+
+void Event::record() const {
+  require(device_.current().event_record(event_, device_.stream()), "cuEventRecord");
+}
+
+double Event::seconds_since(const Event& earlier) const {
+  float milliseconds = 0;
+  require(device_.current().event_elapsed(&milliseconds, earlier.event_, event_), "cuEventElapsedTime");
+  return milliseconds / 1e3;
+}
+
 DeviceBuffer::DeviceBuffer(const Device& device, std::size_t bytes)
     : device_{device}, cuda_{device.current()}, size_{bytes} {
   require(cuda_.memory_allocate(&address_, bytes), "cuMemAlloc");

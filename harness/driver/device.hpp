@@ -51,6 +51,24 @@ class Device {
   int multiprocessors_ = 0;
 };
 
+/// A moment in a device's stream, by the GPU's own clock.
+class Event {
+ public:
+  explicit Event(const Device& device);
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  ~Event() { cuda_.event_destroy(event_); }
+
+  void record() const;
+  /// The stream must have passed both.
+  [[nodiscard]] double seconds_since(const Event& earlier) const;
+
+ private:
+  const Device& device_;
+  const CudaApi& cuda_;
+  CUevent event_ = nullptr;
+};
+
 class DeviceBuffer {
  public:
   DeviceBuffer(const Device& device, std::size_t bytes);

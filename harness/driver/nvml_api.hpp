@@ -35,6 +35,7 @@ struct NvmlApi {
   GPUVET_BIND(handle_by_index, nvmlDeviceGetHandleByIndex_v2);
   GPUVET_BIND(handle_by_uuid, nvmlDeviceGetHandleByUUID);
   GPUVET_BIND(name, nvmlDeviceGetName);
+  GPUVET_BIND(vbios, nvmlDeviceGetVbiosVersion);
   GPUVET_BIND(uuid, nvmlDeviceGetUUID);
   GPUVET_BIND(pci, nvmlDeviceGetPciInfo_v3);
   GPUVET_BIND(minor_number, nvmlDeviceGetMinorNumber);

@@ -13,12 +13,14 @@ struct RankProcess {
   RankReport report;
 };
 
-void relay(std::vector<RankProcess>& ranks, std::size_t index, const ParentLink& parent) {
+void relay(std::vector<RankProcess>& ranks, std::size_t index, const JobSpec& spec,
+           const ParentLink& parent) {
   RankProcess& rank = ranks[index];
   bool changed = false;
   while (const auto message = rank.process->receive()) {
     if (message->contains("nccl_id")) {
       for (const RankProcess& other : ranks) other.process->send(*message);
+      if (spec.spans_nodes()) spec.meeting.post(spec.topic, *message);
     } else {
       rank.report = message->get<RankReport>();
       changed = true;
@@ -48,6 +50,7 @@ int lead_job(ParentLink& parent) {
   const auto processes = each(ranks, [](const RankProcess& rank) { return rank.process.get(); });
 
   int forwarded = 0;
+  bool awaits_id = spec.ranks_before > 0;
   while (!std::ranges::all_of(ranks,
                               [](const RankProcess& rank) { return rank.report.exit_status.has_value(); })) {
     if (forwarded == 0 && caught_signal() != 0) {
@@ -56,7 +59,11 @@ int lead_job(ParentLink& parent) {
       for (const Child* process : processes) process->signal(forwarded);
     }
     Child::wait_for_news(processes, ParentLink::descriptor());
-    for (std::size_t index = 0; index < ranks.size(); ++index) relay(ranks, index, parent);
+    for (std::size_t index = 0; index < ranks.size(); ++index) relay(ranks, index, spec, parent);
+    if (const auto id = awaits_id ? spec.meeting.read(spec.topic, 0) : std::nullopt) {
+      for (Child* process : processes) process->send(*id);
+      awaits_id = false;
+    }
     parent.receive();
     if (parent.is_closed()) return 1;
   }

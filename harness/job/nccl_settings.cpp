@@ -17,18 +17,19 @@ void set_all(const Environment& settings) {
 
 }  // namespace
 
-NcclSettings::NcclSettings(int rank, bool shares_gpu)
+NcclSettings::NcclSettings(int rank, bool shares_gpu, bool spans_nodes)
     : log_{checked(memfd_create("nccl-log", MFD_CLOEXEC), "memfd_create")} {
   for (const auto& [name, value] : current_environment()) {
     // NCCL_CUMEM_* only choose an allocator, and some sites' NCCL does not start without them.
-    if (name.starts_with("NCCL_") && !name.starts_with("NCCL_CUMEM_")) unsetenv(name.c_str());
+    if (!spans_nodes && name.starts_with("NCCL_") && !name.starts_with("NCCL_CUMEM_")) unsetenv(name.c_str());
   }
   set_all({{"NCCL_DEBUG", "INFO"},
            {"NCCL_DEBUG_SUBSYS", "INIT,GRAPH"},
            {"NCCL_DEBUG_FILE", log_path()},
            {"NCCL_COMM_BLOCKING", "0"},
-           {"NCCL_SOCKET_IFNAME", "lo"},
+
            {"NCCL_RAS_ENABLE", "0"}});
+  if (!spans_nodes) set_all({{"NCCL_SOCKET_IFNAME", "lo"}});
   if (!shares_gpu) return;
   // With a host id each, NCCL takes the ranks for different nodes and lets them have the same GPU.
   set_all({{"NCCL_HOSTID", "rank" + std::to_string(rank)},

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "harness/diagnosis/gpu_trouble.hpp"
+#include "harness/job/meeting.hpp"
 
 namespace gpuvet {
 
@@ -26,8 +27,20 @@ struct JobSpec {
   double timeout = 0;
   /// For an environment that has no NCCL of its own.
   std::string our_nccl;
+  /// If not 0, the ranks also time sums of this many 32-bit elements.
+  std::size_t timed_count = 0;
+
+  /// For a job over several nodes: where, and under which topic, the first one posts NCCL's id.
+  Meeting meeting;
+  std::string topic;
+  int ranks_before = 0;
+  int ranks_after = 0;
+
+  [[nodiscard]] int all_ranks() const { return ranks_before + static_cast<int>(gpus.size()) + ranks_after; }
+  [[nodiscard]] bool spans_nodes() const { return ranks_before + ranks_after > 0; }
 };
-GPUVET_WIRE(JobSpec, gpus, sums, linger, large_count, seed, timeout, our_nccl)
+GPUVET_WIRE(JobSpec, gpus, sums, linger, large_count, seed, timeout, our_nccl, timed_count, meeting, topic,
+            ranks_before, ranks_after)
 
 struct RankReport {
   Activity activity;
@@ -47,6 +60,7 @@ struct RankReport {
   std::uint64_t elements_checked = 0;
   std::uint64_t elements_wrong = 0;
   std::string first_wrong_sum;
+  double seconds_per_sum = 0;
 
   /// Added by the leader.
   int pid = 0;
@@ -54,8 +68,8 @@ struct RankReport {
   std::string output;
 };
 GPUVET_WIRE(RankReport, activity, waits_for_nccl, done, setback, is_bystander, held_bytes, handled_signal,
-            nccl_path, nccl_version, nccl_log, elements_checked, elements_wrong, first_wrong_sum, pid,
-            exit_status, output)
+            nccl_path, nccl_version, nccl_log, elements_checked, elements_wrong, first_wrong_sum,
+            seconds_per_sum, pid, exit_status, output)
 
 struct JobReport {
   /// The leader has spoken, so whatever launched it worked.

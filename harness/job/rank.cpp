@@ -24,6 +24,7 @@ using IdBytes = std::array<char, sizeof(ncclUniqueId)>;
 
 constexpr double spin_seconds = 2;
 constexpr int queued_all_reduces = 4;
+constexpr int timed_rounds = 5;
 
 void await_signal() {
   poll_until(Deadline::max(), [] { return caught_signal() != 0; }, std::chrono::milliseconds{5});
@@ -47,7 +48,7 @@ class Rank {
   Rank(ParentLink& leader, JobSpec spec, int index)
       : leader_{leader},
         spec_{std::move(spec)},
-        index_{index},
+        index_{spec_.ranks_before + index},
         gpu_{spec_.gpus.at(static_cast<std::size_t>(index))} {}
 
   int run() {
@@ -67,7 +68,7 @@ class Rank {
   }
 
  private:
-  [[nodiscard]] int ranks() const { return static_cast<int>(spec_.gpus.size()); }
+  [[nodiscard]] int ranks() const { return spec_.all_ranks(); }
 
   void begin(std::string what, bool waits_for_nccl = false) {
     report_.activity = {.what = std::move(what), .gpu = gpu_};
@@ -100,7 +101,7 @@ class Rank {
 
   bool sum_with_others(const Device& device) {
     begin("starting NCCL", true);
-    settings_.emplace(index_, shares_gpu());
+    settings_.emplace(index_, shares_gpu(), spec_.spans_nodes());
     const auto library = find_nccl(spec_.our_nccl);
     if (!library) {
       report_.setback = Setback::doubt(
@@ -122,7 +123,36 @@ class Rank {
          {std::size_t{1}, std::size_t{1021}, std::size_t{32768}, spec_.large_count | 1U}) {
       for (const auto& type : sum_types) check_sum(device, type, count);
     }
+    if (spec_.timed_count != 0) time_sums(device);
     return true;
+  }
+
+  /// The median of several rounds. The first also makes NCCL's connections, and is left out.
+  void time_sums(const Device& device) {
+    constexpr std::int32_t all_bytes_one = 0x01010101;
+    const auto& buffer = timed_.emplace(device, 2 * spec_.timed_count * sizeof all_bytes_one);
+    const auto* addends = buffer.as<std::int32_t>();
+    buffer.set_bytes(1, buffer.size());
+    const Event start{device};
+    const Event end{device};
+    std::vector<double> seconds;
+    for (int round = 0; round <= timed_rounds; ++round) {
+      start.record();
+      for (int i = 0; i < queued_all_reduces; ++i)
+        communicator_->all_reduce(addends, buffer.as<std::int32_t>() + spec_.timed_count, spec_.timed_count,
+                                  ncclInt32);
+      end.record();
+      communicator_->wait_for_stream();
+      if (round > 0) seconds.push_back(end.seconds_since(start) / queued_all_reduces);
+    }
+    report_.seconds_per_sum = median_of(seconds);
+
+    std::vector<std::uint32_t> sums(spec_.timed_count);
+    buffer.download(std::as_writable_bytes(std::span{sums}), buffer.size() / 2);
+    Comparison result{.count = sums.size()};
+    for (std::size_t at = 0; at < sums.size(); ++at)
+      result.compare(at, std::uint32_t{all_bytes_one} * static_cast<std::uint32_t>(ranks()), sums[at]);
+    count_wrong(result, "int32");
   }
 
   ncclUniqueId shared_id(const NcclApi& nccl) {
@@ -149,15 +179,18 @@ class Rank {
     auto bytes = sum.input_of(index_);
     input_->upload(bytes);
     output_->set_bytes(0xff, bytes.size());
-    communicator_->all_reduce(*input_, *output_, count, type.nccl);
+    communicator_->all_reduce(input_->as<void>(), output_->as<void>(), count, type.nccl);
     communicator_->wait_for_stream();
     output_->download(bytes);
 
-    const auto result = sum.check(bytes);
+    count_wrong(sum.check(bytes), type.name);
+  }
+
+  void count_wrong(const Comparison& result, std::string_view type) {
     if (result.mismatched != 0 && report_.elements_wrong == 0) {
-      report_.first_wrong_sum = fmt::format("{}: {}", type.name, result.describe("element"));
+      report_.first_wrong_sum = fmt::format("{}: {}", type, result.describe("element"));
     }
-    report_.elements_checked += count;
+    report_.elements_checked += result.count;
     report_.elements_wrong += result.mismatched;
   }
 
@@ -195,7 +228,7 @@ class Rank {
       for (;;) {
         communicator_->set_deadline(deadline_in(spec_.timeout));
         for (int i = 0; i < queued_all_reduces; ++i) {
-          communicator_->all_reduce(*input_, *output_, spec_.large_count, ncclInt32);
+          communicator_->all_reduce(input_->as<void>(), output_->as<void>(), spec_.large_count, ncclInt32);
         }
         announce_lingering();
         communicator_->wait_for_stream();
@@ -244,6 +277,7 @@ class Rank {
   std::optional<DeviceBuffer> input_;
   std::optional<DeviceBuffer> output_;
   std::optional<DeviceBuffer> held_;
+  std::optional<DeviceBuffer> timed_;
   std::optional<Communicator> communicator_;
 };
 

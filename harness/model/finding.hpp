@@ -38,6 +38,11 @@ struct Finding {
   /// In a report: every mode in which it was seen. The subject names the first.
   std::vector<Mode> modes;
 
+  /// As opposed to one of a job or of the configuration. Only such a finding may drain a node.
+  [[nodiscard]] bool is_fault_of_node() const {
+    return severity == Severity::error && action != Action::fix_job && action != Action::fix_config;
+  }
+
   Finding& on(const Gpu& gpu) {
     subject.gpu = gpu;
     return *this;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,11 +20,13 @@ struct Gpu {
   std::string mig_uuid;
   std::string pci;
   std::string name;
+  std::uint64_t memory_bytes = 0;
+  std::string vbios;
 
   /// What CUDA_VISIBLE_DEVICES and NVML call it.
   [[nodiscard]] std::string id() const { return mig_uuid.empty() ? uuid : mig_uuid; }
 };
-GPUVET_WIRE(Gpu, label, position, uuid, mig_uuid, pci, name)
+GPUVET_WIRE(Gpu, label, position, uuid, mig_uuid, pci, name, memory_bytes, vbios)
 
 inline bool has_mig(const std::vector<Gpu>& gpus) {
   return std::ranges::any_of(gpus, [](const Gpu& gpu) { return !gpu.mig_uuid.empty(); });

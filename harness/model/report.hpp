@@ -34,6 +34,9 @@ inline std::size_t count_with(const std::vector<CheckResult>& checks, Status sta
   return static_cast<std::size_t>(std::ranges::count(checks, status, &CheckResult::status));
 }
 
+/// The reason of a check in a report that was written before its run had ended.
+inline const std::string unfinished_reason = "not reached: the run did not finish";
+
 struct Recommendation {
   Mode flag = Mode::nv;
   std::string reason;
@@ -44,13 +47,15 @@ struct Report {
   Status verdict = Status::inconclusive;
   std::string reason;
   std::string node;
+  /// The Slurm job in which it ran, if any.
+  std::string job;
   /// The name of the simulated node, if this is one.
   std::optional<std::string> simulated;
   std::optional<int> interrupted_by;
   std::string started;
   double seconds = 0;
   Level level = Level::standard;
-  std::uint64_t seed = 0;
+  std::optional<std::uint64_t> seed;
   std::string driver_version;
   std::vector<Gpu> gpus;
   std::vector<CheckResult> checks;

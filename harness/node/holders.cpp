@@ -102,7 +102,10 @@ Occupants find_holders(const std::vector<Process>& processes, const HostPaths& p
       if (path_exists(proc_folder(process.pid))) ++occupants.not_inspected;
       continue;
     }
-    Holder holder{.pid = process.pid, .name = process.name, .uses_cuda = held.includes(uvm_file)};
+    Holder holder{.pid = process.pid,
+                  .name = process.name,
+                  .uses_cuda = held.includes(uvm_file),
+                  .is_blocked = process.is_exiting || process.state == 'D'};
     for (const auto& [minor, file] : gpu_files) {
       if (held.includes(file)) holder.minors.push_back(minor);
     }
@@ -115,13 +118,19 @@ Occupants find_occupants(const HostPaths& paths, const std::vector<int>& minors)
   const auto others = those(all_processes(), [](const Process& process) { return process.pid != getpid(); });
   auto occupants = find_holders(others, paths, minors);
   for (auto& holder : occupants.holders) holder.job = job_of(holder.pid);
+  for (const auto& process : others) {
+    if (!process.is_exiting || process.is_dead()) continue;
+    if (const auto job = job_of(process.pid); !job.empty())
+      occupants.exiting.push_back({.pid = process.pid, .name = process.name, .job = job, .is_blocked = true});
+  }
   occupants.running_jobs = running_jobs(others);
   return occupants;
 }
 
+bool is_service(const Holder& holder) { return has(services, holder.name); }
+
 bool is_leftover(const Holder& holder, const Occupants& occupants, const std::string& our_job) {
-  if (!holder.uses_cuda || has(services, holder.name) || holder.job.empty() || holder.job == our_job)
-    return false;
+  if (!holder.uses_cuda || is_service(holder) || holder.job.empty() || holder.job == our_job) return false;
   if (!occupants.running_jobs) return false;
   return !has(*occupants.running_jobs, holder.job);
 }

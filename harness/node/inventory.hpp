@@ -2,6 +2,7 @@
 // PCI addresses have sysfs's form, "0000:07:00.0". A `result` is the library's own code, where 0 is success.
 #pragma once
 
+#include <cerrno>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -24,6 +25,8 @@ struct PciGpu {
   std::string name;
   std::optional<int> minor;
   bool excluded = false;
+
+  [[nodiscard]] bool is_set_aside() const { return excluded || driver == "vfio-pci" || driver == "pci-stub"; }
 };
 GPUVET_WIRE(PciGpu, pci, driver, responds, is_display, uuid, name, minor, excluded)
 
@@ -41,6 +44,13 @@ struct DeviceFiles {
   int control = 0;
   int uvm = 0;
   std::map<int, int> by_minor;
+
+  /// Whether the file is there and we are let through to the driver, whatever that then says.
+  [[nodiscard]] bool permits(int minor) const {
+    const auto opened = by_minor.find(minor);
+    return opened != by_minor.end() && opened->second != EPERM && opened->second != EACCES &&
+           opened->second != ENOENT;
+  }
 };
 GPUVET_WIRE(DeviceFiles, control, uvm, by_minor)
 
@@ -111,6 +121,7 @@ GPUVET_WIRE(MigInstance, uuid, gpu_instance, compute_instance, usage)
 struct NvmlDevice {
   std::string uuid;
   std::string name;
+  std::string vbios;
   std::string pci;
   std::optional<int> minor;
   int compute_mode = 0;
@@ -120,7 +131,8 @@ struct NvmlDevice {
   bool mig_enabled = false;
   std::vector<MigInstance> instances;
 };
-GPUVET_WIRE(NvmlDevice, uuid, name, pci, minor, compute_mode, usage, links, fabric, mig_enabled, instances)
+GPUVET_WIRE(NvmlDevice, uuid, name, vbios, pci, minor, compute_mode, usage, links, fabric, mig_enabled,
+            instances)
 
 struct NvmlView {
   LoadedLibrary library;
@@ -140,16 +152,22 @@ struct Holder {
   bool uses_cuda = false;
   /// The Slurm job that started it, if any.
   std::string job;
+  /// Only where it was asked for, since the directory service may be slow.
+  std::string user;
+  /// It is exiting, or sleeps in the kernel where no signal reaches it.
+  bool is_blocked = false;
 };
-GPUVET_WIRE(Holder, pid, name, minors, uses_cuda, job)
+GPUVET_WIRE(Holder, pid, name, minors, uses_cuda, job, user, is_blocked)
 
 struct Occupants {
   std::vector<Holder> holders;
+  /// Jobs' processes that are on their way out. One that is stuck closing a GPU no longer shows any file.
+  std::vector<Holder> exiting;
   int not_inspected = 0;
   /// The jobs that have a slurmstepd here. Unset where that cannot be told.
   std::optional<std::vector<std::string>> running_jobs;
 };
-GPUVET_WIRE(Occupants, holders, not_inspected, running_jobs)
+GPUVET_WIRE(Occupants, holders, exiting, not_inspected, running_jobs)
 
 struct JobEnvironment {
   std::optional<std::string> mask;
@@ -160,8 +178,36 @@ struct JobEnvironment {
 };
 GPUVET_WIRE(JobEnvironment, mask, slurm_job, shares_gpus, nccl_variables)
 
+/// What gres.conf says of slurmd's list of GPUs.
+struct GresOrder {
+  /// "nvml" or "nvidia", where slurmd finds the GPUs by itself.
+  std::string autodetect;
+  /// Otherwise their minor numbers, if the file settles the order.
+  std::vector<int> minors;
+};
+GPUVET_WIRE(GresOrder, autodetect, minors)
+
+/// What Slurm says that it gave this job on this node, as places in slurmd's list.
+struct Grant {
+  std::optional<std::vector<int>> by_job_variable;
+  std::optional<std::vector<int>> by_step_variable;
+  std::optional<std::vector<int>> by_controller;
+  /// Why the controller's word is missing.
+  std::string complaint;
+  /// This node is none of the job's, as in the shell that salloc opens.
+  bool is_elsewhere = false;
+  bool has_no_gres = false;
+  bool is_in_daemons_container = false;
+  GresOrder order;
+  /// CUDA's bare UUIDs with the indices for its mask, where ours is another.
+  std::vector<std::string> under_slurms_mask;
+};
+GPUVET_WIRE(Grant, by_job_variable, by_step_variable, by_controller, complaint, is_elsewhere, has_no_gres,
+            is_in_daemons_container, order, under_slurms_mask)
+
 struct Inventory {
   JobEnvironment environment;
+  Grant grant;
   KernelView kernel;
   NvmlView nvml;
   CudaView cuda;
@@ -172,6 +218,6 @@ struct Inventory {
   /// Set if the survey hung or crashed. What it had not reached is then empty.
   std::optional<Setback> cut_short;
 };
-GPUVET_WIRE(Inventory, environment, kernel, nvml, cuda, files, occupants, nccl_path, cut_short)
+GPUVET_WIRE(Inventory, environment, grant, kernel, nvml, cuda, files, occupants, nccl_path, cut_short)
 
 }  // namespace gpuvet

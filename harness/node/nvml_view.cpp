@@ -97,6 +97,8 @@ std::vector<MigInstance> read_instances(const NvmlApi& nvml, nvmlDevice_t parent
 
 void read_details(const NvmlApi& nvml, nvmlDevice_t handle, NvmlDevice& device) {
   if (Text name{}; nvml.name(handle, name.data(), nvml_text_size) == NVML_SUCCESS) device.name = name.data();
+  if (Text vbios{}; nvml.vbios(handle, vbios.data(), nvml_text_size) == NVML_SUCCESS)
+    device.vbios = vbios.data();
   if (nvmlPciInfo_t pci{}; nvml.pci(handle, &pci) == NVML_SUCCESS) device.pci = canonical_pci(pci.busId);
   if (unsigned minor = 0; nvml.minor_number(handle, &minor) == NVML_SUCCESS) device.minor = minor;
   if (nvmlComputeMode_t mode{}; nvml.compute_mode(handle, &mode) == NVML_SUCCESS) device.compute_mode = mode;

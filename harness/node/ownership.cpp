@@ -53,6 +53,8 @@ Gpu gpu_at(const std::string& pci, const Inventory& inventory) {
   if (const auto* device = find_by(inventory.nvml.devices, pci, &NvmlDevice::pci)) {
     gpu.uuid = device->uuid;
     gpu.name = device->name;
+    gpu.memory_bytes = device->usage.total_bytes;
+    gpu.vbios = device->vbios;
   }
   return gpu;
 }
@@ -67,6 +69,7 @@ std::vector<Gpu> listed_gpus(const Inventory& inventory) {
       Gpu& part = gpus.emplace_back(whole);
       part.label += fmt::format("_mig{}", index++);
       part.mig_uuid = instance.uuid;
+      part.memory_bytes = instance.usage.total_bytes;
     }
   }
   return in_pci_order(gpus);

@@ -1,12 +1,17 @@
 #include "harness/node/survey.hpp"
 
+#include <fmt/ranges.h>
+
 #include <set>
 
+#include "harness/diagnosis/gpu_trouble.hpp"
 #include "harness/driver/find_nccl.hpp"
 #include "harness/node/cuda_view.hpp"
 #include "harness/node/holders.hpp"
 #include "harness/node/kernel_view.hpp"
 #include "harness/node/nvml_view.hpp"
+#include "harness/slurm/allocation.hpp"
+#include "harness/slurm/grant.hpp"
 #include "harness/support/environment.hpp"
 #include "harness/support/ranges.hpp"
 
@@ -36,6 +41,16 @@ std::vector<int> known_minors(const Inventory& inventory) {
   return {minors.begin(), minors.end()};
 }
 
+/// CUDA reads its mask once, so this takes a process of its own. It only lists the GPUs.
+std::vector<std::string> cuda_uuids_under(const std::vector<int>& mask) {
+  auto command = helper_command("cuda-view");
+  command.environment["CUDA_VISIBLE_DEVICES"] = fmt::to_string(fmt::join(mask, ","));
+  Child lister{command};
+  while (!lister.exit_status()) Child::wait_for_news({&lister});
+  const auto view = lister.receive();
+  return each(view ? view->get<CudaView>().devices : std::vector<CudaDevice>{}, &CudaDevice::bare_uuid);
+}
+
 std::string own_nccl() {
   try {
     const auto library = find_nccl("");
@@ -53,8 +68,10 @@ void survey(const SurveyTask& task, const std::function<void(const SurveyProgres
   inventory.kernel = read_kernel_view(task.paths);
   publish({inventory, "asking NVML for its GPUs"});
   inventory.nvml = read_nvml_view();
-  publish({inventory, "asking CUDA for its GPUs"});
-  inventory.cuda = read_cuda_view();
+  if (!task.is_passive) {
+    publish({inventory, "asking CUDA for its GPUs"});
+    inventory.cuda = read_cuda_view();
+  }
   // The libraries load the modules and create the device files on first use, so these come after them.
   publish({inventory, "opening the device files"});
   inventory.kernel = read_kernel_view(task.paths);
@@ -63,11 +80,35 @@ void survey(const SurveyTask& task, const std::function<void(const SurveyProgres
     publish({inventory, "looking for processes that hold GPUs"});
     inventory.occupants = find_occupants(task.paths, known_minors(inventory));
   }
+  if (task.name_users) {
+    publish({inventory, "looking up the users' names"});
+    for (auto& holder : inventory.occupants.holders) holder.user = user_of(holder.pid);
+  }
+  if (task.find_grant && !inventory.environment.slurm_job.empty()) {
+    publish({inventory, "asking Slurm for the job's GPUs"});
+    inventory.grant = read_grant();
+    if (!task.is_passive) ask_controller(inventory.grant, inventory.environment.slurm_job);
+    if (!task.is_passive && needs_slurms_mask(inventory))
+      inventory.grant.under_slurms_mask = cuda_uuids_under(*granted_indices(inventory.grant));
+  }
   if (task.find_nccl) {
     publish({inventory, "loading NCCL"});
     inventory.nccl_path = own_nccl();
   }
   publish({inventory, ""});
+}
+
+Inventory survey_apart(const SurveyTask& task, double seconds, int cancel) {
+  Child surveyor{helper_command("survey")};
+  surveyor.send(task);
+  const auto status = surveyor.await_exit(deadline_in(seconds), cancel);
+  SurveyProgress progress{.next_step = "starting"};
+  while (const auto message = surveyor.receive()) message->get_to(progress);
+  const Activity activity{.what = progress.next_step.empty() ? "leaving the driver" : progress.next_step};
+  if (!status) progress.inventory.cut_short = diagnose_hang(seconds, activity);
+  if (status && !status->is_success())
+    progress.inventory.cut_short = diagnose_death(*status, surveyor.output(), activity);
+  return progress.inventory;
 }
 
 }  // namespace gpuvet

@@ -12,8 +12,13 @@ struct SurveyTask {
   HostPaths paths;
   bool find_occupants = false;
   bool find_nccl = false;
+  /// Inside a job, what Slurm granted.
+  bool find_grant = false;
+  bool name_users = false;
+  /// Starts neither CUDA nor a Slurm command.
+  bool is_passive = false;
 };
-GPUVET_WIRE(SurveyTask, paths, find_occupants, find_nccl)
+GPUVET_WIRE(SurveyTask, paths, find_occupants, find_nccl, find_grant, name_users, is_passive)
 
 /// What is known so far, and the next step, which is empty at the end.
 struct SurveyProgress {
@@ -24,5 +29,8 @@ GPUVET_WIRE(SurveyProgress, inventory, next_step)
 
 /// Looks at the node. Any step can hang or crash on a sick one, so `publish` is called before each.
 void survey(const SurveyTask& task, const std::function<void(const SurveyProgress&)>& publish);
+
+/// Surveys the host in a process that we can lose. Gives up at the deadline, or once `cancel` is readable.
+Inventory survey_apart(const SurveyTask& task, double seconds, int cancel);
 
 }  // namespace gpuvet

@@ -37,13 +37,6 @@ Descriptor nonblocking(Descriptor descriptor) {
   return descriptor;
 }
 
-std::vector<char*> c_strings(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  for (auto& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 /// Runs between fork and exec, so it must not allocate.
 void detach_from(pid_t parent, bool dies_with_parent) {
   setsid();
@@ -72,6 +65,13 @@ std::string drain(Descriptor& descriptor) {
 
 }  // namespace
 
+std::vector<char*> c_strings(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  for (auto& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 Command helper_command(const std::string& role) {
   return {.words = {Installation{}.program.string(), "helper", role}};
 }
@@ -95,8 +95,8 @@ Child::Child(const Command& command) {
   pid_ = checked(fork(), "cannot start a process");
   if (pid_ == 0) {
     detach_from(parent, command.dies_with_parent);
-    dup2(input.reader.get(), STDIN_FILENO);
-    dup2(messages.writer.get(), STDOUT_FILENO);
+    dup2(command.input.value_or(input.reader.get()), STDIN_FILENO);
+    dup2(command.output.value_or(messages.writer.get()), STDOUT_FILENO);
     dup2(errors.writer.get(), STDERR_FILENO);
     execve(arguments.front(), arguments.data(), environment.data());
     [[maybe_unused]] const auto written = write(STDERR_FILENO, complaint.data(), complaint.size());
@@ -162,22 +162,26 @@ void Child::wait_for_news(const std::vector<Child*>& children, int also) {
     watched.push_back({.fd = child->errors_.get(), .events = POLLIN});
     if (!child->unsent_.empty()) watched.push_back({.fd = child->input_.get(), .events = POLLOUT});
     // Closed pipes herald the exit, which no descriptor reports on older kernels.
-    if (!child->messages_.is_open() && !child->exit_status_) timeout = 1;
+    if (!child->errors_.is_open() && !child->exit_status_) timeout = 1;
   }
   poll(watched.data(), watched.size(), timeout);
   for (Child* child : children) child->exchange();
 }
 
-Finished run_to_end(const Command& command, Deadline deadline, int cancel) {
-  Child child{command};
+std::optional<ExitStatus> Child::await_exit(Deadline deadline, int cancel) {
   const auto is_cancelled = [&] {
     pollfd request{.fd = cancel, .events = POLLIN};
     return poll(&request, 1, 0) > 0;
   };
-  while (!child.exit_status() && !has_passed(deadline) && !is_cancelled())
-    Child::wait_for_news({&child}, cancel);
-  const auto status = child.exit_status();
-  child.end({});
+  while (!exit_status_ && !has_passed(deadline) && !is_cancelled()) wait_for_news({this}, cancel);
+  const auto status = exit_status_;
+  end({});
+  return status;
+}
+
+Finished run_to_end(const Command& command, Deadline deadline, int cancel) {
+  Child child{command};
+  const auto status = child.await_exit(deadline, cancel);
   return {.status = status, .output = child.output()};
 }
 

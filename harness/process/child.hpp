@@ -21,7 +21,13 @@ struct Command {
   Environment environment = current_environment();
   /// Otherwise the child learns of our death from the end of its input, and can clean up.
   bool dies_with_parent = true;
+  /// For a program that does not speak in messages: files to take the place of those two pipes.
+  std::optional<int> input;
+  std::optional<int> output;
 };
+
+/// As exec takes them. They point into `strings`.
+std::vector<char*> c_strings(std::vector<std::string>& strings);
 
 /// This program again, in one of its helper roles.
 Command helper_command(const std::string& role);
@@ -51,6 +57,9 @@ class Child {
   void signal(int number) const;
   /// Kills the process and its descendants; see end_process_tree.
   void end(const fs::path& shm_folder);
+
+  /// Kills it at the deadline, or once `cancel` is readable, and then gives nothing.
+  std::optional<ExitStatus> await_exit(Deadline deadline, int cancel = -1);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   /// Once this is set, every message that the process sent can be received.

@@ -1,5 +1,6 @@
 #include "harness/process/proc.hpp"
 
+#include <pwd.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -60,6 +61,25 @@ std::vector<Process> descendants_of(pid_t root) {
     append(found, std::exchange(children[found[next].pid], {}));
   }
   return found;
+}
+
+Disposition disposition_of(pid_t pid, int signal) {
+  const auto status = read_file(proc_folder(pid) / "status").value_or("");
+  const auto is_in = [&](const char* set) {
+    return ((parse_integer<std::uint64_t>(value_after(status, set).value_or(""), 16).value_or(0) >>
+             (signal - 1)) &
+            1U) != 0;
+  };
+  if (is_in("SigIgn:")) return Disposition::ignored;
+  return is_in("SigCgt:") ? Disposition::handled : Disposition::by_default;
+}
+
+std::string user_of(pid_t pid) {
+  const auto status = read_file(proc_folder(pid) / "status").value_or("");
+  const auto number = split(value_after(status, "Uid:").value_or("?"), '\t').front();
+  const auto uid = parse_integer<uid_t>(number);
+  const passwd* account = uid ? getpwuid(*uid) : nullptr;
+  return account == nullptr ? number : account->pw_name;
 }
 
 std::optional<std::vector<fs::path>> open_files(const Process& process) {

@@ -30,6 +30,14 @@ std::optional<Process> read_process(pid_t pid);
 std::vector<Process> all_processes();
 std::vector<Process> descendants_of(pid_t root);
 
+enum class Disposition : std::uint8_t { by_default, ignored, handled };
+
+/// What a process does when it gets this signal.
+Disposition disposition_of(pid_t pid, int signal);
+
+/// The name of the process's real user, or the number where it has none.
+std::string user_of(pid_t pid);
+
 /// One /proc link for each open file, or nothing where the process may not be inspected.
 std::optional<std::vector<fs::path>> open_files(const Process& process);
 

@@ -42,6 +42,10 @@ std::optional<int> Interruption::signal() {
   return first_;
 }
 
+bool Interruption::sleep_until(Deadline deadline) {
+  return poll_until(deadline, [&] { return signal().has_value(); }, std::chrono::milliseconds{20});
+}
+
 void catch_stop_signals() {
   struct sigaction action{};
   action.sa_handler = remember;

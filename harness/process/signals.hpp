@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "harness/support/clock.hpp"
 #include "harness/support/descriptor.hpp"
 
 namespace gpuvet {
@@ -19,6 +20,8 @@ class Interruption {
 
   /// The first signal that has arrived, if any.
   std::optional<int> signal();
+  /// Ends early on a signal, and tells whether one has arrived.
+  bool sleep_until(Deadline deadline);
   [[nodiscard]] int descriptor() const { return queue_.get(); }
 
  private:

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "harness/process/signals.hpp"
+#include "harness/support/environment.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/version.hpp"
 
@@ -12,8 +13,6 @@ namespace gpuvet {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr int schema_version = 1;
 
 /// Whole numbers stay whole, and the rest keep microseconds.
 Json json_number(double value) {
@@ -57,6 +56,7 @@ Json subject_json(const Subject& subject, const std::string& node) {
   if (subject.peer) {
     object["peer"] = subject.peer->position;
     add_if_known(object, "peer_uuid", subject.peer->uuid);
+    add_if_known(object, "peer_pci", subject.peer->pci);
   }
   if (subject.link) object["link"] = *subject.link;
   return object;
@@ -76,14 +76,47 @@ Json finding_json(const Finding& finding, const std::string& node) {
           {"evidence", each(finding.evidence, evidence_json)}};
 }
 
+Json flag_json(Mode mode) { return fmt::format("--{}", mode); }
+
+Json node_json(const NodeResult& node) {
+  Json object{{"node", node.node},
+              {"verdict", format_as(node.verdict)},
+              {"reason", node.reason},
+              {"simulated", node.simulated}};
+  add_if_known(object, "job", node.job);
+  add_if_known(object, "started", node.started);
+  object["seconds"] = json_number(node.seconds);
+  object["gpu_count"] = node.gpu_count;
+  add_if_known(object, "gpu_model", node.gpu_model);
+  if (node.memory_mib != 0) object["memory_mib"] = node.memory_mib;
+  add_if_known(object, "driver", node.driver);
+  add_if_known(object, "vbios", node.vbios);
+  object["working_flags"] = each(node.working_flags, flag_json);
+  if (node.flag_to_use) object["flag"] = flag_json(*node.flag_to_use);
+  add_if_known(object, "change", node.change);
+  return object;
+}
+
+Json pair_json(const PairTrial& trial) {
+  Json object{{"nodes", Json::array({trial.one, trial.other})}, {"status", format_as(trial.status)}};
+  add_if_known(object, "reason", trial.reason);
+  if (trial.status == Status::pass) object["busbw"] = json_number(trial.busbw);
+  return object;
+}
+
+std::string text_of(const Json& object) {
+  return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
 }  // namespace
 
 std::string render_json(const Report& report) {
-  Json object{{"schema", schema_version},
+  Json object{{"schema", report_schema},
               {"verdict", format_as(report.verdict)},
               {"reason", report.reason},
               {"simulated", report.simulated.has_value()},
               {"node", report.node}};
+  add_if_known(object, "job", report.job);
   if (report.interrupted_by) object["interrupted"] = signal_name(*report.interrupted_by);
   object.update({{"version", version},
                  {"started", report.started},
@@ -94,17 +127,44 @@ std::string render_json(const Report& report) {
   object["gpus"] = each(report.gpus, [](const Gpu& gpu) {
     auto entry = gpu_json(gpu);
     entry["name"] = gpu.name;
+    if (gpu.memory_bytes != 0) entry["memory_mib"] = gpu.memory_bytes >> 20U;
+    add_if_known(entry, "vbios", gpu.vbios);
     return entry;
   });
   object["checks"] = each(report.checks, check_json);
   object["findings"] =
       each(report.findings, [&](const Finding& one) { return finding_json(one, report.node); });
   if (const auto& advice = report.recommendation) {
-    object["recommendation"] = {{"flag", fmt::format("--{}", advice->flag)},
-                                {"reason", advice->reason},
-                                {"command", advice->command}};
+    object["recommendation"] = {
+        {"flag", flag_json(advice->flag)}, {"reason", advice->reason}, {"command", advice->command}};
   }
-  return object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return text_of(object);
+}
+
+std::string render_json(const Fleet& fleet) {
+  Json object{{"schema", report_schema},
+              {"verdict", format_as(fleet.verdict)},
+              {"reason", fleet.reason},
+              {"simulated", fleet.is_simulated()},
+              {"node", node_name()}};
+  if (fleet.interrupted_by) object["interrupted"] = signal_name(*fleet.interrupted_by);
+  object["version"] = version;
+  object["nodes"] = each(fleet.nodes, node_json);
+  object["outliers"] = each(fleet.outliers, [](const Outlier& odd) {
+    return Json{{"node", odd.node}, {"property", odd.property}, {"value", odd.value}, {"usual", odd.usual}};
+  });
+  object["pairs"] = each(fleet.pairs, pair_json);
+  object["gpus"] = Json::array();
+  object["checks"] = each(fleet.nodes, [](const NodeResult& node) { return check_json(node.as_check()); });
+  auto& findings = object["findings"] = Json::array();
+  for (const Severity severity : {Severity::error, Severity::warning}) {
+    for (const auto& node : fleet.nodes) {
+      for (const auto& found : node.findings) {
+        if (found.severity == severity) findings.push_back(finding_json(found, node.node));
+      }
+    }
+  }
+  return text_of(object);
 }
 
 }  // namespace gpuvet

@@ -2,11 +2,14 @@
 
 #include <string>
 
-#include "harness/model/report.hpp"
+#include "harness/model/fleet.hpp"
 
 namespace gpuvet {
 
+inline constexpr int report_schema = 1;
+
 /// As results/report.schema.json describes it.
 std::string render_json(const Report& report);
+std::string render_json(const Fleet& fleet);
 
 }  // namespace gpuvet

@@ -71,7 +71,8 @@ void add_suite(pugi::xml_node root, const Report& report, Mode mode) {
   set_attribute(suite, "name", class_name + (report.simulated ? " (simulated)" : ""));
   set_totals(suite, checks);
   suite.append_attribute("skipped") = count_with(checks, Status::skip);
-  set_attribute(suite, "timestamp", report.started.substr(0, report.started.find('Z')));
+  if (!report.started.empty())
+    set_attribute(suite, "timestamp", report.started.substr(0, report.started.find('Z')));
   set_attribute(suite, "hostname", report.node);
 
   auto properties = suite.append_child("properties");
@@ -82,22 +83,39 @@ void add_suite(pugi::xml_node root, const Report& report, Mode mode) {
   };
   add_property("verdict", format_as(report.verdict));
   add_property("simulated", report.simulated ? "true" : "false");
-  add_property("seed", std::to_string(report.seed));
+  if (report.seed) add_property("seed", std::to_string(*report.seed));
   if (report.interrupted_by) add_property("interrupted", signal_name(*report.interrupted_by));
   for (const auto& check : checks) add_case(suite, class_name, check);
 }
 
-}  // namespace
-
-std::string render_junit(const Report& report) {
+std::string junit_of(const std::vector<Report>& reports) {
   pugi::xml_document document;
   auto root = document.append_child("testsuites");
   set_attribute(root, "name", "gpuvet");
-  set_totals(root, report.checks);
-  for (const Mode mode : {Mode::host, Mode::nv, Mode::nvccli, Mode::none}) add_suite(root, report, mode);
+  std::vector<CheckResult> checks;
+  for (const auto& report : reports) {
+    append(checks, report.checks);
+    for (const Mode mode : {Mode::host, Mode::nv, Mode::nvccli, Mode::none}) add_suite(root, report, mode);
+  }
+  set_totals(root, checks);
   std::ostringstream text;
   document.save(text, "  ", pugi::format_default, pugi::encoding_utf8);
   return text.str();
+}
+
+}  // namespace
+
+std::string render_junit(const Report& report) { return junit_of({report}); }
+
+std::string render_junit(const Fleet& fleet) {
+  return junit_of(each(fleet.nodes, [&](const NodeResult& node) {
+    return Report{.verdict = node.verdict,
+                  .node = node.node,
+                  .simulated = node.simulated ? std::optional{node.node} : std::nullopt,
+                  .interrupted_by = fleet.interrupted_by,
+                  .started = node.started,
+                  .checks = {node.as_check()}};
+  }));
 }
 
 }  // namespace gpuvet

@@ -28,6 +28,12 @@ std::vector<Value> distinct(const std::vector<Value>& values) {
   return first_of_each;
 }
 
+std::string paint(const std::string& text, Status status, bool colour) {
+  using enum fmt::terminal_color;
+  const auto hue = std::array{green, red, yellow, bright_black}.at(static_cast<std::size_t>(status));
+  return colour ? fmt::format(fmt::fg(hue), "{}", text) : text;
+}
+
 class Summary {
  public:
   Summary(const Report& report, bool colour) : report_{report}, colour_{colour} {}
@@ -37,12 +43,6 @@ class Summary {
   }
 
  private:
-  [[nodiscard]] std::string paint(const std::string& text, Status status) const {
-    using enum fmt::terminal_color;
-    const auto hue = std::array{green, red, yellow, bright_black}.at(static_cast<std::size_t>(status));
-    return colour_ ? fmt::format(fmt::fg(hue), "{}", text) : text;
-  }
-
   [[nodiscard]] std::string gpus() const {
     std::vector<std::string> models;
     for (const auto& name : distinct(each(report_.gpus, &Gpu::name))) {
@@ -63,7 +63,7 @@ class Summary {
       if (count == 0) continue;
       auto text = status == Status::fail ? "FAIL" : fmt::to_string(status);
       if (checks.size() > 1) text += fmt::format(" {}/{}", count, checks.size());
-      return paint(fmt::format("{:{}}", text, width), status);
+      return paint(fmt::format("{:{}}", text, width), status, colour_);
     }
     return fmt::format("{:{}}", "-", width);
   }
@@ -108,15 +108,7 @@ class Summary {
   [[nodiscard]] std::string findings() const {
     std::string text;
     for (const auto& finding : report_.findings | std::views::take(most_findings)) {
-      const auto part = describe_part(finding.subject);
-      text += fmt::format("\n{} {}{} [{}]\n",
-                          paint(fmt::to_string(finding.severity),
-                                finding.severity == Severity::error ? Status::fail : Status::inconclusive),
-                          finding.code, part.empty() ? "" : ": " + printable(part),
-                          fmt::join(finding.modes, ", "));
-      text += wrap(finding.message, "  ");
-      for (const auto& evidence : finding.evidence) text += "  > " + printable(evidence.text) + '\n';
-      text += wrap(fmt::format("{}: {}", finding.action, finding.remedy), "  ");
+      text += render_finding(finding, fmt::to_string(fmt::join(finding.modes, ", ")), colour_);
     }
     if (report_.findings.size() <= most_findings) return text;
     return text + fmt::format("\n--json and --out have {} more.\n",
@@ -131,11 +123,9 @@ class Summary {
   }
 
   [[nodiscard]] std::string verdict() const {
-    const auto* word =
-        std::array{"PASS", "FAIL", "INCONCLUSIVE"}.at(static_cast<std::size_t>(report_.verdict));
     const auto where =
         report_.simulated ? fmt::format(" on SIMULATED {}, not on real GPUs", *report_.simulated) : "";
-    return paint(word, report_.verdict) +
+    return render_verdict(report_.verdict, colour_) +
            printable(fmt::format("{}: {} ({:.1f} s)", where, report_.reason, report_.seconds)) + '\n';
   }
 
@@ -153,11 +143,27 @@ std::string render_heading(const Report& report) {
   const auto where =
       report.simulated ? fmt::format("SIMULATED {} on {}", *report.simulated, report.node) : report.node;
   return printable(fmt::format("gpuvet {}: checking {}, level {}, seed {}", version, where, report.level,
-                               report.seed)) +
+                               report.seed.value_or(0))) +
          '\n';
 }
 
 std::string render_summary(const Report& report, bool colour) { return Summary{report, colour}.render(); }
+
+std::string render_finding(const Finding& finding, const std::string& where, bool colour) {
+  const auto part = describe_part(finding.subject);
+  const Status hue = finding.severity == Severity::error ? Status::fail : Status::inconclusive;
+  auto text = '\n' + paint(fmt::to_string(finding.severity), hue, colour) +
+              printable(fmt::format(" {}{} [{}]", finding.code, part.empty() ? "" : ": " + part, where)) +
+              '\n';
+  text += wrap(finding.message, "  ");
+  for (const auto& evidence : finding.evidence) text += "  > " + printable(evidence.text) + '\n';
+  return text + wrap(fmt::format("{}: {}", finding.action, finding.remedy), "  ");
+}
+
+std::string render_verdict(Status verdict, bool colour) {
+  return paint(std::array{"PASS", "FAIL", "INCONCLUSIVE"}.at(static_cast<std::size_t>(verdict)), verdict,
+               colour);
+}
 
 std::string wrap(const std::string& text, const std::string& indent) {
   std::string lines;

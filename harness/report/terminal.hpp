@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "harness/model/report.hpp"
+#include "harness/model/fleet.hpp"
 
 namespace gpuvet {
 
@@ -14,6 +14,14 @@ std::string render_heading(const Report& report);
 
 /// The GPUs, the checks by mode, the findings, and the verdict on the last line.
 std::string render_summary(const Report& report, bool colour);
+
+/// The nodes, with like ones on one line, the findings by cause, hostlists, and the verdict on the last line.
+std::string render_summary(const Fleet& fleet, bool colour);
+
+/// A paragraph. `where` names its modes, or its nodes.
+std::string render_finding(const Finding& finding, const std::string& where, bool colour);
+/// "PASS".
+std::string render_verdict(Status verdict, bool colour);
 
 /// `text` broken into lines of at most 100 columns where it can be, each starting with `indent`.
 std::string wrap(const std::string& text, const std::string& indent);

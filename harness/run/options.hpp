@@ -5,9 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "harness/job/meeting.hpp"
 #include "harness/model/terms.hpp"
 #include "harness/node/host_paths.hpp"
 #include "harness/support/installation.hpp"
+#include "harness/teardown/user_command.hpp"
 
 namespace gpuvet {
 
@@ -18,6 +20,10 @@ struct RunOptions {
   std::vector<std::string> only;
   std::vector<std::string> required;
   std::optional<int> expected_gpus;
+  /// Every GPU on the bus must be ours.
+  bool whole_node = false;
+  Meeting meeting;
+  UserCommand command;
   /// Empty for our minimal image.
   std::string image;
   std::optional<GpuFlag> gpu_flag;

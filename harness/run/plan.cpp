@@ -19,6 +19,14 @@ bool applies_in(Modes modes, Mode mode) {
   return modes == Modes::all || (modes == Modes::host) == (mode == Mode::host);
 }
 
+bool is_planned(const CheckSpec& spec, Mode mode, const RunOptions& options) {
+  if (spec.level > options.level || !applies_in(spec.modes, mode)) return false;
+  if (spec.occasion == Occasion::whole_node) return options.whole_node;
+  if (spec.occasion == Occasion::multinode) return !options.meeting.folder.empty();
+  if (spec.occasion != Occasion::user_command) return true;
+  return !options.command.words.empty() && (mode != Mode::host || options.container_modes().empty());
+}
+
 /// The circle method: each round pairs off all GPUs, or all but one.
 std::vector<std::pair<std::size_t, std::size_t>> tournament(std::size_t players) {
   const std::size_t rounds = players - 1 + (players % 2);
@@ -64,7 +72,7 @@ Plan instances_of(const RegisteredCheck& check, Mode mode, const std::vector<Gpu
 
 bool is_selected(const PlannedCheck& check, const RunOptions& options) {
   const auto& name = check.assignment.name;
-  if (!check.spec->on_request) {
+  if (check.spec->occasion != Occasion::on_request) {
     return options.only.empty() || any_glob_matches(options.only, name) ||
            any_glob_matches(options.required, name);
   }
@@ -98,8 +106,7 @@ Plan plan_checks(const RunOptions& options, const std::vector<Gpu>& gpus) {
   Plan plan;
   for (const Mode mode : modes) {
     for (const auto& check : registered_checks()) {
-      if (check.spec.level <= options.level && applies_in(check.spec.modes, mode))
-        append(plan, instances_of(check, mode, gpus));
+      if (is_planned(check.spec, mode, options)) append(plan, instances_of(check, mode, gpus));
     }
   }
   for (auto& check : plan) check.is_selected = is_selected(check, options);
@@ -128,7 +135,7 @@ std::optional<std::string> example_of(const std::string& glob, const RunOptions&
   for (const auto& gpus : {whole, instances}) {
     for (const auto& check : registered_checks()) {
       for (const Mode mode : {Mode::host, container}) {
-        if (check.spec.level > options.level || !applies_in(check.spec.modes, mode)) continue;
+        if (!is_planned(check.spec, mode, options)) continue;
         for (const auto& instance : instances_of(check, mode, gpus)) {
           if (is_selected(instance, narrowed)) return instance.assignment.name;
         }

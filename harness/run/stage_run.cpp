@@ -95,6 +95,7 @@ void StageRun::start(Batch& batch) {
   double allowed =
       spec.timed_phases == 0 ? order.timeout : (spec.timed_phases * order.timeout) + seconds_of_grace;
   if (spec.work == Work::judging) allowed = seconds_to_judge;
+  if (spec.occasion == Occasion::user_command) allowed += situation_.command.longest_seconds();
   batch.worker = &(spec.work == Work::on_gpus ? *own_ : host_).start("worker", order, allowed);
   batch.began = Clock::now();
 }

@@ -109,7 +109,8 @@ Inventory Supervisor::survey(Mode mode) {
   const bool is_host = mode == Mode::host;
   const SurveyTask task{.paths = options_.paths,
                         .find_occupants = is_host,
-                        .find_nccl = is_host && scratch_ && !path_exists(options_.our_nccl)};
+                        .find_nccl = is_host && scratch_ && !path_exists(options_.our_nccl),
+                        .find_grant = is_host};
   const auto& surveyor = crews_.at(mode).start("survey", task, options_.timeout.value_or(seconds_to_survey));
   show(mode, "looking at the node");
   while (!surveyor.is_over) wait();
@@ -199,6 +200,7 @@ void Supervisor::run_stages(Mode mode, Stage first, Stage last) {
 
 Situation Supervisor::situation_for(Mode mode, Stage stage) const {
   Situation situation{.mode = mode,
+                      .node = node_name(),
                       .paths = options_.paths,
                       .host = inventories_.at(Mode::host),
                       .seen = inventories_.contains(mode) ? inventories_.at(mode) : Inventory{},
@@ -206,7 +208,9 @@ Situation Supervisor::situation_for(Mode mode, Stage stage) const {
                       .expected_gpus = options_.expected_gpus,
                       .seed = options_.seed,
                       .our_nccl = mode == Mode::host ? options_.our_nccl.string() : container_.nccl_inside(),
-                      .container = container_};
+                      .container = container_,
+                      .meeting = options_.meeting,
+                      .command = options_.command};
   if (stage == Stage::container_launch && launches_.contains(mode)) situation.launch = launches_.at(mode);
   for (const auto& check : plan_) {
     const bool is_comparable = stage == Stage::comparison && (check.mode == mode || check.mode == Mode::host);
@@ -217,6 +221,7 @@ Situation Supervisor::situation_for(Mode mode, Stage stage) const {
 
 Report Supervisor::report() const {
   Report report{.node = node_name(),
+                .job = variable("SLURM_JOB_ID").value_or(""),
                 .interrupted_by = interrupted_by_,
                 .started = fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(started_)),
                 .seconds = seconds_since(began_),
@@ -226,9 +231,9 @@ Report Supervisor::report() const {
   const bool has_surveyed = inventories_.contains(Mode::host);
   if (has_surveyed) report.driver_version = inventories_.at(Mode::host).nvml.driver_version;
 
-  const auto not_reached =
-      "not reached: the run " +
-      (interrupted_by_ ? "was interrupted by " + signal_name(*interrupted_by_) : "did not finish");
+  const auto not_reached = interrupted_by_
+                               ? "not reached: the run was interrupted by " + signal_name(*interrupted_by_)
+                               : unfinished_reason;
   for (const auto& check : plan_) {
     const auto result = check.result.value_or(
         CheckResult{.name = check.assignment.name, .mode = check.mode, .reason = not_reached});

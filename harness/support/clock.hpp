@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -16,6 +17,11 @@ inline bool has_passed(Deadline deadline) { return Clock::now() >= deadline; }
 
 inline double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>{Clock::now() - start}.count();
+}
+
+/// Seconds between two questions to a shared service: few at first, more the longer the wait has lasted.
+inline double polling_pause(Clock::time_point start) {
+  return std::clamp(seconds_since(start) / 20, 0.25, 10.0);
 }
 
 /// Polls `condition`, which is asked at least once, and tells whether it held in time.

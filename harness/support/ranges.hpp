@@ -36,6 +36,13 @@ auto those(const Range& range, Predicate predicate) {
   return values;
 }
 
+/// The upper one of an even number. There must be at least one value.
+template <typename Value>
+Value median_of(std::vector<Value> values) {
+  std::ranges::sort(values);
+  return values.at(values.size() / 2);
+}
+
 template <typename Value>
 void append(std::vector<Value>& values, const std::vector<Value>& more) {
   values.insert(values.end(), more.begin(), more.end());

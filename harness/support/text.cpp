@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 namespace gpuvet {
@@ -51,6 +52,13 @@ std::string to_lower(std::string_view text) {
   return lower;
 }
 
+std::string spelled_with(char separator, std::string_view name) {
+  auto text = to_lower(trim(name));
+  std::ranges::replace_if(
+      text, [](char letter) { return letter == '-' || letter == '_' || letter == ' '; }, separator);
+  return text;
+}
+
 bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
@@ -60,6 +68,13 @@ std::optional<std::string> value_after(std::string_view text, std::string_view k
     if (line.starts_with(key)) return trim(line.substr(key.size()));
   }
   return std::nullopt;
+}
+
+std::optional<double> parse_decimal(std::string_view text) {
+  double number = 0;
+  const char* const end = std::to_address(text.end());
+  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, number);
+  return error == std::errc{} && stop == end && std::isfinite(number) ? std::optional{number} : std::nullopt;
 }
 
 std::string counted(std::size_t count, std::string_view noun) {

@@ -13,6 +13,8 @@ namespace gpuvet {
 std::vector<std::string> split(std::string_view text, char separator);
 std::string trim(std::string_view text);
 std::string to_lower(std::string_view text);
+/// People write "Compute-Capability" for compute_capability, and "No_Device" for no-device.
+std::string spelled_with(char separator, std::string_view name);
 bool contains(std::string_view text, std::string_view part);
 
 /// The trimmed rest of the first line that starts with `key`, as in the files under /proc.
@@ -26,6 +28,9 @@ std::optional<Number> parse_integer(std::string_view text, int base = 10) {
   const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, number, base);
   return error == std::errc{} && stop == end ? std::optional{number} : std::nullopt;
 }
+
+/// The whole of `text` as a finite number, or nothing.
+std::optional<double> parse_decimal(std::string_view text);
 
 /// "1 GPU", "8 GPUs".
 std::string counted(std::size_t count, std::string_view noun);

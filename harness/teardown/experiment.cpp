@@ -1,13 +1,17 @@
 #include "harness/teardown/experiment.hpp"
 
+#include <fmt/format.h>
+
 #include <csignal>
 
+#include "harness/diagnosis/quote.hpp"
 #include "harness/job/job.hpp"
 #include "harness/node/holders.hpp"
 #include "harness/node/nvml_view.hpp"
 #include "harness/node/ownership.hpp"
 #include "harness/process/tree.hpp"
 #include "harness/support/ranges.hpp"
+#include "harness/teardown/user_command.hpp"
 
 namespace gpuvet {
 namespace {
@@ -16,22 +20,23 @@ namespace {
 constexpr double seconds_to_settle = 2;
 /// For the launched process's descendants to follow it.
 constexpr double seconds_for_orphans = 0.5;
+
 constexpr std::uint64_t idle_wander = std::uint64_t{4} << 20U;
 
 class Observer {
  public:
   explicit Observer(const Experiment& experiment) : experiment_{experiment} {
     nvml_.init();
-    for (const auto& gpu : experiment.victim.gpus) {
+    for (const auto& gpu : experiment.gpus) {
       const auto* device = nvml_device_of(gpu, experiment.idle);
       seen_.memory.push_back({.gpu = gpu, .minor = device == nullptr ? std::nullopt : device->minor});
       if (const auto minor = seen_.memory.back().minor) minors_.push_back(*minor);
     }
   }
 
-  Aftermath run() {
+  Aftermath run(const JobSpec& spec) {
     take_baseline();
-    Job victim{experiment_.leader, experiment_.victim, experiment_.paths.shared_memory()};
+    Job victim{experiment_.leader, spec, experiment_.paths.shared_memory()};
     seen_.setback = victim.await_ranks();
     if (seen_.setback) return seen_;
 
@@ -39,18 +44,79 @@ class Observer {
       trace.held_bytes = victim.report().ranks[rank++].held_bytes;
       trace.during = read_usage(nvml_, trace.gpu.id());
     }
-    seen_.shared_memory = gpu_shared_memory(descendants_of(getpid()), experiment_.paths.shared_memory());
-    signalled_ = Clock::now();
-    victim.launcher().signal(experiment_.signal);
-    watch(victim);
-
+    interrupt(victim.launcher(), [&] { victim.update(); });
     seen_.victim = victim.report();
-    if (!seen_.seconds_to_memory_back) look_for_intruders();
-    for (const auto& file : seen_.shared_memory) unlink(file.c_str());
+    return seen_;
+  }
+
+  Aftermath run(double seconds_to_start, double seconds_to_steady) {
+    take_baseline();
+    adopt_orphans();
+    Child program{experiment_.leader};
+    seen_.setback = await_steady_use(program, seconds_to_start, seconds_to_steady);
+    if (!seen_.setback) {
+      std::erase_if(seen_.memory, [](const MemoryTrace& trace) { return !is_in_use(trace); });
+      for (auto& trace : seen_.memory) {
+        trace.during = trace.after;
+        trace.held_bytes =
+            trace.during.used_bytes - std::min(trace.before.used_bytes, trace.during.used_bytes);
+      }
+      interrupt(program, [&] { Child::wait_for_news({&program}); });
+    }
+    seen_.victim = {.exit_status = program.exit_status(), .output = program.output()};
+    program.end(experiment_.paths.shared_memory());
+    end_process_tree(getpid(), experiment_.paths.shared_memory());
     return seen_;
   }
 
  private:
+  /// An open device file alone may be a program that has only counted the GPUs. Where NVML tells nothing, it
+  /// must do.
+  static bool is_in_use(const MemoryTrace& trace) {
+    return trace.after.memory_result != 0 || !trace.after.compute_pids.empty() ||
+           trace.after.used_bytes > trace.before.used_bytes + idle_wander;
+  }
+
+  std::optional<Setback> await_steady_use(Child& program, double seconds_to_start, double seconds_to_steady) {
+    const auto deadline = deadline_in(seconds_to_start);
+    std::optional<Deadline> due_anyway;
+    auto steady = Deadline::max();
+    for (std::vector<std::uint64_t> earlier;
+         !has_passed(std::min(steady, due_anyway.value_or(Deadline::max())));) {
+      Child::wait_for_news({&program});
+      look();
+      if (const auto& status = program.exit_status()) {
+        return Setback::doubt(fmt::format("the command {} before it could be interrupted{}",
+                                          status->describe(), closing_words(program.output())));
+      }
+      if (!has(seen_.holders, true, &Holder::uses_cuda) || std::ranges::none_of(seen_.memory, is_in_use)) {
+        if (has_passed(deadline))
+          return Setback::doubt(fmt::format("the command held no GPU after {:g} s", seconds_to_start));
+        steady = Deadline::max();
+        due_anyway.reset();
+        earlier.clear();
+        continue;
+      }
+      const auto used = each(seen_.memory, [](const MemoryTrace& trace) { return trace.after.used_bytes; });
+      if (std::exchange(earlier, used) != used) steady = deadline_in(seconds_to_steady);
+      if (!due_anyway) due_anyway = deadline_in(seconds_to_steady + UserCommand::longest_unsteady_seconds);
+    }
+    return std::nullopt;
+  }
+
+  void interrupt(const Child& launcher, const std::function<void()>& wait_a_moment) {
+    seen_.shared_memory = gpu_shared_memory(descendants_of(getpid()), experiment_.paths.shared_memory());
+    seen_.seconds_to_no_processes = seen_.seconds_to_no_holders = std::nullopt;
+    seen_.seconds_to_memory_back = seen_.seconds_to_no_shared_memory = std::nullopt;
+    signalled_ = Clock::now();
+    launcher.signal(experiment_.signal);
+    watch(launcher, wait_a_moment);
+    if (!seen_.holders.empty())
+      seen_.disposition = disposition_of(seen_.holders.front().pid, experiment_.signal);
+    if (!seen_.seconds_to_memory_back) look_for_intruders();
+    for (const auto& file : seen_.shared_memory) unlink(file.c_str());
+  }
+
   void take_baseline() {
     poll_until(deadline_in(seconds_to_settle), [&] {
       bool is_idle = true;
@@ -63,13 +129,13 @@ class Observer {
     });
   }
 
-  void watch(Job& victim) {
+  void watch(const Child& launcher, const std::function<void()>& wait_a_moment) {
     const auto deadline = deadline_in(experiment_.patience);
     std::optional<Deadline> orphans_due;
     for (bool is_last_look = false; !is_last_look;) {
       is_last_look = has_passed(deadline);
-      victim.update();
-      if (victim.report().exit_status && !orphans_due) orphans_due = deadline_in(seconds_for_orphans);
+      wait_a_moment();
+      if (launcher.exit_status() && !orphans_due) orphans_due = deadline_in(seconds_for_orphans);
       const bool are_orphans_due = orphans_due && has_passed(*orphans_due);
       look();
       if (are_orphans_due) {
@@ -129,6 +195,12 @@ class Observer {
 
 }  // namespace
 
-Aftermath run_experiment(const Experiment& experiment) { return Observer{experiment}.run(); }
+Aftermath run_experiment(const Experiment& experiment, const JobSpec& victim) {
+  return Observer{experiment}.run(victim);
+}
+
+Aftermath run_experiment(const Experiment& experiment, double seconds_to_start, double seconds_to_steady) {
+  return Observer{experiment}.run(seconds_to_start, seconds_to_steady);
+}
 
 }  // namespace gpuvet

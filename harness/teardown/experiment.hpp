@@ -14,7 +14,7 @@ namespace gpuvet {
 
 struct Experiment {
   Command leader;
-  JobSpec victim;
+  std::vector<Gpu> gpus;
   int signal = 0;
   /// How long after the signal the node has to be clean.
   double patience = 0;
@@ -51,6 +51,8 @@ struct Aftermath {
   /// Of the victim's processes only.
   std::vector<Process> survivors;
   std::vector<Holder> holders;
+  /// What the first holder does with the signal.
+  Disposition disposition = Disposition::by_default;
   /// What went on running, without holding a GPU, once the launched process had ended.
   std::vector<Process> orphans;
   std::vector<MemoryTrace> memory;
@@ -58,6 +60,10 @@ struct Aftermath {
 };
 
 /// Whatever the victim leaves that can be removed is gone when this returns.
-Aftermath run_experiment(const Experiment& experiment);
+Aftermath run_experiment(const Experiment& experiment, const JobSpec& victim);
+
+/// The same on a program that tells us nothing. It has `seconds_to_start` to take a GPU, and gets its signal
+/// once its memory has not changed for `seconds_to_steady`.
+Aftermath run_experiment(const Experiment& experiment, double seconds_to_start, double seconds_to_steady);
 
 }  // namespace gpuvet

@@ -32,7 +32,8 @@ void open_context(Context& context, DeviceId device) {
          CUDA_ERROR_OUT_OF_MEMORY);
   context.device = device;
   context.file = open_gpu_file(state, device.position);
-  context.client = add_client(state, device.position, device.instance, context.file);
+  context.table = open_client_table(device.position);
+  context.client = add_client(state, device.position, device.instance, context.table);
   demand(context.client != nullptr, CUDA_ERROR_OUT_OF_MEMORY);
   context.client->bytes = context_bytes;
   context.client->leaks = driver().has(teardown_leak, {device.position});
@@ -48,6 +49,7 @@ void close_context(Context& context) {
   context.peers.clear();
   *context.client = {};
   context.file.reset();
+  context.table.reset();
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ struct Context {
   DeviceId device;
   int references = 0;
   Descriptor file;
+  Descriptor table;
   Client* client = nullptr;
   std::set<const Context*> peers;
   std::list<Stream> streams;

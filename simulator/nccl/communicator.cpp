@@ -1,5 +1,7 @@
 #include "simulator/nccl/communicator.hpp"
 
+#include "simulator/cuda/clock.hpp"
+
 #include <unistd.h>
 
 #include <cstdlib>
@@ -12,6 +14,9 @@ namespace gpuvet::simulator {
 namespace {
 
 using enum FaultKind;
+
+constexpr double network_rate = 20e9;
+constexpr double link_rate = 200e9;
 
 std::string setting(const char* name) {
   const char* value = std::getenv(name);
@@ -31,13 +36,13 @@ void log(std::string_view level, const std::string& subsystem, const std::string
 }  // namespace
 
 Communicator::Communicator(const State& state, Mode mode, int position, int rank, int ranks,
-                           const std::string& segment_name)
+                           const std::string& segment_path)
     : state_{state},
       mode_{mode},
       position_{position},
       rank_{rank},
       ranks_{ranks},
-      joiner_{[this, path = node_folder() + "/dev/shm/" + segment_name] { result_ = join(path); }} {}
+      joiner_{[this, segment_path] { result_ = join(segment_path); }} {}
 
 Communicator::~Communicator() {
   aborted_ = true;
@@ -53,7 +58,9 @@ ncclResult_t Communicator::join(const std::string& path) {
     log("WARN", "INIT", std::string{"Error while creating shared memory segment "} + error.what());
     return ncclSystemError;
   }
-  auto& own = segment_->member(rank_) = {.position = position_};
+  auto& own = segment_->member(rank_) = {.position = position_,
+                                         .node = std::hash<std::string>{}(node_folder()),
+                                         .network_rate = network_rate * state_.factor(slow_network)};
   setting("NCCL_HOSTID").copy(own.host_id.data(), own.host_id.size() - 1);
   if (!segment_->barrier()) return ncclInternalError;
   if (!has(shm_leak)) segment_->remove_file();
@@ -70,7 +77,18 @@ ncclResult_t Communicator::join(const std::string& path) {
 }
 
 bool Communicator::is_on_same_host(int rank) {
-  return segment_->member(rank).host_id == segment_->member(rank_).host_id;
+  const auto& own = segment_->member(rank_);
+  return segment_->member(rank).node == own.node && segment_->member(rank).host_id == own.host_id;
+}
+
+double Communicator::bus_rate() {
+  double slowest_adapter = network_rate;
+  bool crosses_network = false;
+  for (int rank = 0; rank < ranks_; ++rank) {
+    slowest_adapter = std::min(slowest_adapter, segment_->member(rank).network_rate);
+    crosses_network = crosses_network || !is_on_same_host(rank);
+  }
+  return crosses_network ? slowest_adapter : link_rate;
 }
 
 std::string Communicator::transport_to(int rank) {
@@ -131,6 +149,7 @@ void Communicator::all_reduce(const std::byte* input, std::byte* output, std::si
     if (!segment_->barrier()) break;
     std::memcpy(output + (done * width), totals, length * width);
   }
+  gpuvet_spend_stream_time(2.0 * (ranks_ - 1) / ranks_ * static_cast<double>(count * width) / bus_rate());
   // The smallest wrong there can be: the lowest bit of the last element.
   if (has(nccl_wrong) && count > 1) output[(count - 1) * width] ^= std::byte{1};
   --in_flight_;

@@ -14,7 +14,7 @@ class Communicator {
  public:
   /// Joins the others on a thread of its own.
   Communicator(const State& state, Mode mode, int position, int rank, int ranks,
-               const std::string& segment_name);
+               const std::string& segment_path);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   /// Ends whatever is in flight.
@@ -33,6 +33,8 @@ class Communicator {
   [[nodiscard]] bool is_on_same_host(int rank);
   [[nodiscard]] std::string transport_to(int rank);
   void log_rings();
+  /// In bytes a second: that of the slowest hop.
+  [[nodiscard]] double bus_rate();
 
   const State& state_;
   Mode mode_;

@@ -16,6 +16,12 @@ namespace {
 
 constexpr unsigned config_magic = 0xcafebeef;
 constexpr int simulated_version = 22809;
+constexpr std::size_t segment_name_size = 13;
+
+std::string segment_path(const std::string& id) {
+  const auto folder = id.substr(std::min(id.size(), segment_name_size));
+  return (folder.empty() ? node_folder() : folder) + "/dev/shm/" + id.substr(0, segment_name_size);
+}
 
 Communicator& communicator_of(ncclComm_t handle) { return *reinterpret_cast<Communicator*>(handle); }
 
@@ -63,13 +69,15 @@ GPUVET_EXPORT const char* ncclGetErrorString(ncclResult_t result) {
 
 GPUVET_EXPORT ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   *id = {};
-  std::snprintf(id->internal, sizeof id->internal, "nccl-%08x", std::random_device{}());
+  // The segment's name and, if there is room, this node's folder, where ranks of other nodes can find it.
+  const auto folder = node_folder().size() + segment_name_size < sizeof id->internal ? node_folder() : "";
+  std::snprintf(id->internal, sizeof id->internal, "nccl-%08x%s", std::random_device{}(), folder.c_str());
   return ncclSuccess;
 }
 
 GPUVET_EXPORT ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int ranks, ncclUniqueId id, int rank,
                                                   ncclConfig_t* config) {
-  if (ranks < 1 || ranks > most_gpus || rank < 0 || rank >= ranks ||
+  if (ranks < 1 || ranks > Segment::most_ranks || rank < 0 || rank >= ranks ||
       (config != nullptr && config->magic != config_magic))
     return ncclInvalidArgument;
   const State* state = attached_state();
@@ -78,8 +86,9 @@ GPUVET_EXPORT ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int ranks,
   // NCCL asks NVML about every GPU of the node, also those outside the mask.
   if (state->has(FaultKind::off_bus)) return ncclSystemError;
 
-  auto* communicator = new Communicator{
-      *state, mode_of_library(reinterpret_cast<const void*>(&cuInit)), *position, rank, ranks, id.internal};
+  auto* communicator = new Communicator{*state,    mode_of_library(reinterpret_cast<const void*>(&cuInit)),
+                                        *position, rank,
+                                        ranks,     segment_path(id.internal)};
   *handle = reinterpret_cast<ncclComm_t>(communicator);
   if (config != nullptr && config->blocking == 0) return ncclInProgress;
   poll_until(Deadline::max(), [&] { return communicator->result() != ncclInProgress; });

@@ -14,7 +14,7 @@ namespace gpuvet::simulator {
 struct alignas(64) Segment::Header {
   std::atomic<int> arrived;
   std::atomic<int> generation;
-  std::array<Member, most_gpus> members;
+  std::array<Member, most_ranks> members;
 };
 
 Segment::Segment(std::string path, int ranks, const std::atomic<bool>& aborted)

@@ -15,9 +15,14 @@ class Segment {
  public:
   static constexpr std::size_t chunk_bytes = std::size_t{256} << 10U;
 
+  static constexpr int most_ranks = 128;
+
   struct Member {
     int position;
     Text host_id;
+    /// Tells simulated nodes apart.
+    std::size_t node;
+    double network_rate;
   };
 
   /// Throws std::system_error.

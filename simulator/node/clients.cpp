@@ -40,14 +40,22 @@ Descriptor open_device_file(const std::string& name) {
 }
 
 Descriptor open_gpu_file(const State& state, int position) {
-  return open_device_file("nvidia" + std::to_string(state.gpu(position).minor));
+  const auto path = node_folder() + "/dev/nvidia" + std::to_string(state.gpu(position).minor);
+  // It may lead to a device with no driver behind it, which a device cgroup governs but nobody can open.
+  if (access(path.c_str(), R_OK | W_OK) != 0) return Descriptor{};
+  return Descriptor{open(path.c_str(), O_PATH | O_CLOEXEC)};
 }
 
-Client* add_client(State& state, int position, int instance, const Descriptor& gpu_file) {
+Descriptor open_client_table(int position) {
+  return Descriptor{
+      open((node_folder() + "/clients/" + std::to_string(position)).c_str(), O_RDWR | O_CLOEXEC)};
+}
+
+Client* add_client(State& state, int position, int instance, const Descriptor& table) {
   for (int slot = 0; Client& client : state.gpu(position).clients) {
     auto lock = byte_of(slot++, F_WRLCK);
     if (client.in_use && still_counts(state, client)) continue;
-    if (fcntl(gpu_file.get(), F_OFD_SETLK, &lock) != 0) continue;
+    if (fcntl(table.get(), F_OFD_SETLK, &lock) != 0) continue;
     client = {.pid_namespace = own_pid_namespace(), .pid = getpid(), .instance = instance, .in_use = true};
     return &client;
   }
@@ -56,7 +64,7 @@ Client* add_client(State& state, int position, int instance, const Descriptor& g
 
 Occupancy occupancy_of(State& state, int position, int instance) {
   // A description of its own, since a lock never conflicts with the description that holds it.
-  const auto file = open_gpu_file(state, position);
+  const auto file = open_client_table(position);
   Occupancy occupancy;
   for (int next = 0; Client& client : state.gpu(position).clients) {
     const int slot = next++;

@@ -1,6 +1,6 @@
 // Who holds which GPU's memory. As in the real driver, that lasts until the last copy of an open device file
-// is closed, whatever became of the process: a client is alive while its byte of the file is locked, and
-// forked children inherit the lock with the file.
+// is closed, whatever became of the process: a client is alive while its byte of the GPU's table is locked,
+// and forked children inherit the lock along with the device file.
 #pragma once
 
 #include <vector>
@@ -13,9 +13,10 @@ namespace gpuvet::simulator {
 /// A file of the node's /dev, such as "nvidiactl".
 Descriptor open_device_file(const std::string& name);
 Descriptor open_gpu_file(const State& state, int position);
+Descriptor open_client_table(int position);
 
-/// A new client, which lives as long as `gpu_file` or a copy of it stays open. Null if the table is full.
-Client* add_client(State& state, int position, int instance, const Descriptor& gpu_file);
+/// A new client, which lives as long as `table` or a copy of it stays open. Null if the table is full.
+Client* add_client(State& state, int position, int instance, const Descriptor& table);
 
 struct Occupancy {
   std::vector<const Client*> live;

@@ -12,13 +12,15 @@
 
 namespace gpuvet::simulator {
 
-bool State::has(FaultKind kind, const Place& place) const {
+const Fault* State::find(FaultKind kind, const Place& place) const {
   const auto agree = [](const auto& one, const auto& other) { return !one || !other || one == other; };
-  return std::ranges::any_of(faults(), [&](const Fault& fault) {
+  const auto all = faults();
+  const auto found = std::ranges::find_if(all, [&](const Fault& fault) {
     const Place& at = fault.place;
     return fault.kind == kind && agree(at.gpu, place.gpu) && agree(at.peer, place.peer) &&
            agree(at.link, place.link) && agree(at.mode, place.mode) && agree(at.route, place.route);
   });
+  return found == all.end() ? nullptr : &*found;
 }
 
 bool State::behaves(std::string_view behaviour, std::string_view choice) const {

@@ -53,6 +53,7 @@ enum class FaultKind : std::uint8_t {
   leftover_process,
   device_busy,
   compute_prohibited,
+  slow_network,
 };
 
 /// How data crosses between two GPUs.
@@ -70,6 +71,8 @@ struct Place {
 struct Fault {
   FaultKind kind;
   Place place;
+  /// What a slow part's speed is multiplied by.
+  double factor = 1;
 };
 
 enum class Topology : std::uint8_t { pcie, bridged, mesh, nvswitch };
@@ -106,6 +109,7 @@ struct State {
   Text name;
   Text model;
   Text driver_version;
+  Text vbios;
   int cuda_version;
   int compute_capability;
   int multiprocessors;
@@ -128,7 +132,14 @@ struct State {
     return {all_faults.data(), static_cast<std::size_t>(fault_count)};
   }
 
-  [[nodiscard]] bool has(FaultKind kind, const Place& place = {}) const;
+  [[nodiscard]] bool has(FaultKind kind, const Place& place = {}) const {
+    return find(kind, place) != nullptr;
+  }
+  [[nodiscard]] const Fault* find(FaultKind kind, const Place& place = {}) const;
+  /// 1 where no such fault slows this place down.
+  [[nodiscard]] double factor(FaultKind kind, const Place& place = {}) const {
+    return has(kind, place) ? find(kind, place)->factor : 1;
+  }
   /// Throws std::logic_error for a name or a choice that variants.hpp does not have.
   [[nodiscard]] bool behaves(std::string_view behaviour, std::string_view choice) const;
 

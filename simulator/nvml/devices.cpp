@@ -122,6 +122,11 @@ GPUVET_EXPORT nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned size) 
   return query(device, [&](const State& state, Handle) { return give_text(state.model.data(), name, size); });
 }
 
+GPUVET_EXPORT nvmlDeviceGetVbiosVersion(nvmlDevice_t device, char* version, unsigned size) {
+  return query(device,
+               [&](const State& state, Handle) { return give_text(state.vbios.data(), version, size); });
+}
+
 GPUVET_EXPORT nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned size) {
   return query(device, [&](const State& state, Handle handle) {
     return give_text(uuid_of(state, handle), uuid, size);

@@ -50,6 +50,7 @@ const std::vector<FaultForm> forms{
     {"leftover-process", leftover_process, {"gpu"}, {"mode"}},
     {"device-busy", device_busy, {"gpu"}, {}},
     {"compute-prohibited", compute_prohibited, {"gpu"}, {}},
+    {"slow-network", slow_network, {"factor"}, {}},
 };
 
 class Arguments {
@@ -82,6 +83,13 @@ class Arguments {
     if (number && *number >= 0 && *number < count) return number;
     throw UsageError{count == 0 ? "this node has no " + key
                                 : fmt::format("{}= must be from 0 to {} on this node", key, count - 1)};
+  }
+
+  [[nodiscard]] double fraction(const std::string& key, double least, double fallback) const {
+    if (!values_.contains(key)) return fallback;
+    const auto number = parse_decimal(values_.at(key));
+    if (number && *number >= least && *number <= 1) return *number;
+    throw UsageError{fmt::format("{}= must be a number from {} to 1", key, least)};
   }
 
   template <typename Choice>
@@ -147,7 +155,8 @@ void add_fault(State& state, const std::string& spec) {
                        .peer = arguments.below("peer", state.gpu_count),
                        .link = arguments.below("link", state.link_count),
                        .mode = arguments.choice<Mode>("mode", {"host", "nv", "nvccli"}),
-                       .route = arguments.choice<Route>("by", {"copy", "stores", "loads"})}};
+                       .route = arguments.choice<Route>("by", {"copy", "stores", "loads"})},
+                      arguments.fraction("factor", 0.001, 1)};
     // Against the healthy node, so that the order of the faults does not matter.
     const int earlier = std::exchange(state.fault_count, 0);
     const auto obstacle = why_impossible(state, fault);

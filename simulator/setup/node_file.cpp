@@ -30,14 +30,6 @@ std::vector<std::string> preset_names() {
               [](const fs::path& file) { return file.stem().string(); });
 }
 
-/// People write "Compute-Capability" for compute_capability, and "No_Device" for no-device.
-std::string spelled_with(char separator, std::string_view name) {
-  auto text = to_lower(trim(name));
-  std::ranges::replace_if(
-      text, [](char letter) { return letter == '-' || letter == '_' || letter == ' '; }, separator);
-  return text;
-}
-
 /// An object's keys, each to be taken once. What is left in the end is a mistake.
 class Fields {
  public:
@@ -131,6 +123,7 @@ Fields read_preset(const std::string& name) {
 void read_hardware(Fields& fields, State& state) {
   state.model = fields.text("model", "NVIDIA GPU");
   state.driver_version = fields.text("driver", "580.65.06");
+  state.vbios = fields.text("vbios", "92.00.45.00.05");
   state.gpu_count = fields.number("gpus", std::nullopt, 0, most_gpus);
   state.cuda_version = fields.number("cuda", 13000, 9000, 99000);
   state.compute_capability = fields.number("compute_capability", 80, 30, 999);
@@ -197,10 +190,14 @@ void name_gpus(State& state) {
 
 }  // namespace
 
+bool is_node_file(const std::string& preset_or_file) {
+  // A report folder that is named after a preset must not hide the preset.
+  return !has(preset_names(), preset_or_file) && path_exists(preset_or_file);
+}
+
 std::unique_ptr<State> load_node(const std::string& preset_or_file) {
   try {
-    // A report folder that is named after a preset must not hide the preset.
-    const bool is_file = !has(preset_names(), preset_or_file) && path_exists(preset_or_file);
+    const bool is_file = is_node_file(preset_or_file);
     auto fields = is_file ? read_fields(preset_or_file) : read_preset(preset_or_file);
     if (const std::string base = fields.text("preset", "").data(); !base.empty())
       fields.fall_back_on(read_preset(base));

@@ -11,4 +11,6 @@ namespace gpuvet::simulator {
 /// Throws UsageError.
 std::unique_ptr<State> load_node(const std::string& preset_or_file);
 
+bool is_node_file(const std::string& preset_or_file);
+
 }  // namespace gpuvet::simulator

@@ -1,6 +1,7 @@
 #include "simulator/setup/node_tree.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "harness/node/host_paths.hpp"
 
@@ -52,13 +53,19 @@ void write_module_records(const State& state, const HostPaths& paths) {
   }
 }
 
-/// Plain files, since making device nodes takes root. A withheld GPU has none, as in a Docker container.
-void write_device_files(const State& state, const HostPaths& paths) {
+/// Plain files, since making device nodes takes root. A withheld GPU has none, as in a Docker container. One
+/// that a device cgroup denies us leads to the machine's own file, and so is denied too.
+void write_device_files(const State& state, const HostPaths& paths, bool links_device_files) {
   write(paths.control_file(), "");
   if (!state.has(uvm_missing)) write(paths.uvm_file(), "");
   for (int position = 0; position < state.gpu_count; ++position) {
-    if (state.is_probed(position) && !state.gpu(position).is_withheld)
-      write(paths.gpu_file(state.gpu(position).minor), "");
+    write(fs::path{paths.root} / "clients" / std::to_string(position), "");
+    if (!state.is_probed(position) || state.gpu(position).is_withheld) continue;
+    const int minor = state.gpu(position).minor;
+    const auto machines = HostPaths{}.gpu_file(minor);
+    const bool is_denied = access(machines.c_str(), R_OK | W_OK) != 0 && errno == EPERM;
+    links_device_files || is_denied ? fs::create_symlink(machines, paths.gpu_file(minor))
+                                    : write(paths.gpu_file(minor), "");
   }
 }
 
@@ -70,13 +77,14 @@ void link_parts(const State& state, const fs::path& folder, const fs::path& part
     state.gpu_count == 0 ? write(folder / "lib" / library, "")
                          : fs::create_symlink(parts / library, folder / "lib" / library);
   }
-  for (const char* tool : {"nvidia-smi", "nvidia-container-cli"})
+  for (const char* tool : {"nvidia-smi", "nvidia-container-cli", "simulated-training"})
     fs::create_symlink(parts / tool, folder / "bin" / tool);
 }
 
 }  // namespace
 
-void write_node_tree(const State& state, const fs::path& folder, const fs::path& parts) {
+void write_node_tree(const State& state, const fs::path& folder, const fs::path& parts,
+                     bool links_device_files) {
   const HostPaths paths{folder};
   write(folder / "state", {reinterpret_cast<const char*>(&state), sizeof state});
   fs::create_directories(paths.shared_memory());
@@ -87,7 +95,7 @@ void write_node_tree(const State& state, const fs::path& folder, const fs::path&
   if (!state.is_driver_loaded()) return;
   fs::create_directories(paths.driver());
   if (shows_kernel_files) write_module_records(state, paths);
-  write_device_files(state, paths);
+  write_device_files(state, paths, links_device_files);
 }
 
 }  // namespace gpuvet::simulator

@@ -38,7 +38,7 @@ void point_environment_at(const fs::path& folder) {
 }  // namespace
 
 SimulatedNode::SimulatedNode(const std::string& preset_or_file, const std::vector<std::string>& faults,
-                             bool for_containers) {
+                             NodeNeeds needs) {
   const auto state = load_node(preset_or_file);
   for (const auto& fault : faults) add_fault(*state, fault);
 
@@ -47,8 +47,8 @@ SimulatedNode::SimulatedNode(const std::string& preset_or_file, const std::vecto
     throw std::runtime_error{"the loader cannot search " + root.string() +
                              "; choose a TMPDIR without ':', ';' or '='"};
   }
-  write_node_tree(*state, root, parts_folder());
-  if (for_containers) publish_in_loader_cache(root);
+  write_node_tree(*state, root, parts_folder(), needs.device_files);
+  if (needs.containers) publish_in_loader_cache(root);
   point_environment_at(root);
   start_tenants(*state);
 }
@@ -79,6 +79,12 @@ void SimulatedNode::start_tenants(const State& state) {
     while (!contains(tenant.output(), "ready") && !tenant.exit_status() && !has_passed(deadline))
       Child::wait_for_news({&tenant});
   }
+}
+
+std::string checked_node_name(const std::string& preset_or_file, const std::vector<std::string>& faults) {
+  const auto state = load_node(preset_or_file);
+  for (const auto& fault : faults) add_fault(*state, fault);
+  return is_node_file(preset_or_file) ? fs::absolute(preset_or_file).string() : preset_or_file;
 }
 
 std::optional<std::string> adapt_to_simulation(RunOptions& options) {

@@ -1,0 +1,107 @@
+#include "harness/cleanup/hook.hpp"
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "harness/cleanup/residue.hpp"
+#include "harness/node/ownership.hpp"
+#include "harness/node/survey.hpp"
+#include "harness/run/supervisor.hpp"
+#include "harness/slurm/allocation.hpp"
+#include "harness/support/ranges.hpp"
+
+namespace gpuvet {
+namespace {
+
+constexpr double seconds_per_look = 14;
+constexpr double most_health_patience = 10;
+/// Leaves the run its five seconds to end in.
+constexpr unsigned seconds_to_health_alarm = 39;
+
+/// The passive checks of `gpuvet run`, over the whole node.
+HookVerdict check_passively(RunOptions options, Interruption& interruption) {
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID"}) unsetenv(name);
+  options.level = Level::quick;
+  options.only = {"driver", "visibility", "peer.topology", "peer.links", "teardown.leftovers"};
+  options.timeout = seconds_per_look;
+  Supervisor supervisor{options, interruption, [](const Progress&) {}};
+  supervisor.run();
+  const auto report = supervisor.report();
+  if (report.verdict == Status::pass) return {};
+  if (report.interrupted_by || report.findings.empty()) return {.doubt = report.reason};
+  const auto& cause = report.findings.front();
+  // Without persistence mode, a sound driver can take longer than we have.
+  if (report.verdict != Status::fail || !cause.is_fault_of_node() || cause.code == "runtime.hang")
+    return {.doubt = cause.code + ": " + cause.message};
+  return {.faults = those(report.findings, &Finding::is_fault_of_node)};
+}
+
+HookVerdict check_health(const RunOptions& options, double patience, Interruption& interruption) {
+  std::signal(SIGALRM, [](int) { kill(getpid(), SIGTERM); });
+  alarm(seconds_to_health_alarm);
+  auto first = check_passively(options, interruption);
+  if (first.faults.empty()) return first;
+  interruption.sleep_until(deadline_in(std::min(patience, most_health_patience)));
+  auto second = check_passively(options, interruption);
+  std::erase_if(second.faults,
+                [&](const Finding& found) { return !has(first.faults, found.message, &Finding::message); });
+  return second;
+}
+
+/// Why NVML cannot show the job's GPUs, if that is the node's fault and not that of another job's GPU.
+HookVerdict diagnose_driver(const std::optional<std::vector<Gpu>>& own, const RunOptions& options,
+                            Interruption& interruption) {
+  auto verdict = check_passively(options, interruption);
+  std::erase_if(verdict.faults, [&](const Finding& found) {
+    return found.subject.gpu && !(own && has(*own, found.subject.gpu->pci, &Gpu::pci));
+  });
+  return verdict;
+}
+
+HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::string& job,
+                              Interruption& interruption) {
+  setenv("SLURM_JOB_ID", job.c_str(), 1);
+  const auto node =
+      survey_apart({.paths = options.paths, .find_occupants = true, .find_grant = true, .is_passive = true},
+                   seconds_per_look, interruption.descriptor());
+  if (node.cut_short) return {.doubt = node.cut_short->reason};
+  const auto own = gpus_of_hooks_job(node);
+  const auto is_listed = [&](const Gpu& gpu) { return nvml_device_of(gpu, node) != nullptr; };
+  if (!node.nvml.library.works() || (own && !std::ranges::all_of(*own, is_listed)))
+    return diagnose_driver(own, options, interruption);
+
+  HookVerdict verdict;
+  if (!own)
+    verdict.doubt = "gres.conf does not tell which GPUs are the job's, so only its processes were looked for";
+  const auto ended_job = hook == Hook::epilog ? job : "";
+  for (const auto& gpu : listed_gpus(node)) {
+    auto residue = residue_on(gpu, node, "", ended_job);
+    // A process of the job itself is the job's doing on any GPU.
+    if (!own || !has(*own, gpu.id(), &Gpu::id)) {
+      std::erase_if(residue.leftovers, [&](const Holder& holder) { return holder.job != ended_job; });
+      residue.leaked_bytes = 0;
+    }
+    append(verdict.faults, findings_of(residue));
+  }
+  return verdict;
+}
+
+}  // namespace
+
+HookVerdict run_hook(Hook hook, const RunOptions& options, double patience, Interruption& interruption) {
+  if (hook == Hook::health) return check_health(options, patience, interruption);
+  const auto job = variable("SLURM_JOB_ID").value_or("");
+  if (job.empty()) return {.doubt = "SLURM_JOB_ID is not set, so this is no prolog or epilog"};
+  if (variable("SLURM_JOB_GPUS").value_or("").empty()) return {};
+
+  // The driver takes a moment to free what a dead process held.
+  for (const auto deadline = deadline_in(patience);;) {
+    const bool is_last_look = has_passed(deadline);
+    auto verdict = look_at_jobs_gpus(hook, options, job, interruption);
+    if (verdict.faults.empty() || is_last_look) return verdict;
+    if (interruption.sleep_until(std::min(deadline, deadline_in(0.5)))) return {.doubt = "interrupted"};
+  }
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,144 @@
+// The commands that deal with many nodes: accept and report.
+#include <iostream>
+
+#include "harness/cli/commands.hpp"
+#include "harness/cli/options.hpp"
+#include "harness/cli/progress_line.hpp"
+#include "harness/diagnosis/verdict.hpp"
+#include "harness/fleet/acceptance.hpp"
+#include "harness/fleet/merge.hpp"
+#include "harness/report/files.hpp"
+#include "harness/report/terminal.hpp"
+#include "harness/support/usage_error.hpp"
+
+namespace gpuvet {
+namespace {
+
+int print_fleet(const Fleet& fleet, bool as_json) {
+  std::cout << (as_json ? render_json(fleet) : render_summary(fleet, is_lively(STDOUT_FILENO)));
+  return exit_status_of(fleet.verdict, fleet.interrupted_by);
+}
+
+struct AcceptRequest {
+  AcceptOptions options;
+  RunOptions run;
+  SiteChoice site;
+  NodeChoice node;
+  std::string out;
+  std::optional<int> minutes;
+  bool submits = false;
+  bool prints_json = false;
+};
+
+/// The named options as they were typed, for the jobs to take.
+std::vector<std::string> as_typed(const CLI::App& command, const std::vector<std::string>& names) {
+  std::vector<std::string> words;
+  for (const auto& name : names) {
+    for (const auto& value : command.get_option(name)->results()) words.push_back(name + "=" + value);
+  }
+  return words;
+}
+
+AcceptOptions accept_options(AcceptRequest& request, const CLI::App& command) {
+  auto options = request.options;
+  auto& site = options.site = request.site.site();
+  auto& run = request.run;
+  if (options.nodes.empty() && site.partition.value_or("").empty())
+    throw UsageError{"--nodes or --partition is needed"};
+  if (!run.image.empty()) site.image = absolute_image(run.image);
+  run.image = site.image;
+  run.whole_node = true;
+  if (run.container_modes().empty()) site.runtime_arguments.clear();
+  require_consistent(run);
+
+  options.out = fs::absolute(request.out).lexically_normal();
+  options.minutes = request.minutes.value_or(run.level == Level::quick ? 10 : 20);
+  // The network is the node's, so the pairs run on the host alone.
+  options.pair_options = as_typed(command, {"--timeout", "--seed"});
+  append(options.pair_options, request.node.arguments());
+  options.run_options = {fmt::format("--level={}", run.level)};
+  append(options.run_options, container_options(site));
+  append(options.run_options, as_typed(command, {"--only", "--require", "--gpu-flag", "--runtime-arg"}));
+  append(options.run_options, options.pair_options);
+  return options;
+}
+
+int accept_nodes(AcceptRequest& request, const CLI::App& command, Interruption& interruption) {
+  const auto plan = plan_acceptance(accept_options(request, command), Slurm{60, interruption.descriptor()});
+  if (!request.submits) {
+    std::cout << render_plan(plan);
+    return 0;
+  }
+  ProgressLine line{is_lively(STDERR_FILENO)};
+  const auto tell = [&](const std::string& news) {
+    line.wipe();
+    std::cerr << printable(news) << '\n';
+  };
+  const auto [fleet, troubles] =
+      accept(plan, interruption, {tell, [&](const std::string& now) { line.show(now); }});
+  line.wipe();
+  const int status = print_fleet(fleet, request.prints_json);
+  for (const auto& trouble : troubles) complain(trouble);
+  return status == 0 && !troubles.empty() ? exit_inconclusive : status;
+}
+
+}  // namespace
+
+CommandBody declare_accept(CLI::App& command) {
+  const auto request = std::make_shared<AcceptRequest>();
+  auto& options = request->options;
+  add_text(command, "--nodes", "HOSTLIST", "The nodes to test; otherwise all of the partition",
+           options.nodes);
+  request->site.declare(command);
+  declare_selection(command, request->run);
+  declare_setting(command, request->run);
+  add_whole_number<int>(command, "--expect-gpus", "Expect this many on every node, whatever Slurm says", 1,
+                        [&](int count) { options.expected_gpus = count; });
+  request->node.declare(command);
+  command.add_flag("--pairs", options.tries_pairs, "Then all-reduce between the nodes that passed");
+  auto* reservation =
+      add_text(command, "--reservation", "R", "Run the jobs in this reservation", options.reservation);
+  command
+      .add_flag("--resume-into-reservation", options.resumes,
+                "Resume its drained nodes, and drain them again unless they pass")
+      ->needs(reservation);
+  command.add_flag("--release-passed", options.releases_passed, "Take the nodes that pass out of it")
+      ->needs(reservation);
+  command.add_flag("--drain-failed", options.drains_failed, "Drain the nodes that have a fault of their own");
+  add_seconds(command, "--deadline", "How long a job may wait to start; 3600 if not given",
+              [&](double seconds) { options.limits.seconds_pending = seconds; });
+  add_whole_number<std::size_t>(command, "--window", "Jobs in the queue at once; 100 if not given", 1,
+                                [&](std::size_t jobs) { options.limits.jobs = jobs; });
+  add_whole_number<int>(command, "--minutes", "Each job's time limit; 10 for quick, otherwise 20", 1,
+                        [&minutes = request->minutes](int limit) { minutes = limit; });
+  command.add_flag("--submit", request->submits, "Do it, instead of printing the plan");
+  add_text(command, "--out", "DIR", "A folder that all nodes share. Name it again to carry on", request->out)
+      ->required();
+  command.add_flag("--json", request->prints_json, "Print report.json instead of the summary");
+  command.footer(
+      "Example: gpuvet accept --nodes 'gpu[001-500]' --gpu-flag auto --pairs --out after-upgrade --submit");
+  return [request, &command](Interruption& interruption) {
+    return accept_nodes(*request, command, interruption);
+  };
+}
+
+CommandBody declare_report(CLI::App& command) {
+  struct Request {
+    std::vector<std::string> sources;
+    std::string out;
+    bool prints_json = false;
+  };
+  const auto request = std::make_shared<Request>();
+  command.add_option("DIR", request->sources, "Runs, fleets, or folders that hold them")->required();
+  add_text(command, "--out", "DIR", "Write the fleet's reports here", request->out)->required();
+  command.add_flag("--json", request->prints_json, "Print report.json instead of the summary");
+  command.footer("Example: gpuvet report runs/* --out fleet");
+
+  return [request](Interruption& interruption) {
+    const auto fleet = merge_reports(request->sources, request->out, interruption, complain);
+    if (!fleet.interrupted_by) write_reports(fleet, request->out);
+    return print_fleet(fleet, request->prints_json);
+  };
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,115 @@
+#include "harness/cli/options.hpp"
+
+#include "harness/run/plan.hpp"
+#include "harness/support/usage_error.hpp"
+
+namespace gpuvet {
+namespace {
+
+constexpr double longest_wait = 86400;
+
+const CLI::Validator not_empty{
+    [](const std::string& text) { return text.empty() ? "the value is empty" : ""; }, ""};
+
+CLI::Option* add_repeatable(CLI::App& command, const char* name, const char* type, const char* description,
+                            std::vector<std::string>& values) {
+  return command.add_option(name, values, description)
+      ->type_name(type)
+      ->allow_extra_args(false)
+      ->check(not_empty);
+}
+
+}  // namespace
+
+CLI::Option* add_seconds(CLI::App& command, const std::string& name, const std::string& description,
+                         const std::function<void(double)>& take) {
+  const auto parse = [=](const std::string& text) {
+    const auto seconds = parse_decimal(trim(text));
+    if (!seconds || *seconds <= 0 || *seconds > longest_wait)
+      throw UsageError{fmt::format("{} must be above 0 and at most {} seconds", name, longest_wait)};
+    take(*seconds);
+  };
+  return command.add_option_function<std::string>(name, parse, description)->type_name("SECONDS");
+}
+
+CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& type,
+                      const std::string& description, std::string& value) {
+  return command.add_option(name, value, description)->type_name(type)->check(not_empty);
+}
+
+void NodeChoice::declare(CLI::App& command) {
+  auto* simulate = add_text(command, "--simulate", "NODE",
+                            "Use a simulated node: a preset such as dgx-a100, or a JSON file", name_);
+  add_repeatable(command, "--fault", "SPEC", "Break the simulated node, as peer-corrupt:gpu=0,peer=3",
+                 faults_)
+      ->needs(simulate);
+}
+
+std::vector<std::string> NodeChoice::arguments() const {
+  if (name_.empty()) return {};
+  auto words = each(faults_, [](const std::string& fault) { return "--fault=" + fault; });
+  words.insert(words.begin(), "--simulate=" + simulator::checked_node_name(name_, faults_));
+  return words;
+}
+
+std::optional<std::string> NodeChoice::enter(RunOptions& options, bool for_containers) {
+  if (!name_.empty() && !node_) node_.emplace(name_, faults_, simulator::NodeNeeds{for_containers});
+  if (node_) options.temporary_folders.push_back(node_->folder());
+  return simulator::adapt_to_simulation(options);
+}
+
+void declare_selection(CLI::App& command, RunOptions& options) {
+  add_choice<Level>(command, "--level", "How much to check; standard if not given",
+                    {{"quick", Level::quick}, {"standard", Level::standard}, {"long", Level::long_}},
+                    [&](Level level) { options.level = level; });
+  add_repeatable(command, "--only", "GLOB", "Report only these checks, and trouble in the layers below them",
+                 options.only);
+  add_repeatable(command, "--require", "GLOB", "Fail if one of these checks is skipped", options.required);
+}
+
+void declare_setting(CLI::App& command, RunOptions& options) {
+  add_text(command, "--image", "SIF", "Check inside this Apptainer or Singularity image", options.image);
+  add_choice<GpuFlag>(command, "--gpu-flag",
+                      "The container modes; auto with --image. Without --image a minimal one serves",
+                      {{"auto", GpuFlag::automatic},
+                       {"nv", GpuFlag::nv},
+                       {"nvccli", GpuFlag::nvccli},
+                       {"both", GpuFlag::both},
+                       {"none", GpuFlag::none}},
+                      [&](GpuFlag flag) { options.gpu_flag = flag; });
+  add_repeatable(command, "--runtime-arg", "ARG",
+                 "One more argument for `apptainer exec`, as --runtime-arg=--cleanenv",
+                 options.runtime_arguments);
+  add_seconds(command, "--timeout", "The time allowed to each check",
+              [&](double seconds) { options.timeout = seconds; });
+  add_whole_number<std::uint64_t>(command, "--seed", "Repeat an earlier run's data patterns", 0,
+                                  [&](std::uint64_t seed) { options.seed = seed; });
+}
+
+void require_consistent(const RunOptions& options) {
+  if (!options.runtime_arguments.empty() && options.container_modes().empty())
+    throw UsageError{"--runtime-arg needs --image or --gpu-flag"};
+  require_meaningful_globs(options);
+}
+
+void SiteChoice::declare(CLI::App& command) {
+  add_text(command, "--site", "FILE", "The site's account, partition, modules and so on, in TOML", file_);
+  command.add_option("--account", account_, "Overrides the site file; '' for none")->type_name("A");
+  command.add_option("--partition", partition_, "Overrides the site file; '' for Slurm's default")
+      ->type_name("P");
+  command.add_option("--qos", qos_, "Overrides the site file")->type_name("Q");
+}
+
+Site SiteChoice::site() const {
+  auto site = file_.empty() ? Site{} : read_site(file_);
+  if (account_) site.account = account_;
+  if (partition_) site.partition = partition_;
+  if (qos_) site.qos = *qos_;
+  return site;
+}
+
+std::string absolute_image(const std::string& image) {
+  return contains(image, "://") ? image : fs::absolute(image).string();
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,296 @@
+#include "harness/fleet/acceptance.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/diagnosis/catalogue.hpp"
+#include "harness/diagnosis/quote.hpp"
+#include "harness/fleet/maintenance.hpp"
+#include "harness/fleet/pairs.hpp"
+#include "harness/fleet/summary.hpp"
+#include "harness/report/files.hpp"
+#include "harness/report/read.hpp"
+#include "harness/slurm/hostlist.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/usage_error.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// NFS may show an old folder for a minute. A job that went wrong may have written nothing to wait for.
+constexpr double seconds_for_report = 65;
+constexpr double seconds_for_report_after_trouble = 2;
+
+/// What one job left about one node.
+struct Testimony {
+  std::optional<Report> report;
+  /// Why there is no finished report.
+  std::string gap;
+};
+
+Testimony testimony_in(const fs::path& folder, const std::string& node, const std::string& job) {
+  // Listing the folder makes NFS look afresh.
+  const auto file = folder / json_file_name;
+  if (!has(list_folder(folder).value_or(std::vector<fs::path>{}), file)) return {.gap = "it wrote no report"};
+  try {
+    const auto stored = read_report(file);
+    const auto* report = std::get_if<Report>(&stored);
+    if (report == nullptr || report->node != node || report->job != job)
+      return {.gap = "the report there is not this job's"};
+    if (has(report->checks, unfinished_reason, &CheckResult::reason))
+      return {.gap = "its report is unfinished"};
+    return {.report = *report};
+  } catch (const UsageError& error) {
+    return {.gap = std::string{"its report is unusable: "} + error.what()};
+  }
+}
+
+/// Slurm's word first, then ours, then the job's own last.
+std::string why_no_result(const JobEnd& end, const std::string& gap, const fs::path& folder) {
+  if (end.job.empty()) return end.trouble;
+  if (!path_exists(folder / "job.log"))
+    return end.trouble.empty() ? "the job left no file; does the node share the folder of --out?"
+                               : end.trouble;
+  return fmt::format("{}{}{}", end.trouble.empty() ? "" : end.trouble + "; ", gap,
+                     closing_words(read_file(folder / "job.log").value_or("")));
+}
+
+bool may_still_appear(const JobEnd& end) {
+  return !end.job.empty() && !end.was_adopted &&
+         end.seconds_ago < (end.trouble.empty() ? seconds_for_report : seconds_for_report_after_trouble);
+}
+
+class Acceptance {
+ public:
+  Acceptance(const AcceptancePlan& plan, Interruption& interruption, const AcceptanceNews& news)
+      : plan_{plan}, interruption_{interruption}, news_{news} {}
+
+  Accepted run() {
+    for (const auto& node : plan_.settled) results_[node.node] = node;
+    for (const auto& node : plan_.to_test)
+      results_[node.name] = {.node = node.name, .reason = unfinished_reason};
+    recall_released();
+    write_reports(fleet(), options_.out);
+
+    const bool has_finished = attempt([&] {
+                                if (options_.resumes) resume();
+                                test_nodes();
+                                if (options_.tries_pairs && !interruption_.signal()) test_pairs();
+                              }) &&
+                              !interruption_.signal();
+    if (!has_finished) attempt([&] { window_.cancel_own_jobs(); });
+    for (auto& [name, result] : results_) {
+      if (options_.tries_pairs && !has_finished && result.verdict == Status::pass &&
+          !released_.contains(name))
+        set_back(result, Setback::doubt("its own checks passed, but the run ended before its pairs"));
+    }
+
+    auto outcome = fleet();
+    if (!attempt([&] { settle_drains(outcome.nodes, options_.drains_failed && has_finished, journal_); }))
+      troubles_.emplace_back("nodes that did not pass may be undrained; run the same command again");
+    if (options_.releases_passed && has_finished)
+      attempt([&] { release_passed(outcome.nodes, options_.reservation, journal_); });
+    attempt([&] { write_reports(outcome, options_.out); });
+    return {outcome, troubles_};
+  }
+
+ private:
+  bool attempt(const std::function<void()>& work) {
+    try {
+      work();
+      return true;
+    } catch (const std::runtime_error& error) {
+      if (!has(troubles_, error.what())) troubles_.emplace_back(error.what());
+      return false;
+    }
+  }
+
+  [[nodiscard]] Fleet fleet() const {
+    Fleet now{.interrupted_by = interruption_.signal(), .pairs = trials_};
+    for (const auto& [name, result] : results_) now.nodes.push_back(result);
+    conclude(now);
+    return now;
+  }
+
+  static void set_back(NodeResult& result, const Setback& setback) {
+    result.verdict = setback.status;
+    result.reason = setback.reason;
+    if (setback.finding) result.findings.insert(result.findings.begin(), *setback.finding);
+  }
+
+  [[nodiscard]] std::optional<Report> kept_report(const std::string& node) const {
+    if (!journal_.jobs.contains(node)) return std::nullopt;
+    return testimony_in(folder_of_node(options_.out, node), node, journal_.jobs.at(node)).report;
+  }
+
+  /// A node that an earlier run passed and released is outside the reservation now, and has still passed.
+  void recall_released() {
+    for (const auto& node : plan_.settled) {
+      const auto report = kept_report(node.node);
+      if (!report || report->verdict != Status::pass || !journal_.released.contains(node.node)) continue;
+      results_[node.node] = summarise(*report);
+      released_.insert(node.node);
+    }
+  }
+
+  void resume() {
+    const auto nodes = those(plan_.to_test, [&](const SlurmNode& node) {
+      const auto earlier = kept_report(node.name);
+      return can_be_resumed(node) && (!earlier || earlier->verdict != Status::fail);
+    });
+    // A pass from before someone else drained the node counts no more.
+    for (const auto& node : nodes) {
+      const auto ours = journal_.drain_reasons.find(node.name);
+      if (ours == journal_.drain_reasons.end() || ours->second != node.reason) journal_.jobs.erase(node.name);
+    }
+    resume_nodes(nodes, journal_);
+    if (!nodes.empty())
+      news_.tell("resumed into the reservation: " + compress_hostlist(each(nodes, &SlurmNode::name)));
+  }
+
+  Ticket ticket_for(const std::string& key, const std::vector<SlurmNode>& nodes, const fs::path& folder) {
+    return {key, each(nodes, &SlurmNode::name), [=, this](const std::string& job_name) {
+              // What was measured between nodes is no truer than the nodes' own results.
+              if (nodes.size() == 1)
+                std::erase_if(journal_.jobs,
+                              [&](const auto& entry) { return has(split(entry.first, '+'), key); });
+              fs::create_directories(folder);
+              for (const char* stale : {json_file_name, junit_file_name, "job.log"})
+                fs::remove(folder / stale);
+              auto script = plan_.script_for(nodes, folder);
+              script.set_directive("job-name", job_name);
+              replace_file(folder / "job.sbatch", script.text());
+              return script.text();
+            }};
+  }
+
+  void test_nodes() {
+    const auto tickets = each(plan_.to_test, [&](const SlurmNode& node) {
+      return ticket_for(node.name, {node}, folder_of_node(options_.out, node.name));
+    });
+    begin("nodes", tickets.size());
+    window_.run(tickets,
+                [&](const Ticket& ticket, const JobEnd& end) { return judge_node(ticket.key, end); });
+  }
+
+  Sequel judge_node(const std::string& node, const JobEnd& end) {
+    const auto folder = folder_of_node(options_.out, node);
+    const auto [report, gap] = end.job.empty() ? Testimony{} : testimony_in(folder, node, end.job);
+    if (!report && may_still_appear(end)) return Sequel::ask_again;
+
+    auto result = report
+                      ? summarise(*report)
+                      : NodeResult{.node = node, .reason = why_no_result(end, gap, folder), .job = end.job};
+    if (end.was_refused) result.findings.push_back(finding("scheduler.request-rejected", end.trouble));
+    if (report && !end.trouble.empty() && (result.verdict == Status::pass || report->interrupted_by)) {
+      if (result.verdict == Status::pass) result.verdict = Status::inconclusive;
+      result.reason = fmt::format("{}; its report says: {}", end.trouble, result.reason);
+    }
+    const bool is_final = result.verdict != Status::inconclusive && !report->interrupted_by;
+    if (!is_final && end.was_adopted) return Sequel::resubmit;
+
+    const auto* cause = result.verdict == Status::fail
+                            ? find_by(result.findings, Severity::error, &Finding::severity)
+                            : nullptr;
+    tell_one(fmt::format("{} {}: {}", node, result.verdict, cause == nullptr ? result.reason : cause->code));
+    results_[node] = std::move(result);
+    return is_final ? Sequel::keep : Sequel::forget;
+  }
+
+  void test_pairs() {
+    std::map<std::pair<std::string, std::size_t>, std::vector<std::string>> alike;
+    for (const auto& result : fleet().nodes) {
+      const auto report = result.verdict == Status::pass && !released_.contains(result.node)
+                              ? kept_report(result.node)
+                              : std::nullopt;
+      // NCCL does not run on MIG instances.
+      if (report && !has_mig(report->gpus))
+        alike[{result.gpu_model, result.gpu_count}].push_back(result.node);
+    }
+    auto pairings = each(alike, [](const auto& entry) { return Pairing{entry.second}; });
+    for (int round = 1; try_round(round, pairings); ++round) {
+      if (interruption_.signal()) return;
+    }
+    for (const auto& pairing : pairings) {
+      for (const auto& [node, setback] : pairing.setbacks()) set_back(results_[node], setback);
+    }
+  }
+
+  /// Tells whether there was anything to try.
+  bool try_round(int round, std::vector<Pairing>& pairings) {
+    std::vector<Ticket> tickets;
+    std::map<std::string, Pairing*> owners;
+    for (auto& pairing : pairings) {
+      for (const auto& pair : pairing.next_round()) {
+        const auto key = pair.one + "+" + pair.other;
+        const auto node_of = [&](const std::string& name) {
+          return *find_by(plan_.to_test, name, &SlurmNode::name);
+        };
+        tickets.push_back(
+            ticket_for(key, {node_of(pair.one), node_of(pair.other)}, options_.out / "pairs" / key));
+        owners[key] = &pairing;
+      }
+    }
+    if (tickets.empty()) return false;
+    begin(fmt::format("pairs, round {}", round), tickets.size());
+    window_.run(tickets, [&](const Ticket& ticket, const JobEnd& end) {
+      return judge_pair(ticket, end, *owners.at(ticket.key));
+    });
+    return true;
+  }
+
+  Sequel judge_pair(const Ticket& ticket, const JobEnd& end, Pairing& pairing) {
+    const auto folder = options_.out / "pairs" / ticket.key;
+    std::vector<Report> reports;
+    std::string gap;
+    for (const auto& node : ticket.nodes) {
+      const auto testimony = testimony_in(folder_of_node(folder, node), node, end.job);
+      testimony.report ? reports.push_back(*testimony.report) : static_cast<void>(gap = testimony.gap);
+    }
+    if (!gap.empty() && may_still_appear(end)) return Sequel::ask_again;
+
+    const auto trial = gap.empty() ? trial_from(reports.front(), reports.back())
+                                   : PairTrial{ticket.nodes.front(), ticket.nodes.back(),
+                                               Status::inconclusive, why_no_result(end, gap, folder)};
+    if (trial.status == Status::inconclusive && end.was_adopted) return Sequel::resubmit;
+    pairing.record(trials_.emplace_back(trial));
+    tell_one(
+        fmt::format("{} and {}: {}", trial.one, trial.other,
+                    trial.status == Status::pass ? fmt::format("{:.1f} GB/s", trial.busbw) : trial.reason));
+    return trial.status == Status::inconclusive ? Sequel::forget : Sequel::keep;
+  }
+
+  void begin(std::string phase, std::size_t total) {
+    phase_ = std::move(phase);
+    total_ = total;
+    done_ = 0;
+  }
+
+  void tell_one(const std::string& line) { news_.tell(fmt::format("[{}/{}] {}", ++done_, total_, line)); }
+
+  const AcceptancePlan& plan_;
+  const AcceptOptions& options_ = plan_.options;
+  Interruption& interruption_;
+  const AcceptanceNews& news_;
+  Journal journal_{options_.out, options_.run_options};
+  JobWindow window_{
+      options_.limits, journal_, interruption_, [this](std::size_t running, std::size_t pending) {
+        news_.progress(
+            fmt::format("[{}/{}] {}: {} running, {} pending", done_, total_, phase_, running, pending));
+      }};
+
+  std::map<std::string, NodeResult> results_;
+  std::set<std::string> released_;
+  std::vector<PairTrial> trials_;
+  std::vector<std::string> troubles_;
+  std::string phase_;
+  std::size_t done_ = 0;
+  std::size_t total_ = 0;
+};
+
+}  // namespace
+
+Accepted accept(const AcceptancePlan& plan, Interruption& interruption, const AcceptanceNews& news) {
+  return Acceptance{plan, interruption, news}.run();
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,45 @@
+// Which nodes an acceptance run will test, and with which jobs. Making a plan changes nothing.
+#pragma once
+
+#include "harness/fleet/job_window.hpp"
+#include "harness/model/fleet.hpp"
+#include "harness/slurm/job_script.hpp"
+
+namespace gpuvet {
+
+struct AcceptOptions {
+  /// A hostlist. If empty, the whole of the site's partition.
+  std::string nodes;
+  Site site;
+  /// For each node's `gpuvet run`.
+  std::vector<std::string> run_options;
+  /// Those of them that the jobs between nodes take.
+  std::vector<std::string> pair_options;
+  std::optional<int> expected_gpus;
+  fs::path out;
+  std::string reservation;
+  bool tries_pairs = false;
+  bool resumes = false;
+  bool releases_passed = false;
+  bool drains_failed = false;
+  int minutes = 20;
+  WindowLimits limits;
+};
+
+struct AcceptancePlan {
+  AcceptOptions options;
+  /// Idle ones first, so that busy ones do not fill the window.
+  std::vector<SlurmNode> to_test;
+  /// The nodes that get their verdict without a job.
+  std::vector<NodeResult> settled;
+
+  /// For one node, or between two.
+  [[nodiscard]] JobScript script_for(const std::vector<SlurmNode>& nodes, const fs::path& folder) const;
+};
+
+/// Throws UsageError and SlurmError.
+AcceptancePlan plan_acceptance(AcceptOptions options, const Slurm& slurm);
+
+std::string render_plan(const AcceptancePlan& plan);
+
+}  // namespace gpuvet

@@ -1,0 +1,91 @@
+// Feeds jobs to Slurm, a bounded number at a time. A look at all of them costs the controller two calls.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <list>
+
+#include "harness/fleet/journal.hpp"
+#include "harness/process/signals.hpp"
+#include "harness/slurm/client.hpp"
+
+namespace gpuvet {
+
+struct Ticket {
+  /// Unique within the run.
+  std::string key;
+  std::vector<std::string> nodes;
+  /// Called just before the submission, with the name that the job must have.
+  std::function<std::string(const std::string&)> make_script;
+};
+
+struct JobEnd {
+  /// Empty if there never was one.
+  std::string job;
+  /// In Slurm's own words, what went wrong, if anything. A job that Slurm has forgotten has no trouble.
+  std::string trouble;
+  bool was_refused = false;
+  /// It was submitted by an earlier run.
+  bool was_adopted = false;
+  /// Since we first saw that it had ended.
+  double seconds_ago = 0;
+};
+
+/// What is to become of a job that has ended.
+enum class Sequel : std::uint8_t { keep, forget, ask_again, resubmit };
+
+struct WindowLimits {
+  std::size_t jobs = 100;
+  double seconds_pending = 3600;
+  /// Its time limit and its epilog.
+  double seconds_running = 0;
+  /// When the reservation is about to end.
+  Deadline last_moment = Deadline::max();
+};
+
+class JobWindow {
+ public:
+  using Judge = std::function<Sequel(const Ticket&, const JobEnd&)>;
+  using Show = std::function<void(std::size_t running, std::size_t pending)>;
+
+  JobWindow(WindowLimits limits, Journal& journal, Interruption& interruption, Show show)
+      : limits_{limits}, journal_{journal}, interruption_{interruption}, show_{std::move(show)} {}
+
+  /// Returns once `judge` has had every ticket, or early on a signal. Throws SlurmError if the controller
+  /// stays silent.
+  void run(const std::vector<Ticket>& tickets, const Judge& judge);
+  /// Cancels this run's jobs that have not ended, and no others. Throws SlurmError.
+  void cancel_own_jobs();
+
+  /// As at the last look.
+  [[nodiscard]] const SlurmNodes& nodes() const { return nodes_; }
+
+ private:
+  struct Flight {
+    const Ticket* ticket;
+    JobEnd end;
+    Deadline due;
+    bool has_started = false;
+    std::optional<Clock::time_point> ended;
+  };
+
+  [[nodiscard]] std::string job_name(const std::string& key) const;
+  [[nodiscard]] std::vector<QueuedJob> own_jobs(const Slurm& slurm) const;
+  void look();
+  void adopt();
+  void follow(const Judge& judge);
+  [[nodiscard]] std::string trouble_with(Flight& flight, const QueuedJob& job) const;
+  [[nodiscard]] std::string trouble_with_nodes(const Ticket& ticket) const;
+  void submit_more(const Judge& judge);
+
+  WindowLimits limits_;
+  Journal& journal_;
+  Interruption& interruption_;
+  Show show_;
+  SlurmNodes nodes_;
+  std::vector<QueuedJob> queue_;
+  std::deque<const Ticket*> waiting_;
+  std::list<Flight> flights_;
+};
+
+}  // namespace gpuvet

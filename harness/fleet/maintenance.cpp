@@ -1,0 +1,118 @@
+#include "harness/fleet/maintenance.hpp"
+
+#include <fmt/format.h>
+
+#include <ctime>
+#include <set>
+
+#include "harness/slurm/hostlist.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+#include "harness/support/usage_error.hpp"
+
+namespace gpuvet {
+namespace {
+
+constexpr double seconds_to_restore = 60;
+const std::string our_reason_mark = "gpuvet: ";
+
+/// An administrator's words outrank ours.
+std::optional<std::string> reason_to_drain(const NodeResult& result, const SlurmNode& now, bool drains_failed,
+                                           const Journal& journal) {
+  const auto resumed = journal.drain_reasons.find(result.node);
+  const bool was_resumed = resumed != journal.drain_reasons.end();
+  const auto earlier = was_resumed ? resumed->second : now.reason;
+  const bool is_ours_to_word = earlier.empty() || earlier.starts_with(our_reason_mark);
+  // The first finding is the cause.
+  if (drains_failed && result.verdict == Status::fail && is_ours_to_word && !result.findings.empty() &&
+      result.findings.front().is_fault_of_node()) {
+    const auto& cause = result.findings.front();
+    return printable(fmt::format("{}{}{}: {:.200}", our_reason_mark, result.simulated ? "SIMULATED " : "",
+                                 cause.code, cause.message));
+  }
+  if (!was_resumed || result.verdict == Status::pass) return std::nullopt;
+  return earlier.empty() ? our_reason_mark + "not accepted" : earlier;
+}
+
+}  // namespace
+
+double seconds_usable(const Reservation& reservation) {
+  return static_cast<double>(reservation.ends - std::time(nullptr)) - seconds_to_restore;
+}
+
+void require_maintenance(const Reservation& reservation) {
+  const auto refuse = [&](const std::string& why) {
+    throw UsageError{fmt::format("reservation {} cannot shield resumed nodes: {}", reservation.name, why)};
+  };
+  if (!has(reservation.flags, "MAINT")) refuse("it lacks Flags=MAINT");
+  if (!reservation.is_active) refuse("it is not active");
+  if (seconds_usable(reservation) < seconds_to_restore) refuse("it ends within two minutes");
+  for (const auto& flag : reservation.flags) {
+    if (flag.starts_with("PURGE_COMP") || flag.starts_with("REPLACE") || flag == "MAGNETIC")
+      refuse(fmt::format("with the flag {} it may end, change its nodes or let other jobs in", flag));
+  }
+}
+
+bool can_be_resumed(const SlurmNode& node) {
+  return node.is_out_of_service() && !node.is("NOT_RESPONDING") && !node.is("INVALID_REG") &&
+         !node.is("FUTURE") && !contains(node.state, "REBOOT");
+}
+
+void resume_nodes(const std::vector<SlurmNode>& nodes, Journal& journal) {
+  if (nodes.empty()) return;
+  for (const auto& node : nodes) journal.drain_reasons[node.name] = node.reason;
+  journal.save();
+  Slurm{}.call(
+      {"scontrol", "update", "NodeName=" + compress_hostlist(each(nodes, &SlurmNode::name)), "State=RESUME"});
+}
+
+void settle_drains(std::vector<NodeResult>& results, bool drains_failed, Journal& journal) {
+  if (!drains_failed && journal.drain_reasons.empty()) return;
+  const Slurm slurm;
+  const auto nodes = slurm.nodes();
+  std::map<std::string, std::vector<NodeResult*>> by_reason;
+  for (auto& result : results) {
+    const auto node = nodes.find(result.node);
+    if (node == nodes.end()) continue;
+    if (result.verdict == Status::pass && journal.drain_reasons.erase(result.node) > 0)
+      result.change = "resumed";
+    if (const auto reason = reason_to_drain(result, node->second, drains_failed, journal))
+      by_reason[*reason].push_back(&result);
+  }
+  journal.save();
+
+  std::string complaint;
+  for (const auto& [reason, alike] : by_reason) {
+    try {
+      // scontrol takes one pair of quotes off, if there is one.
+      slurm.call({"scontrol", "update", "NodeName=" + compress_hostlist(each(alike, &NodeResult::node)),
+                  "State=DRAIN", "Reason=\"" + reason + '"'});
+      for (auto* result : alike) result->change = fmt::format("drained ({})", reason);
+    } catch (const SlurmError& error) {
+      if (error.is_unanswered()) throw;
+      complaint = error.what();
+    }
+  }
+  if (!complaint.empty()) throw SlurmError{complaint};
+}
+
+void release_passed(std::vector<NodeResult>& results, const std::string& reservation, Journal& journal) {
+  const Slurm slurm;
+  const auto reserved = slurm.reservation(reservation).nodes;
+  std::set<std::string> staying{reserved.begin(), reserved.end()};
+  std::vector<NodeResult*> leaving;
+  for (auto& result : results) {
+    if (result.verdict == Status::pass && staying.erase(result.node) > 0) leaving.push_back(&result);
+  }
+  if (leaving.empty()) return;
+  for (const auto* result : leaving) journal.released.insert(result->node);
+  journal.save();
+  const auto named = "ReservationName=" + reservation;
+  staying.empty() ? slurm.call({"scontrol", "delete", named})
+                  : slurm.call({"scontrol", "update", named,
+                                "Nodes=" + compress_hostlist({staying.begin(), staying.end()})});
+  for (auto* result : leaving)
+    result->change += fmt::format("{}released from {}", result->change.empty() ? "" : " and ", reservation);
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,121 @@
+#include "harness/fleet/merge.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <set>
+
+#include "harness/fleet/summary.hpp"
+#include "harness/report/files.hpp"
+#include "harness/report/read.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/usage_error.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// Enough for DIR/RUN/nodes/NAME.
+constexpr int deepest_search = 3;
+
+/// The report in this folder, or else those below it. A folder without any stands for the one that it lacks.
+std::vector<fs::path> report_files(const fs::path& source, const fs::path& out, int depth) {
+  std::error_code error;
+  if (!fs::is_directory(source, error)) return {source};
+  // An earlier merge into a folder among the sources is no source.
+  if (depth > 0 && fs::equivalent(source, out, error)) return {};
+  if (path_exists(source / json_file_name) || depth == deepest_search) return {source / json_file_name};
+  std::vector<fs::path> files;
+  for (const auto& entry : list_folder(source).value_or(std::vector<fs::path>{})) {
+    if (fs::is_directory(entry, error) && !entry.filename().string().starts_with('.'))
+      append(files, report_files(entry, out, depth + 1));
+  }
+  return files.empty() ? std::vector{source / json_file_name} : files;
+}
+
+auto badness_of(const NodeResult& node) {
+  constexpr std::array ranks{1, 3, 2, 0};
+  return std::pair{ranks.at(static_cast<std::size_t>(node.verdict)), node.started};
+}
+
+void copy_if_elsewhere(const fs::path& file, const fs::path& target) {
+  if (std::error_code error; fs::equivalent(file, target, error)) return;
+  const auto bytes = read_file(file);
+  bytes ? replace_file(target, *bytes) : static_cast<void>(fs::remove(target));
+}
+
+class Merger {
+ public:
+  explicit Merger(const std::function<void(const std::string&)>& remark) : remark_{remark} {}
+
+  void take(const fs::path& file) {
+    if (std::error_code error; !taken_.insert(fs::weakly_canonical(file, error)).second && !error) return;
+    try {
+      auto stored = read_report(file);
+      has_read_any_ = true;
+      if (const auto* report = std::get_if<Report>(&stored)) return add(summarise(*report), file);
+      auto& fleet = std::get<Fleet>(stored);
+      append(pairs_, fleet.pairs);
+      for (const auto& node : fleet.nodes)
+        add(node, folder_of_node(file.parent_path(), node.node) / json_file_name);
+    } catch (const UsageError& error) {
+      const auto reason = fmt::format("{} is left out: {}", file.string(), error.what());
+      remark_(reason);
+      const auto named =
+          file.filename() == json_file_name ? fs::absolute(file).lexically_normal().parent_path() : file;
+      add({.node = named.filename(), .reason = reason}, {});
+    }
+  }
+
+  Fleet finish(const fs::path& out) {
+    if (!has_read_any_) throw UsageError{"there is no report to merge"};
+    Fleet fleet{.pairs = std::move(pairs_)};
+    for (auto& [name, entry] : entries_) {
+      if (path_exists(entry.file)) {
+        const auto folder = folder_of_node(out, name);
+        fs::create_directories(folder);
+        copy_if_elsewhere(entry.file, folder / json_file_name);
+        if (entry.file.filename() == json_file_name)
+          copy_if_elsewhere(entry.file.parent_path() / junit_file_name, folder / junit_file_name);
+      }
+      fleet.nodes.push_back(std::move(entry.result));
+    }
+    conclude(fleet);
+    return fleet;
+  }
+
+ private:
+  struct Entry {
+    NodeResult result;
+    fs::path file;
+  };
+
+  void add(const NodeResult& node, const fs::path& file) {
+    const auto [known, is_new] = entries_.try_emplace(node.node, Entry{node, file});
+    if (is_new) return;
+    remark_(node.node + " has more than one report; the worst counts");
+    if (badness_of(node) > badness_of(known->second.result)) known->second = {node, file};
+  }
+
+  const std::function<void(const std::string&)>& remark_;
+  std::set<fs::path> taken_;
+  std::map<std::string, Entry> entries_;
+  std::vector<PairTrial> pairs_;
+  bool has_read_any_ = false;
+};
+
+}  // namespace
+
+Fleet merge_reports(const std::vector<std::string>& sources, const fs::path& out, Interruption& interruption,
+                    const std::function<void(const std::string&)>& remark) {
+  Merger merger{remark};
+  for (const auto& source : sources) {
+    for (const auto& file : report_files(source, out, 0)) {
+      if (const auto signal = interruption.signal())
+        return {.reason = "interrupted", .interrupted_by = signal};
+      merger.take(file);
+    }
+  }
+  return merger.finish(out);
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,90 @@
+#include "harness/fleet/summary.hpp"
+
+#include <fmt/ranges.h>
+
+#include <map>
+#include <set>
+
+#include "harness/container/recommend.hpp"
+#include "harness/process/signals.hpp"
+#include "harness/slurm/hostlist.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+
+namespace gpuvet {
+namespace {
+
+std::string kinds_of(const std::vector<Gpu>& gpus, std::string Gpu::* property) {
+  const auto values = each(gpus, property);
+  return fmt::to_string(fmt::join(std::set(values.begin(), values.end()), ", "));
+}
+
+/// Only a majority makes the others odd.
+void find_outliers(const std::vector<const NodeResult*>& alike, const std::string& property,
+                   const std::function<std::string(const NodeResult&)>& value_of,
+                   std::vector<Outlier>& outliers) {
+  std::map<std::string, std::size_t> counts;
+  for (const auto* node : alike) ++counts[value_of(*node)];
+  const auto& [usual, count] =
+      *std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; });
+  if (2 * count <= alike.size() || usual.empty()) return;
+  for (const auto* node : alike) {
+    if (const auto value = value_of(*node); value != usual && !value.empty())
+      outliers.push_back({node->node, property, value, usual});
+  }
+}
+
+}  // namespace
+
+NodeResult summarise(const Report& report) {
+  NodeResult node{.node = report.node,
+                  .verdict = report.verdict,
+                  .reason = report.reason,
+                  .simulated = report.simulated.has_value(),
+                  .job = report.job,
+                  .started = report.started,
+                  .seconds = report.seconds,
+                  .gpu_model = kinds_of(report.gpus, &Gpu::name),
+                  .vbios = kinds_of(report.gpus, &Gpu::vbios),
+                  .driver = report.driver_version,
+                  .gpu_count = report.gpus.size(),
+                  .findings = report.findings};
+  if (!report.gpus.empty()) node.memory_mib = std::ranges::min(each(report.gpus, &Gpu::memory_bytes)) >> 20U;
+  for (const Mode mode : {Mode::nv, Mode::nvccli}) {
+    if (!objection_to(mode, report.checks)) node.working_flags.push_back(mode);
+  }
+  if (report.recommendation) node.flag_to_use = report.recommendation->flag;
+  if (const auto* open = find_by(report.checks, Status::inconclusive, &CheckResult::status);
+      open != nullptr && node.verdict == Status::inconclusive && !report.interrupted_by)
+    node.reason = fmt::format("{} could not tell: {}", open->name, open->reason);
+  return node;
+}
+
+void conclude(Fleet& fleet) {
+  std::ranges::sort(fleet.nodes, precedes_by_number, &NodeResult::node);
+  std::map<std::string, std::vector<const NodeResult*>> by_model;
+  std::map<Status, std::size_t> counts;
+  for (const auto& node : fleet.nodes) {
+    ++counts[node.verdict];
+    if (node.gpu_count > 0) by_model[node.gpu_model].push_back(&node);
+  }
+  fleet.outliers.clear();
+  for (const auto& [model, alike] : by_model) {
+    find_outliers(alike, "driver", &NodeResult::driver, fleet.outliers);
+    find_outliers(alike, "vbios", &NodeResult::vbios, fleet.outliers);
+    find_outliers(
+        alike, "gpu_count", [](const NodeResult& node) { return std::to_string(node.gpu_count); },
+        fleet.outliers);
+  }
+
+  const bool is_open = fleet.interrupted_by || counts[Status::inconclusive] > 0 || counts[Status::pass] == 0;
+  fleet.verdict = is_open ? Status::inconclusive : Status::pass;
+  if (counts[Status::fail] > 0) fleet.verdict = Status::fail;
+  fleet.reason =
+      fmt::format("{}{} passed, {} failed, {} inconclusive, {} skipped",
+                  fleet.interrupted_by ? "interrupted by " + signal_name(*fleet.interrupted_by) + "; " : "",
+                  counted(counts[Status::pass], "node"), counts[Status::fail], counts[Status::inconclusive],
+                  counts[Status::skip]);
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,74 @@
+// The result model of many nodes. It keeps a few lines of each, so that ten thousand fit in memory.
+#pragma once
+
+#include "harness/model/report.hpp"
+
+namespace gpuvet {
+
+struct NodeResult {
+  std::string node;
+  /// Skip for a node without NVIDIA GPUs.
+  Status verdict = Status::inconclusive;
+  std::string reason;
+  bool simulated = false;
+  std::string job;
+  std::string started;
+  double seconds = 0;
+
+  /// Where a node's GPUs differ, these three list each kind.
+  std::string gpu_model;
+  std::string vbios;
+  std::string driver;
+  std::size_t gpu_count = 0;
+  /// Of its smallest GPU.
+  std::uint64_t memory_mib = 0;
+
+  std::vector<Mode> working_flags;
+  std::optional<Mode> flag_to_use;
+  std::vector<Finding> findings;
+  /// What gpuvet did to the node's state in Slurm.
+  std::string change;
+
+  /// In a fleet's reports each node is one check. Its own checks are in its own files.
+  [[nodiscard]] CheckResult as_check() const {
+    return {.name = "fleet.node/" + node,
+            .status = verdict,
+            .reason = reason,
+            .seconds = seconds,
+            .findings = findings};
+  }
+};
+
+/// A node that differs from most nodes with the same GPU model.
+struct Outlier {
+  std::string node;
+  /// "driver", "vbios" or "gpu_count".
+  std::string property;
+  std::string value;
+  std::string usual;
+};
+
+/// One all-reduce between two nodes.
+struct PairTrial {
+  std::string one;
+  std::string other;
+  Status status = Status::inconclusive;
+  std::string reason;
+  /// In GB/s, after a pass.
+  double busbw = 0;
+  /// The finding, after a failure.
+  std::string code;
+};
+
+struct Fleet {
+  Status verdict = Status::inconclusive;
+  std::string reason;
+  std::optional<int> interrupted_by;
+  std::vector<NodeResult> nodes;
+  std::vector<Outlier> outliers;
+  std::vector<PairTrial> pairs;
+
+  [[nodiscard]] bool is_simulated() const { return std::ranges::any_of(nodes, &NodeResult::simulated); }
+};
+
+}  // namespace gpuvet

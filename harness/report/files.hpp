@@ -1,0 +1,27 @@
+// A folder of reports.
+#pragma once
+
+#include "harness/report/json.hpp"
+#include "harness/report/junit.hpp"
+#include "harness/support/files.hpp"
+
+namespace gpuvet {
+
+inline constexpr const char* json_file_name = "report.json";
+inline constexpr const char* junit_file_name = "junit.xml";
+
+/// Of a Report or a Fleet. Throws std::system_error.
+template <typename Result>
+void write_reports(const Result& result, const fs::path& folder) {
+  fs::create_directories(folder);
+  replace_file(folder / junit_file_name, render_junit(result));
+  replace_file(folder / json_file_name, render_json(result));
+}
+
+/// Where a fleet keeps one node's files. Whatever the name holds, the folder lies directly in nodes/.
+inline fs::path folder_of_node(const fs::path& fleet_folder, std::string node) {
+  std::ranges::replace_if(node, [](char letter) { return letter == '/' || letter == '\0'; }, '_');
+  return fleet_folder / "nodes" / ((node.starts_with('.') || node.empty() ? "_" : "") + node.substr(0, 200));
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,148 @@
+#include <fmt/ranges.h>
+
+#include <map>
+
+#include "harness/report/terminal.hpp"
+#include "harness/slurm/hostlist.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+
+namespace gpuvet {
+namespace {
+
+constexpr std::size_t most_fleet_entries = 30;
+/// A longer hostlist pushes its own row out, rather than every row.
+constexpr std::size_t widest_column = 32;
+
+/// Nodes of which the same is to be said, in the order of their first appearance.
+template <typename Statement>
+class Alike {
+ public:
+  void add(const Statement& statement, const std::string& node) {
+    const auto [place, is_new] = places_.try_emplace(statement, groups_.size());
+    if (is_new) groups_.push_back({statement, {}});
+    auto& nodes = groups_[place->second].second;
+    if (nodes.empty() || nodes.back() != node) nodes.push_back(node);
+  }
+  [[nodiscard]] const auto& groups() const { return groups_; }
+
+ private:
+  std::map<Statement, std::size_t> places_;
+  std::vector<std::pair<Statement, std::vector<std::string>>> groups_;
+};
+
+std::string flags_of(const std::vector<Mode>& modes) {
+  return modes.empty() ? "-" : fmt::format("--{}", fmt::join(modes, " --"));
+}
+
+std::string node_table(const Fleet& fleet) {
+  using Row = std::vector<std::string>;
+  Alike<Row> alike;
+  for (const auto& node : fleet.nodes) {
+    const bool has_gpus = node.gpu_count > 0;
+    alike.add(
+        {node.verdict == Status::fail ? "FAIL" : fmt::to_string(node.verdict),
+         has_gpus ? fmt::format("{} x {}", node.gpu_count, node.gpu_model) : "-",
+         has_gpus ? fmt::format("{} MiB", node.memory_mib) : "-", node.driver.empty() ? "-" : node.driver,
+         flags_of(node.working_flags), node.flag_to_use ? flags_of({*node.flag_to_use}) : "-"},
+        node.node);
+  }
+  std::vector<Row> rows{{"nodes", "verdict", "GPUs", "memory", "driver", "flags that work", "use"}};
+  for (const auto& [cells, nodes] : alike.groups())
+    append(rows.emplace_back(Row{compress_hostlist(nodes)}), cells);
+
+  std::vector<std::size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], std::min(row[column].size(), widest_column));
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line;
+    for (std::size_t column = 0; column < row.size(); ++column)
+      line += fmt::format("{:{}}  ", row[column], widths[column]);
+    text += printable(trim(line)) + '\n';
+  }
+  return text;
+}
+
+/// One cause on many nodes is told once, in the first node's words.
+std::string fleet_findings(const Fleet& fleet, bool colour) {
+  Alike<std::tuple<Severity, std::string, std::string>> alike;
+  std::map<std::tuple<Severity, std::string, std::string>, const Finding*> examples;
+  for (const Severity severity : {Severity::error, Severity::warning}) {
+    for (const auto& node : fleet.nodes) {
+      for (const auto& found : node.findings) {
+        if (found.severity != severity) continue;
+        const std::tuple cause{severity, found.code, found.remedy};
+        alike.add(cause, node.node);
+        examples.try_emplace(cause, &found);
+      }
+    }
+  }
+  std::string text;
+  for (const auto& [cause, nodes] : alike.groups() | std::views::take(most_fleet_entries)) {
+    auto example = *examples.at(cause);
+    if (nodes.size() > 1) example.message = fmt::format("on {}: {}", nodes.front(), example.message);
+    text += render_finding(example, compress_hostlist(nodes), colour);
+  }
+  return text;
+}
+
+std::string fleet_remarks(const Fleet& fleet) {
+  Alike<std::string> alike;
+  for (const auto& node : fleet.nodes) {
+    const bool is_explained =
+        node.verdict == Status::fail && has(node.findings, Severity::error, &Finding::severity);
+    if (node.verdict != Status::pass && !is_explained)
+      alike.add(fmt::format("{}: {}", node.verdict, node.reason), node.node);
+  }
+  for (const auto& odd : fleet.outliers)
+    alike.add(fmt::format("odd one out: {} is {}, and {} on most nodes with these GPUs", odd.property,
+                          odd.value, odd.usual),
+              odd.node);
+  for (const auto& node : fleet.nodes) {
+    if (!node.change.empty()) alike.add(node.change, node.node);
+  }
+  std::string text;
+  for (const auto& [remark, nodes] : alike.groups() | std::views::take(most_fleet_entries))
+    text += wrap(compress_hostlist(nodes) + " " + remark, "");
+  if (alike.groups().size() > most_fleet_entries) text += "report.json has more.\n";
+  return text.empty() ? text : '\n' + text;
+}
+
+std::string pair_rates(const Fleet& fleet) {
+  const auto rates =
+      each(those(fleet.pairs, [](const PairTrial& pair) { return pair.status == Status::pass; }),
+           &PairTrial::busbw);
+  if (rates.empty()) return {};
+  return fmt::format("\nAll-reduce in {}: bus bandwidth {:.1f} to {:.1f} GB/s{}\n",
+                     counted(rates.size(), "pair"), std::ranges::min(rates), std::ranges::max(rates),
+                     rates.size() == 1 ? ", with nothing to judge it by" : "");
+}
+
+std::string hostlists(const Fleet& fleet) {
+  std::string text = "\n";
+  for (const auto& [verdict, heading] : {std::pair{Status::pass, "passed"},
+                                         {Status::fail, "failed"},
+                                         {Status::inconclusive, "inconclusive"},
+                                         {Status::skip, "skipped"}}) {
+    std::vector<std::string> names;
+    for (const auto& node : fleet.nodes) {
+      if (node.verdict == verdict) names.push_back(node.node);
+    }
+    if (!names.empty()) text += printable(fmt::format("{}: {}", heading, compress_hostlist(names))) + '\n';
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string render_summary(const Fleet& fleet, bool colour) {
+  const auto* where = fleet.is_simulated() ? " on SIMULATED nodes, not on real GPUs" : "";
+  return node_table(fleet) + fleet_findings(fleet, colour) + fleet_remarks(fleet) + pair_rates(fleet) +
+         hostlists(fleet) + '\n' + render_verdict(fleet.verdict, colour) +
+         printable(fmt::format("{}: {}", where, fleet.reason)) + '\n';
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,58 @@
+// What scontrol prints. Its text is the one form that every release from 22.05 has; its JSON is not.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace gpuvet {
+
+struct SlurmNode {
+  std::string name;
+  /// "IDLE+DRAIN".
+  std::string state;
+  /// Without the note of who set it, and when.
+  std::string reason;
+  std::vector<std::string> partitions;
+  /// As configured, of all types together. Under MIG these are instances.
+  int gpus = 0;
+  /// Those whose type does not name another vendor's product.
+  int nvidia_gpus = 0;
+
+  [[nodiscard]] bool is(std::string_view flag) const;
+  /// No job will start until an administrator acts.
+  [[nodiscard]] bool is_out_of_service() const;
+  /// "IDLE+DRAIN (bad fan)".
+  [[nodiscard]] std::string describe_state() const;
+};
+
+/// From `scontrol show node`, with or without --oneliner.
+std::vector<SlurmNode> parse_nodes(const std::string& text);
+
+struct JobOnNode {
+  /// False for a job whose nodes are all elsewhere.
+  bool is_here = false;
+  /// Places in slurmd's list of GPUs. A GPU of which the job has shards or an MPS share counts.
+  std::vector<int> gpu_indices;
+};
+
+/// From `scontrol show job -d`. Nothing if it tells no node's share, or counts GPUs without saying which.
+std::optional<JobOnNode> parse_job_on_node(const std::string& text, const std::string& node);
+
+/// "0,2-3", sorted. Nothing for any other text.
+std::optional<std::vector<int>> parse_indices(const std::string& text);
+
+struct Reservation {
+  std::string name;
+  std::vector<std::string> nodes;
+  std::vector<std::string> flags;
+  bool is_active = false;
+  /// In seconds since 1970.
+  std::int64_t ends = 0;
+};
+
+/// From `scontrol show reservation NAME`, under SLURM_TIME_FORMAT=%s.
+Reservation parse_reservation(const std::string& text);
+
+}  // namespace gpuvet

@@ -1,0 +1,54 @@
+#include "simulator/cuda/clock.hpp"
+
+#include <cmath>
+
+#include "simulator/cuda/driver.hpp"
+
+#undef cuEventElapsedTime
+
+namespace gpuvet::simulator {
+namespace {
+
+/// A stream's work runs on its own thread.
+thread_local double stream_seconds = 0;
+
+/// NaN until its stream has reached it. Shared, since an event may be destroyed while it is queued.
+using Moment = std::shared_ptr<std::atomic<double>>;
+
+Moment& moment_of(CUevent event) {
+  demand(event != nullptr, CUDA_ERROR_INVALID_HANDLE);
+  return *reinterpret_cast<Moment*>(event);
+}
+
+}  // namespace
+
+GPUVET_EXPORT cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  return guarded([&] {
+    current_context();
+    *event = reinterpret_cast<CUevent>(new Moment);
+  });
+}
+
+GPUVET_EXPORT cuEventDestroy_v2(CUevent event) {
+  return guarded([&] { delete &moment_of(event); });
+}
+
+GPUVET_EXPORT cuEventRecord(CUevent event, CUstream stream) {
+  return guarded([&] {
+    const auto moment = moment_of(event) = std::make_shared<std::atomic<double>>(std::nan(""));
+    stream_of(stream).enqueue([=] { *moment = stream_seconds; });
+  });
+}
+
+GPUVET_EXPORT cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return guarded([&] {
+    demand(moment_of(start) && moment_of(end), CUDA_ERROR_INVALID_HANDLE);
+    const double seconds = *moment_of(end) - *moment_of(start);
+    demand(!std::isnan(seconds), CUDA_ERROR_NOT_READY);
+    *milliseconds = static_cast<float>(seconds * 1e3);
+  });
+}
+
+}  // namespace gpuvet::simulator
+
+void gpuvet_spend_stream_time(double seconds) { gpuvet::simulator::stream_seconds += seconds; }

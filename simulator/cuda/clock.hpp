@@ -1,0 +1,5 @@
+// Each stream has a modelled clock, which only its work moves and only events read.
+#pragma once
+
+/// For work that is running on a stream. The simulated NCCL calls it too.
+extern "C" __attribute__((visibility("default"))) void gpuvet_spend_stream_time(double seconds);

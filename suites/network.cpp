@@ -1,0 +1,80 @@
+// Does an all-reduce between nodes give the right sums, and how fast is it?
+#include <fmt/ranges.h>
+
+#include "harness/check/check.hpp"
+#include "harness/diagnosis/nccl_log.hpp"
+#include "harness/slurm/hostlist.hpp"
+#include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
+
+namespace gpuvet {
+namespace {
+
+class BetweenNodes : public Check {
+ protected:
+  /// Our part of one job over all nodes. They agree on the first one's seed, and the smallest one's sizes.
+  JobSpec join_the_others() {
+    auto spec = job(Sums::every_kind);
+    spec.meeting = situation().meeting;
+    spec.topic = fmt::format("{}-id", mode());
+    spec.timed_count = 16 * spec.large_count;
+    const auto topic = fmt::to_string(mode());
+    spec.meeting.post(topic, {{"node", situation().node}, {"spec", spec}});
+    for (int index = 0; const auto& notice : spec.meeting.gather(topic, deadline_in(timeout()))) {
+      const auto theirs = notice.at("spec").get<JobSpec>();
+      if (index == 0) spec.seed = theirs.seed;
+      if (index != spec.meeting.index)
+        (index < spec.meeting.index ? spec.ranks_before : spec.ranks_after) +=
+            static_cast<int>(theirs.gpus.size());
+      spec.large_count = std::min(spec.large_count, theirs.large_count);
+      spec.timed_count = std::min(spec.timed_count, theirs.timed_count);
+      nodes_.push_back(notice.at("node"));
+      ++index;
+    }
+    return spec;
+  }
+
+  /// One all-reduce cannot tell which of its nodes is at fault.
+  [[nodiscard]] Finding shared_by_all(Finding found) const {
+    found.message += " (over " + compress_hostlist(nodes_) + ")";
+    if (!found.subject.gpu && found.action > Action::fix_config) {
+      found.advising(Action::fix_config,
+                     "Check NCCL_SOCKET_IFNAME, NCCL_IB_HCA and the network. `gpuvet accept --pairs` tells "
+                     "which node is at fault.");
+    }
+    return found;
+  }
+
+  std::vector<std::string> nodes_;
+};
+
+GPUVET_CHECK_F(BetweenNodes, nccl, between_nodes, .stage = Stage::network, .work = Work::on_gpus,
+               .occasion = Occasion::multinode, .needs = {"nccl.all_reduce"}, .timeout = 180,
+               .timed_phases = 3) {
+  if (has_mig(owned())) GTEST_SKIP() << "NCCL does not run on MIG instances";
+  const auto spec = join_the_others();
+  const auto [finished, setback] = run_job(helper_command("job"), spec, situation().paths.shared_memory());
+  if (setback && setback->finding)
+    return report({setback->status, setback->reason, shared_by_all(*setback->finding)});
+  if (setback) return report(*setback);
+  for (const auto& found : wrong_sums(finished, owned())) fail(shared_by_all(found));
+
+  const double seconds = std::ranges::max(each(finished.ranks, &RankReport::seconds_per_sum));
+  if (seconds <= 0) return cannot_tell("the GPU's clock did not move during the all-reduce");
+  const auto bytes = static_cast<double>(spec.timed_count * sizeof(std::int32_t));
+  const double ranks = spec.all_ranks();
+  measure({.name = "ranks", .value = ranks, .unit = "count"});
+  measure({.name = "message_size", .value = bytes, .unit = "B"});
+  measure({.name = "algbw", .value = bytes / seconds / 1e9, .unit = "GB/s"});
+  measure({.name = "busbw", .value = bytes / seconds / 1e9 * 2 * (ranks - 1) / ranks, .unit = "GB/s"});
+
+  std::set<Transport> used;
+  for (const auto& rank : finished.ranks) {
+    for (const auto& channel : channels_in(rank.nccl_log)) used.insert(channel.transport);
+  }
+  note(fmt::format("{} ranks on {} agree, through {}; the speed is not judged here", ranks,
+                   compress_hostlist(nodes_), fmt::join(used, " and ")));
+}
+
+}  // namespace
+}  // namespace gpuvet
