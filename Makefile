@@ -7,7 +7,7 @@ JOBS ?= $(shell nproc)
 TEST_JOBS ?= 2
 
 MAKEFLAGS += --no-print-directory
-.PHONY: build run test bench lint format install clean
+.PHONY: build run test cluster bench lint format install clean
 
 build: build/build.ninja
 	@"$(TOOLS)/cmake" --build build --parallel $(JOBS) --target gpuvet
@@ -18,10 +18,17 @@ run:
 
 test: build/build.ninja
 	@scripts/check-test-host
+	@scripts/install-slurm || [ -z "$$CI" ]
 	@"$(TOOLS)/cmake" --build build --parallel $(JOBS)
 	@"$(TOOLS)/ctest" --preset default --parallel $(TEST_JOBS) $(ARGS)
 
+# A shell on real Slurm with simulated GPU nodes. ARGS go to scripts/test-cluster.
+cluster: build
+	@scripts/install-slurm
+	@scripts/test-cluster $(ARGS)
+
 bench: build/build.ninja
+	@scripts/install-slurm
 	@"$(TOOLS)/cmake" --build build --parallel $(JOBS) --target gpuvet_benchmark
 	@build/tests/gpuvet_benchmark $(ARGS)
 

@@ -5,7 +5,7 @@ find_program(GPUVET_CHECK_JSONSCHEMA check-jsonschema REQUIRED)
 find_program(GPUVET_PYTHON python3 REQUIRED)
 find_library(GPUVET_CUDA_STUB libcuda.so PATH_SUFFIXES stubs lib/stubs lib64/stubs HINTS "${cuda_root}" REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp unit/*.cpp checks/*.cpp simulator/*.cpp program/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp unit/*.cpp checks/*.cpp simulator/*.cpp program/*.cpp slurm/*.cpp)
 add_executable(gpuvet_tests ${sources})
 target_link_libraries(gpuvet_tests PRIVATE
   gpuvet::harness gpuvet_suites gpuvet_simulator_setup pugixml::pugixml GTest::gmock GTest::gtest_main)
@@ -23,7 +23,8 @@ target_compile_definitions(gpuvet_tests PRIVATE
 add_dependencies(gpuvet_tests gpuvet)
 gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 
-add_executable(gpuvet_benchmark benchmark/quick_level.cpp)
+add_executable(gpuvet_benchmark benchmark/quick_level.cpp benchmark/slurm.cpp)
 target_link_libraries(gpuvet_benchmark PRIVATE gpuvet::harness benchmark::benchmark)
-target_compile_definitions(gpuvet_benchmark PRIVATE GPUVET_PROGRAM="$<TARGET_FILE:gpuvet>")
+target_compile_definitions(gpuvet_benchmark PRIVATE GPUVET_PROGRAM="$<TARGET_FILE:gpuvet>"
+  GPUVET_TEST_CLUSTER="${PROJECT_SOURCE_DIR}/scripts/test-cluster")
 add_dependencies(gpuvet_benchmark gpuvet)

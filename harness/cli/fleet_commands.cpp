@@ -54,7 +54,7 @@ AcceptOptions accept_options(AcceptRequest& request, const CLI::App& command) {
   options.out = fs::absolute(request.out).lexically_normal();
   options.minutes = request.minutes.value_or(run.level == Level::quick ? 10 : 20);
   // The network is the node's, so the pairs run on the host alone.
-  options.pair_options = as_typed(command, {"--timeout", "--seed"});
+  options.pair_options = as_typed(command, {"--timeout", "--seed", "--expect-gpus"});
   append(options.pair_options, request.node.arguments());
   options.run_options = {fmt::format("--level={}", run.level)};
   append(options.run_options, container_options(site));
@@ -93,7 +93,7 @@ CommandBody declare_accept(CLI::App& command) {
   declare_selection(command, request->run);
   declare_setting(command, request->run);
   add_whole_number<int>(command, "--expect-gpus", "Expect this many on every node, whatever Slurm says", 1,
-                        [&](int count) { options.expected_gpus = count; });
+                        [&](int) { options.has_expected_count = true; });
   request->node.declare(command);
   command.add_flag("--pairs", options.tries_pairs, "Then all-reduce between the nodes that passed");
   auto* reservation =

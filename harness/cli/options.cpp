@@ -94,10 +94,17 @@ void require_consistent(const RunOptions& options) {
 
 void SiteChoice::declare(CLI::App& command) {
   add_text(command, "--site", "FILE", "The site's account, partition, modules and so on, in TOML", file_);
-  command.add_option("--account", account_, "Overrides the site file; '' for none")->type_name("A");
-  command.add_option("--partition", partition_, "Overrides the site file; '' for Slurm's default")
-      ->type_name("P");
-  command.add_option("--qos", qos_, "Overrides the site file")->type_name("Q");
+  // Left to itself, CLI11 takes an empty value for none.
+  const auto add = [&](const char* name, std::optional<std::string>& value) {
+    command
+        .add_option_function<std::string>(
+            name, [&value](const std::string& given) { value = trim(given); },
+            "Overrides the site file; '' leaves it to Slurm")
+        ->type_name("NAME");
+  };
+  add("--account", account_);
+  add("--partition", partition_);
+  add("--qos", qos_);
 }
 
 Site SiteChoice::site() const {

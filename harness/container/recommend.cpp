@@ -5,7 +5,9 @@
 #include "harness/support/ranges.hpp"
 
 namespace gpuvet {
+namespace {
 
+/// Why a mode cannot be recommended, or nothing if it can.
 std::optional<std::string> objection_to(Mode mode, const std::vector<CheckResult>& checks) {
   const auto own = those(checks, [&](const CheckResult& check) { return check.mode == mode; });
   const auto* launch = find_by(own, "container.launch", &CheckResult::name);
@@ -16,6 +18,8 @@ std::optional<std::string> objection_to(Mode mode, const std::vector<CheckResult
   }
   return std::nullopt;
 }
+
+}  // namespace
 
 std::optional<Recommendation> recommend_flag(const Container& container,
                                              const std::vector<CheckResult>& checks) {
@@ -28,7 +32,11 @@ std::optional<Recommendation> recommend_flag(const Container& container,
   if (against_nv) reason = "it passed, and --nv " + *against_nv;
   if (against_nvccli) reason = "it passed, and --nvccli " + *against_nvccli;
   if (container.is_minimal_image) reason += " (with gpuvet's minimal image; try your own with --image)";
-  return Recommendation{.flag = flag, .reason = reason, .command = container.usage_line(flag)};
+  return Recommendation{
+      .flag = flag,
+      .reason = reason,
+      .command = container.usage_line(flag),
+      .working = against_nv || against_nvccli ? std::vector{flag} : std::vector{Mode::nv, Mode::nvccli}};
 }
 
 }  // namespace gpuvet

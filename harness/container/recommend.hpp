@@ -5,9 +5,6 @@
 
 namespace gpuvet {
 
-/// Why a mode cannot be recommended, or nothing if it can.
-std::optional<std::string> objection_to(Mode mode, const std::vector<CheckResult>& checks);
-
 /// The GPU flag under which the container started and nothing failed or stayed open; --nvccli if both
 /// qualify.
 std::optional<Recommendation> recommend_flag(const Container& container,

@@ -1,6 +1,6 @@
 #include "harness/fleet/acceptance_plan.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 
@@ -73,13 +73,13 @@ JobScript AcceptancePlan::script_for(const std::vector<SlurmNode>& nodes, const 
   script.set_directive("reservation", options.reservation);
   script.set_directive("time",
                        std::to_string(is_pair ? std::min(pair_minutes, options.minutes) : options.minutes));
-  // In a file's name Slurm expands %, unless the name has a backslash; those it drops, unless they are
-  // doubled.
-  script.set_directive("output",
-                       "\\" + fmt::to_string(fmt::join(split((folder / "job.log").string(), '\\'), "\\\\")));
+  const auto log = (folder / "job.log").string();
+  if (contains(log, "\\"))
+    throw UsageError{"Slurm cannot write a job's output under a path with a backslash"};
+  script.set_directive("output", fmt::to_string(fmt::join(split(log, '%'), "%%")));
   auto run_options = is_pair ? options.pair_options : options.run_options;
-  run_options.push_back(
-      fmt::format("--expect-gpus={}", options.expected_gpus.value_or(nodes.front().nvidia_gpus)));
+  if (!options.has_expected_count)
+    run_options.push_back(fmt::format("--expect-gpus={}", nodes.front().nvidia_gpus));
   script.set_array("options", run_options);
   script.set_variable("out", folder);
   return script;

@@ -15,7 +15,8 @@ struct AcceptOptions {
   std::vector<std::string> run_options;
   /// Those of them that the jobs between nodes take.
   std::vector<std::string> pair_options;
-  std::optional<int> expected_gpus;
+  /// Otherwise each node must have as many as Slurm says.
+  bool has_expected_count = false;
   fs::path out;
   std::string reservation;
   bool tries_pairs = false;

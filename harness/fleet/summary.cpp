@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "harness/container/recommend.hpp"
 #include "harness/process/signals.hpp"
 #include "harness/slurm/hostlist.hpp"
 #include "harness/support/ranges.hpp"
@@ -50,10 +49,10 @@ NodeResult summarise(const Report& report) {
                   .gpu_count = report.gpus.size(),
                   .findings = report.findings};
   if (!report.gpus.empty()) node.memory_mib = std::ranges::min(each(report.gpus, &Gpu::memory_bytes)) >> 20U;
-  for (const Mode mode : {Mode::nv, Mode::nvccli}) {
-    if (!objection_to(mode, report.checks)) node.working_flags.push_back(mode);
+  if (const auto& advice = report.recommendation) {
+    node.working_flags = advice->working;
+    node.flag_to_use = advice->flag;
   }
-  if (report.recommendation) node.flag_to_use = report.recommendation->flag;
   if (const auto* open = find_by(report.checks, Status::inconclusive, &CheckResult::status);
       open != nullptr && node.verdict == Status::inconclusive && !report.interrupted_by)
     node.reason = fmt::format("{} could not tell: {}", open->name, open->reason);

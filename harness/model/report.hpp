@@ -41,6 +41,8 @@ struct Recommendation {
   Mode flag = Mode::nv;
   std::string reason;
   std::string command;
+  /// Every flag that would do.
+  std::vector<Mode> working;
 };
 
 struct Report {

@@ -135,8 +135,10 @@ std::string render_json(const Report& report) {
   object["findings"] =
       each(report.findings, [&](const Finding& one) { return finding_json(one, report.node); });
   if (const auto& advice = report.recommendation) {
-    object["recommendation"] = {
-        {"flag", flag_json(advice->flag)}, {"reason", advice->reason}, {"command", advice->command}};
+    object["recommendation"] = {{"flag", flag_json(advice->flag)},
+                                {"reason", advice->reason},
+                                {"command", advice->command},
+                                {"working_flags", each(advice->working, flag_json)}};
   }
   return text_of(object);
 }

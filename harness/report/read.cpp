@@ -129,7 +129,7 @@ Report run_in(const json& object) {
   if (object.at("simulated").get<bool>()) report.simulated = "node";
   if (const auto advice = object.find("recommendation"); advice != object.end())
     report.recommendation = {flag_in(advice->at("flag")), advice->value("reason", ""),
-                             advice->value("command", "")};
+                             advice->value("command", ""), list_of(*advice, "working_flags", flag_in)};
 
   const bool is_sound = !report.interrupted_by && count_with(report.checks, Status::pass) > 0 &&
                         std::ranges::none_of(report.checks, is_setback, &CheckResult::status);

@@ -228,6 +228,7 @@ TEST_F(Faults, ABusyGpuLeavesOnlyThePassiveChecks) {
 
 TEST_F(Faults, AProcessOfOurOwnJobIsNoLeftover) {
   environment["SLURM_JOB_ID"] = "424242";
+  environment["SLURM_JOB_GPUS"] = "0";
   EXPECT_THAT(quick("single-h100", {"--fault", "leftover-process:gpu=0"}),
               EndsWith(3, "runtime.device-busy"));
 }

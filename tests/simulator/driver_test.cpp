@@ -21,7 +21,7 @@ void on_simulated_dgx(const std::function<void(const Words&)>& body) {
   const pid_t child = fork();
   if (child == 0) {
     try {
-      const simulator::SimulatedNode node{"dgx-a100", {}, false};
+      const simulator::SimulatedNode node{"dgx-a100", {}, {}};
       // Our library path was read before the node existed. Once loaded, they are found by name.
       const Library cuda{node.folder() + "/lib/libcuda.so.1"};
       const Library nvml{node.folder() + "/lib/libnvidia-ml.so.1"};

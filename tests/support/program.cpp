@@ -74,6 +74,8 @@ std::string Outcome::statuses(const std::string& prefix, const std::string& mode
 
 ProgramTest::ProgramTest() : random_{generator_for_this_test()} {
   environment = {{"PATH", "/usr/bin:/bin"}, {"HOME", folder() / "home"}, {"TMPDIR", temporary()}};
+  // Slurm's commands refuse an empty file, so that no test can reach a real controller.
+  environment["SLURM_CONF"] = write("slurm/slurm.conf", "");
   std::signal(SIGPIPE, SIG_IGN);
   adopt_orphans();
   fs::create_directories(temporary());

@@ -1,0 +1,98 @@
+// What the commands for Slurm cost: an epilog, a merge, and the controller's load under `accept`.
+#include <fmt/format.h>
+
+#include "harness/process/child.hpp"
+#include "harness/support/text.hpp"
+#include "tests/benchmark/support.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// Runs a shell script that prints one number a line, with gpuvet as $0.
+std::vector<double> figures_from(benchmark::State& state, std::vector<std::string> launcher,
+                                 const std::string& script, std::size_t count) {
+  const ScratchFolder folder{"gpuvet-benchmark"};
+  launcher.insert(launcher.end(),
+                  {"/bin/bash", "-ec", "cd \"$1\"; TIMEFORMAT=%R\n" + script, GPUVET_PROGRAM, folder.path()});
+  const auto finished = run_to_end({.words = launcher}, deadline_in(900));
+  std::vector<double> figures;
+  for (const auto& line : split(finished.output, '\n')) {
+    if (const auto figure = parse_decimal(line)) figures.push_back(*figure);
+  }
+  if (!finished.is_success() || figures.size() != count) fail_benchmark(state, finished.output);
+  figures.resize(count);
+  return figures;
+}
+
+void epilog_on_clean_node(benchmark::State& state) {
+  for ([[maybe_unused]] const auto iteration : state) {
+    state.SetIterationTime(figures_from(state, {GPUVET_PROGRAM, "simulate", "dgx-a100", "--"},
+                                        R"sh(time SLURM_JOB_ID=1 SLURM_JOB_GPUS=0-7 "$0" hook epilog)sh", 1)
+                               .front());
+  }
+}
+
+/// Copies of one standard run in three modes, under as many node names.
+void merge_reports(benchmark::State& state) {
+  static const ScratchFolder sample{"gpuvet-benchmark"};
+  if (!path_exists(sample.path() / "report.json")) {
+    run_to_end({.words = {GPUVET_PROGRAM, "run", "--simulate", "dgx-a100", "--gpu-flag", "both", "--out",
+                          sample.path()}},
+               deadline_in(600));
+  }
+  const auto text = read_file(sample.path() / "report.json").value_or("");
+  const std::string key = R"("node": ")";
+  const ScratchFolder runs{"gpuvet-benchmark"};
+  for (int node = 0; node < state.range(0) && contains(text, key); ++node) {
+    const auto folder = runs.path() / std::to_string(node);
+    fs::create_directory(folder);
+    replace_file(folder / "report.json",
+                 std::string{text}.insert(text.find(key) + key.size(), fmt::format("n{}-", node)));
+    fs::create_hard_link(sample.path() / "junit.xml", folder / "junit.xml");
+  }
+
+  for ([[maybe_unused]] const auto iteration : state) {
+    const ScratchFolder out{"gpuvet-benchmark"};
+    const auto began = Clock::now();
+    Child merger{{.words = {GPUVET_PROGRAM, "report", runs.path(), "--out", out.path()}}};
+    state.counters["peak_MiB"] = await_peak_mebibytes(merger);
+    state.SetIterationTime(seconds_since(began));
+    if (!merger.exit_status()->is_success()) fail_benchmark(state, merger.output());
+  }
+  state.counters["report_KiB"] = static_cast<double>(text.size()) / 1024;
+}
+
+/// The controller's own count of requests, while jobs wait for nodes that are only configured. Each poll asks
+/// for the jobs once. Submitting and cancelling are no part of polling.
+void poll_controller(benchmark::State& state) {
+  const auto nodes = fmt::format("x[1-{}]", state.range(0));
+  for ([[maybe_unused]] const auto iteration : state) {
+    const auto figures = figures_from(
+        state,
+        {GPUVET_TEST_CLUSTER, "cpu-only", "--set",
+         fmt::format("NodeName={} NodeAddr=127.0.0.1 Port=1 Gres=gpu:8 State=CLOUD", nodes), "--set",
+         "PrivateData=cloud", "--set", fmt::format("PartitionName=far Nodes={} State=DOWN", nodes), "--"},
+        R"sh(sdiag --reset >/dev/null
+             time "$0" accept --partition far --window 1000 --deadline 5 --submit --out out >log 2>&1 || grep -q PartitionDown log
+             sdiag | sed '/by user/,$d' | grep -E 'REQUEST_.*count:' | grep -Ev 'SUBMIT|KILL|STATS|FED_INFO' | sed 's/.*count://' >counts
+             sdiag | grep REQUEST_JOB_USER_INFO | sed -E 's/.*count:([0-9]+).*/\1/'
+             awk '{ sum += $1 } END { print sum }' counts)sh",
+        3);
+    state.SetIterationTime(figures[0]);
+    state.counters["polls"] = figures[1];
+    state.counters["requests_per_poll"] = figures[2] / figures[1];
+  }
+}
+
+BENCHMARK(epilog_on_clean_node)->UseManualTime()->Unit(benchmark::kSecond)->Iterations(1)->Repetitions(5);
+BENCHMARK(merge_reports)
+    ->Arg(1000)
+    ->Arg(10000)
+    ->UseManualTime()
+    ->Unit(benchmark::kSecond)
+    ->Iterations(1)
+    ->Repetitions(3);
+BENCHMARK(poll_controller)->Arg(10)->Arg(1000)->UseManualTime()->Unit(benchmark::kSecond)->Iterations(1);
+
+}  // namespace
+}  // namespace gpuvet

@@ -1,0 +1,90 @@
+// `gpuvet report`.
+#include "tests/support/cluster.hpp"
+
+namespace gpuvet::test {
+namespace {
+
+class Merge : public ProgramTest {
+ protected:
+  /// Gives the folder of its reports.
+  std::string run_on(const std::string& name, json changes = json::object(), const Words& options = {}) {
+    const auto place = folder() / "runs" / std::to_string(++runs_);
+    environment["SLURMD_NODENAME"] = name;
+    changes.emplace("gpus", 2);
+    execute(Words{program, "run", "--simulate", node_like("dgx-a100", changes), "--only", "peer", "--out",
+                  place} +
+            options);
+    return place;
+  }
+
+  Outcome merge(const Words& sources) { return execute(Words{program, "report", "--out", out()} + sources); }
+
+ private:
+  int runs_ = 0;
+};
+
+TEST_F(Merge, TablesTheNodesAndNamesTheOddOnesOut) {
+  run_on("n1", json::object(), {"--gpu-flag", "auto"});
+  run_on("n2", {{"driver", "570.1"}});
+  run_on("n3", {{"vbios", "1.2"}});
+  run_on("n4", {{"gpus", 3}});
+  run_on("n10", json::object(), {"--fault", "peer-corrupt:gpu=1,peer=0"});
+  run_on("other", {{"model", "NVIDIA H200"}, {"driver", "590.1"}});
+  const auto fleet = merge({folder() / "runs"});
+
+  ASSERT_THAT(fleet, EndsWith(1, "peer.corruption"));
+  expect_valid_json_report();
+  EXPECT_EQ(verdicts_in(fleet), "n1 pass, n2 pass, n3 pass, n4 pass, n10 fail, other pass");
+  EXPECT_THAT(fleet.out, HasSubstr("passed: n[1-4],other\nfailed: n10\n"));
+  EXPECT_THAT(fleet.out,
+              testing::ContainsRegex(
+                  "n1 +pass +2 x NVIDIA A100-SXM4-80GB +64 MiB +580.65.06 +--nv --nvccli +--nvccli"));
+  EXPECT_EQ(fleet.report["outliers"], json::parse(R"([
+      {"node": "n2", "property": "driver", "value": "570.1", "usual": "580.65.06"},
+      {"node": "n3", "property": "vbios", "value": "1.2", "usual": "92.00.45.00.05"},
+      {"node": "n4", "property": "gpu_count", "value": "3", "usual": "2"}])"));
+  const auto own = json::parse(read_file(out() + "/nodes/n10/report.json").value());
+  EXPECT_EQ(fleet.report["findings"], own["findings"]);
+  EXPECT_TRUE(fleet.report["simulated"]);
+
+  fs::rename(out(), folder() / "fleet");
+  EXPECT_EQ(merge({folder() / "fleet"}).report, fleet.report);
+}
+
+TEST_F(Merge, ABadReportAmongGoodOnesIsNamedAndNeverPasses) {
+  const auto good = run_on("n1");
+  const auto text = read_file(good + "/report.json").value();
+  auto lying = json::parse(text);
+  lying["checks"][0]["status"] = "fail";
+  auto newer = json::parse(text);
+  newer["schema"] = 2;
+  const Environment causes{{text.substr(0, text.size() / 2), "cut short"},
+                           {"", "cut short"},
+                           {"<testsuites/>", "not JSON"},
+                           {R"({"tests": 3})", "not a gpuvet report"},
+                           {R"({"schema": 1, "verdict": "pass", "node": 7})", "not a gpuvet report"},
+                           {std::string(100000, '['), "nested"},
+                           {lying.dump(), "its checks do not"},
+                           {newer.dump(), "schema is 2"}};
+  for (const auto& [bad, cause] : causes) {
+    write("n2/report.json", bad);
+    const auto fleet = merge({good, folder() / "n2"});
+    EXPECT_EQ(fleet.status, 3) << cause;
+    EXPECT_THAT(fleet.err, HasSubstr(cause));
+    EXPECT_EQ(verdicts_in(fleet), "n1 pass, n2 inconclusive");
+  }
+  EXPECT_EQ(merge({folder() / "n2", folder() / "nothing"}).status, 2);
+  EXPECT_THAT(merge({write("saved.json", "\uFEFF" + text + "\r\n")}), Passes());
+}
+
+TEST_F(Merge, TheWorstOfANodesReportsCountsAndItsNameStaysText) {
+  const std::string name = "../<n&1>";
+  const auto failed = run_on(name, json::object(), {"--fault", "peer-dropped:gpu=1,peer=0"});
+  const auto fleet = merge({failed, run_on(name)});
+  EXPECT_EQ(verdicts_in(fleet), name + " fail");
+  EXPECT_THAT(fleet.err, HasSubstr("more than one report"));
+  EXPECT_EQ(list_folder(out() + "/nodes").value().size(), 1);
+}
+
+}  // namespace
+}  // namespace gpuvet::test

@@ -1,0 +1,123 @@
+// Cancelled jobs, the hooks and `gpuvet holders`, on real Slurm.
+#include "tests/support/cluster.hpp"
+
+namespace gpuvet::test {
+namespace {
+
+using testing::ContainsRegex;
+
+class Cancellation : public ClusterTest {
+ protected:
+  /// With `start NAME LAUNCHER [OPTION]`, which starts a containerised NCCL job and sets $job.
+  void play_with_training(const Words& cluster, const std::string& story) {
+    play(cluster, R"sh(
+      start() {
+        printf '%s\n' '#!/bin/bash' "$2 apptainer exec --userns --nv --bind '$GPUVET_BUILD/lib/gpuvet/simulator:/opt' \
+          --bind \"\$GPUVET_SIMULATED_NODE\" '$GPUVET_BUILD/share/gpuvet/minimal-image' /opt/simulated-training $3" 'exit' >"$1.sh"
+        job=$(sbatch --parsable --gres="gpu:${gpus:-8}" --output="$1.log" "$1.sh")
+        await grep -qs "training on ${gpus:-8} ranks" "$1.log"
+      }
+    )sh" + story);
+  }
+};
+
+TEST_F(Cancellation, APlainScancelDrainsTheNodeAndGpuvetCancelDoesNot) {
+  ASSERT_NO_FATAL_FAILURE(play_with_training({"dgx-a100"}, R"sh(
+    start plain '' --stubborn-child
+    record running on-node n1 gpuvet holders
+    record healthy on-node n1 gpuvet hook health
+    scancel "$job"
+    await node_is n1 drained
+    record reason node_states
+    next=$(sbatch --parsable --gres=gpu:1 --wrap true)
+    await sh -c "squeue --jobs=$next | grep -Eq 'PD.*(ReqNodeNotAvail|DRAINED)'"
+
+    record dirty on-node n1 gpuvet holders
+    record child on-node n1 sh -c 'grep -l data-loader /proc/*/comm | cut -d/ -f3'
+    on-node n1 sh -c "$(tail -n 1 dirty.out)"
+    await on-node n1 gpuvet holders >clean
+    sh -c "$(tail -n 1 clean)"
+    await job_is "$next" COMPLETED
+
+    start gentle '' --stubborn-child
+    record cancel gpuvet cancel "$job"
+    record after node_states
+    cp "$GPUVET_CLUSTER/hooks.log" .
+  )sh"));
+
+  EXPECT_EQ(recorded("running").status, 0);
+  EXPECT_THAT(recorded("running").out, HasSubstr("user root, job 1\n"));
+  EXPECT_EQ(recorded("healthy").status, 0);
+  EXPECT_EQ(recorded("healthy").err, "");
+  EXPECT_EQ(recorded("reason").out, "n1 drained Epilog error\n");
+  EXPECT_THAT(text_of("hooks.log"),
+              ContainsRegex("^job 1: gpuvet: teardown.leftover-process: data-loader[^\n]*\n$"));
+
+  const auto dirty = recorded("dirty");
+  const auto pid = recorded("child").out;
+  EXPECT_EQ(dirty.status, 1);
+  EXPECT_THAT(dirty.out,
+              ContainsRegex("data-loader .PID [0-9]+.: user root, job 1 .ended., not in NVML's list"));
+  EXPECT_THAT(dirty.out, testing::EndsWith("kill -KILL " + pid));
+  EXPECT_THAT(text_of("clean"), testing::EndsWith("scontrol update NodeName=n1 State=RESUME\n"));
+
+  EXPECT_EQ(recorded("cancel").status, 0);
+  EXPECT_THAT(recorded("cancel").out, ContainsRegex("scancel --full --signal=INT 3.*not drained: n1"));
+  EXPECT_THAT(text_of("gentle.log"), HasSubstr("cleaned up"));
+  EXPECT_EQ(recorded("after").out, "n1 idle none\n");
+}
+
+TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
+  ASSERT_NO_FATAL_FAILURE(play_with_training(small_nodes(1), R"sh(
+    gpus=2
+    start step srun --stubborn-child
+    array=$(sbatch --parsable --array=1-3 --gres=gpu:1 --wrap 'sleep 600')
+    record pending gpuvet cancel "$array"
+    record step gpuvet cancel "$job"
+    start exec exec
+    record exec gpuvet cancel "$job"
+    record again gpuvet cancel "$job"
+    record unknown gpuvet cancel 999
+    start deaf '' '--ignore-sigint --stubborn-child'
+    record deaf gpuvet cancel "$job" --grace 1
+    record queue squeue --noheader
+  )sh"));
+
+  EXPECT_THAT(recorded("pending").out, HasSubstr("scancel --state=PENDING"));
+  EXPECT_THAT(recorded("step").out, ContainsRegex("scancel --signal=INT 1.*steps .1.0."));
+  for (const std::string name : {"pending", "step", "exec", "again"})
+    EXPECT_EQ(recorded(name).status, 0) << name;
+  for (const char* log : {"step.log", "exec.log"}) EXPECT_THAT(text_of(log), HasSubstr("cleaned up"));
+  EXPECT_THAT(recorded("again").out, Not(HasSubstr("sent")));
+  EXPECT_EQ(recorded("unknown").status, 2);
+  EXPECT_EQ(recorded("deaf").status, 1);
+  EXPECT_THAT(recorded("deaf").out,
+              ContainsRegex("still running 1 s after SIGINT.*SIGTERM.*n1 is now IDLE.DRAIN .Epilog error."));
+  EXPECT_EQ(recorded("queue").out, "");
+}
+
+// gpu4 has the first device file, and so is the first that Slurm hands out.
+TEST_F(Cancellation, ThePrologMindsOnlyItsJobsGpusAndTheHealthScriptKeepsAReason) {
+  ASSERT_NO_FATAL_FAILURE(
+      play({"dgx-a100", "dgx-a100", "dgx-a100", "dgx-a100", "--fault", "leftover-process:gpu=5,node=n1",
+            "--fault", "off-bus:gpu=2,node=n2", "--fault", "driver-mismatch:node=n3"},
+           R"sh(
+    srun --nodelist=n1 --gres=gpu:1 true
+    await queue_is_empty
+    record spared node_states
+    sbatch --nodelist=n1 --gres=gpu:2 --wrap true
+    await node_is n1 drained
+
+    scontrol update NodeName=n3 State=DRAIN Reason=mine
+    sed "s|^gpuvet=.*|gpuvet=$(command -v gpuvet)|; s|hook health|& --timeout 0.1|" "$GPUVET_BUILD/share/gpuvet/sbatch/hooks/health" >health
+    for node in n2 n3 n4; do on-node "$node" sh health; done
+    record states node_states
+  )sh"));
+  EXPECT_THAT(recorded("spared").out, HasSubstr("n1 idle none"));
+  EXPECT_THAT(recorded("states").out,
+              ContainsRegex("n1 drained Prolog error.n2 drained gpuvet: hardware.fallen-off-bus: gpu2[^\n]*"
+                            ".n3 drained mine.n4 idle none"));
+}
+
+}  // namespace
+}  // namespace gpuvet::test

@@ -1,0 +1,29 @@
+# shellcheck shell=bash
+# What the stories of tests/slurm/ are written with.
+set -eE
+trap 'echo "failed: $BASH_COMMAND" >&2; squeue --states=all >&2; sinfo --Node --format="%N %T %E" >&2; tail -n 20 ./*.log >&2' ERR
+
+# record NAME COMMAND...: keeps the command's output and status for the test to look at.
+record() {
+  local status=0
+  "${@:2}" >"$1.out" 2>"$1.err" || status=$?
+  echo "$status" >"$1.status"
+}
+
+# Waits until a command succeeds.
+await() {
+  local deadline=$((SECONDS + 100))
+  until "$@"; do
+    ((SECONDS < deadline)) || return 1
+    sleep 0.1
+  done
+}
+
+job_is() { [[ $(squeue --noheader --states=all --jobs="$1" --format=%T) =~ ^($2)$ ]]; }
+job_is_over() { job_is "$1" 'COMPLETED|CANCELLED|FAILED|TIMEOUT'; }
+queue_is_empty() { [[ -z $(squeue --noheader) ]]; }
+node_is() { [[ $(sinfo --noheader --nodes="$1" --format=%T) == "$2" ]]; }
+node_states() { sinfo --noheader --Node --partition=gpu --format='%N %T %E'; }
+
+# Prints the id of a template's job.
+submit() { gpuvet sbatch "$@" --account '' --partition gpu --submit | grep -o '[0-9]*$'; }

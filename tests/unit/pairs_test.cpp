@@ -1,0 +1,76 @@
+#include "harness/fleet/pairs.hpp"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+namespace gpuvet {
+namespace {
+
+struct Tournament {
+  /// Each node's status, as "pass" or a finding's code.
+  std::vector<std::string> verdicts;
+  int rounds = 0;
+};
+
+/// A pair is as fast as its slower node, give or take 5%. One with a rate of 0 times out.
+Tournament play_pairs(const std::vector<double>& rates) {
+  std::vector<std::string> names;
+  for (std::size_t node = 0; node < rates.size(); ++node) names.push_back(std::to_string(node));
+  std::mt19937 random{static_cast<unsigned>(rates.size())};
+  Pairing pairing{names};
+  Tournament played;
+  for (auto round = pairing.next_round(); !round.empty(); round = pairing.next_round(), ++played.rounds) {
+    std::set<std::string> busy;
+    for (auto trial : round) {
+      EXPECT_TRUE(busy.insert(trial.one).second && busy.insert(trial.other).second) << "the pairs overlap";
+      trial.busbw = std::min(rates[std::stoul(trial.one)], rates[std::stoul(trial.other)]) *
+                    std::uniform_real_distribution{0.95, 1.05}(random);
+      trial.status = trial.busbw > 0 ? Status::pass : Status::fail;
+      trial.code = "nccl.timeout";
+      pairing.record(trial);
+    }
+  }
+  const auto setbacks = pairing.setbacks();
+  for (const auto& name : names) {
+    const auto found = setbacks.find(name);
+    played.verdicts.emplace_back(found == setbacks.end() ? "pass" : "inconclusive");
+    if (found != setbacks.end() && found->second.finding)
+      played.verdicts.back() = found->second.finding->code;
+  }
+  return played;
+}
+
+TEST(Pairs, OneBadNodeIsBlamedWhereverItStands) {
+  for (std::size_t count = 3; count <= 9; ++count) {
+    for (std::size_t bad = 0; bad < count; ++bad) {
+      for (const auto& [rate, code] :
+           {std::pair{65.0, "performance.nccl-bandwidth"}, std::pair{0.0, "nccl.timeout"}}) {
+        std::vector rates(count, 100.0);
+        std::vector<std::string> expected(count, "pass");
+        rates[bad] = rate;
+        expected[bad] = code;
+        const auto played = play_pairs(rates);
+        EXPECT_EQ(played.verdicts, expected);
+        EXPECT_LE(played.rounds, count % 2 == 0 ? 2 : 3);
+      }
+    }
+  }
+}
+
+TEST(Pairs, HealthyNodesPassInOneRoundAndSeveralBadOnesAreAllFound) {
+  const auto healthy = play_pairs(std::vector(500, 100.0));
+  EXPECT_THAT(healthy.verdicts, testing::Each("pass"));
+  EXPECT_EQ(healthy.rounds, 1);
+  const std::string slow = "performance.nccl-bandwidth";
+  EXPECT_THAT(play_pairs({50, 100, 100, 50, 100, 100, 50, 50}).verdicts,
+              testing::ElementsAre(slow, "pass", "pass", slow, "pass", "pass", slow, slow));
+}
+
+TEST(Pairs, WithoutAProvenPartnerNobodyIsBlamedOrPassed) {
+  for (const auto& rates : std::vector<std::vector<double>>{{100}, {100, 0}, {0, 0, 0, 0}})
+    EXPECT_THAT(play_pairs(rates).verdicts, testing::Each("inconclusive"));
+}
+
+}  // namespace
+}  // namespace gpuvet
