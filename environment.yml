@@ -22,6 +22,7 @@ dependencies:
   - fmt=12.2
   - pugixml=1.15
   - tomlplusplus=3.3
+  - simdjson=4.6
   - apptainer=1.4.5
   # For tests and linters.
   - check-jsonschema=0.35

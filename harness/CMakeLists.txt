@@ -54,6 +54,7 @@ add_library(gpuvet_harness STATIC
   report/json.cpp
   report/junit.cpp
   report/read.cpp
+  report/stored_json.cpp
   report/terminal.cpp
   run/coordinator.cpp
   run/crew.cpp
@@ -76,7 +77,7 @@ add_library(gpuvet_harness STATIC
 add_library(gpuvet::harness ALIAS gpuvet_harness)
 target_link_libraries(gpuvet_harness
   PUBLIC gpuvet_settings fmt::fmt GTest::gtest nlohmann_json::nlohmann_json
-  PRIVATE gpuvet_kernels pugixml::pugixml tomlplusplus::tomlplusplus)
+  PRIVATE gpuvet_kernels pugixml::pugixml simdjson::simdjson tomlplusplus::tomlplusplus)
 gpuvet_embed(gpuvet_harness gpuvet_torch_probe "${CMAKE_CURRENT_SOURCE_DIR}/framework/torch_probe.py")
-# The only host code that goes over whole buffers, or over thousands of files.
-set_source_files_properties(driver/exercises.cpp job/sums.cpp report/read.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# The only host code that goes over whole buffers.
+set_source_files_properties(driver/exercises.cpp job/sums.cpp PROPERTIES COMPILE_OPTIONS -O2)

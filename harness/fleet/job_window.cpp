@@ -75,36 +75,35 @@ std::string JobWindow::trouble_with(Flight& flight, const QueuedJob& job) const 
                     : fmt::format("the job was still {} long after its time limit", job.state);
 }
 
-void JobWindow::follow(const Judge& judge) {
+void JobWindow::note_endings() {
   std::map<std::string, const QueuedJob*> by_id;
   for (const auto& job : queue_) by_id[job.id] = &job;
-  const auto job_of = [&](const Flight& flight) {
-    return by_id.contains(flight.end.job) ? by_id.at(flight.end.job) : nullptr;
-  };
 
   std::vector<std::string> scancel{"scancel"};
-  std::map<const Flight*, std::string> given_up;
+  std::map<Flight*, std::string> endings;
   for (auto& flight : flights_) {
-    const auto* job = job_of(flight);
-    if (flight.ended || job == nullptr || job->is_over()) continue;
-    if (const auto trouble = trouble_with(flight, *job); !trouble.empty()) {
-      given_up[&flight] = trouble;
+    if (flight.ended) continue;
+    const auto* job = by_id[flight.end.job];
+    if (job == nullptr || job->is_over()) {
+      auto& trouble = endings[&flight] = trouble_with_nodes(*flight.ticket);
+      if (job != nullptr && job->state != "COMPLETED")
+        trouble = fmt::format("the job ended as {}{}", job->state, trouble.empty() ? "" : "; " + trouble);
+    } else if (const auto trouble = trouble_with(flight, *job); !trouble.empty()) {
+      endings[&flight] = trouble;
       if (job->state != "COMPLETING") scancel.push_back(job->id);
     }
   }
+  // If this throws, the next look finds the same jobs still to be cancelled.
   if (scancel.size() > 1) Slurm{}.call(scancel);
+  for (const auto& [flight, trouble] : endings) {
+    flight->ended = Clock::now();
+    flight->end.trouble = trouble;
+  }
+}
 
+void JobWindow::judge_ended(const Judge& judge) {
   flights_.remove_if([&](Flight& flight) {
-    const auto* job = job_of(flight);
-    if (!flight.ended) {
-      if (job != nullptr && !job->is_over() && !given_up.contains(&flight)) return false;
-      flight.ended = Clock::now();
-      flight.end.trouble =
-          given_up.contains(&flight) ? given_up.at(&flight) : trouble_with_nodes(*flight.ticket);
-      if (job != nullptr && job->is_over() && job->state != "COMPLETED")
-        flight.end.trouble = fmt::format("the job ended as {}{}", job->state,
-                                         flight.end.trouble.empty() ? "" : "; " + flight.end.trouble);
-    }
+    if (!flight.ended) return false;
     flight.end.seconds_ago = seconds_since(*flight.ended);
     const Sequel sequel = judge(*flight.ticket, flight.end);
     if (sequel == Sequel::forget || sequel == Sequel::resubmit) journal_.jobs.erase(flight.ticket->key);
@@ -148,7 +147,8 @@ void JobWindow::run(const std::vector<Ticket>& tickets, const Judge& judge) {
     try {
       look();
       adopt();
-      follow(judge);
+      note_endings();
+      judge_ended(judge);
       submit_more(judge);
       answered = Clock::now();
     } catch (const SlurmError&) {

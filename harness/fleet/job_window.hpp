@@ -73,7 +73,8 @@ class JobWindow {
   [[nodiscard]] std::vector<QueuedJob> own_jobs(const Slurm& slurm) const;
   void look();
   void adopt();
-  void follow(const Judge& judge);
+  void note_endings();
+  void judge_ended(const Judge& judge);
   [[nodiscard]] std::string trouble_with(Flight& flight, const QueuedJob& job) const;
   [[nodiscard]] std::string trouble_with_nodes(const Ticket& ticket) const;
   void submit_more(const Judge& judge);

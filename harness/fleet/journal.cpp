@@ -49,6 +49,7 @@ Journal::Journal(const fs::path& folder, std::vector<std::string> options)
     earlier.at("run").get_to(run);
     earlier.at("jobs").get_to(jobs);
     earlier.at("drain_reasons").get_to(drain_reasons);
+    earlier.at("on_trial").get_to(on_trial);
     earlier.at("released").get_to(released);
   } catch (const nlohmann::json::exception&) {
     throw UsageError{file_.string() +
@@ -62,6 +63,7 @@ void Journal::save() const {
                                     {"options", options_},
                                     {"jobs", jobs},
                                     {"drain_reasons", drain_reasons},
+                                    {"on_trial", on_trial},
                                     {"released", released}}));
 }
 

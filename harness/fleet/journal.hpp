@@ -23,6 +23,8 @@ class Journal {
   std::map<std::string, std::string> jobs;
   /// For each node that we resumed, the reason for which it had been drained.
   std::map<std::string, std::string> drain_reasons;
+  /// Those of them that have neither passed nor been drained again.
+  std::set<std::string> on_trial;
   /// The nodes that passed, and that we took out of the reservation.
   std::set<std::string> released;
 

@@ -19,9 +19,10 @@ const std::string our_reason_mark = "gpuvet: ";
 /// An administrator's words outrank ours.
 std::optional<std::string> reason_to_drain(const NodeResult& result, const SlurmNode& now, bool drains_failed,
                                            const Journal& journal) {
-  const auto resumed = journal.drain_reasons.find(result.node);
-  const bool was_resumed = resumed != journal.drain_reasons.end();
-  const auto earlier = was_resumed ? resumed->second : now.reason;
+  const bool was_resumed = journal.on_trial.contains(result.node);
+  auto earlier = was_resumed ? journal.drain_reasons.at(result.node) : now.reason;
+  // Someone may have drained it anew meanwhile.
+  if (!contains(earlier, now.reason)) earlier += "; " + now.reason;
   const bool is_ours_to_word = earlier.empty() || earlier.starts_with(our_reason_mark);
   // The first finding is the cause.
   if (drains_failed && result.verdict == Status::fail && is_ours_to_word && !result.findings.empty() &&
@@ -60,22 +61,27 @@ bool can_be_resumed(const SlurmNode& node) {
 
 void resume_nodes(const std::vector<SlurmNode>& nodes, Journal& journal) {
   if (nodes.empty()) return;
-  for (const auto& node : nodes) journal.drain_reasons[node.name] = node.reason;
+  for (const auto& node : nodes) {
+    journal.drain_reasons[node.name] = node.reason;
+    journal.on_trial.insert(node.name);
+  }
   journal.save();
   Slurm{}.call(
       {"scontrol", "update", "NodeName=" + compress_hostlist(each(nodes, &SlurmNode::name)), "State=RESUME"});
 }
 
 void settle_drains(std::vector<NodeResult>& results, bool drains_failed, Journal& journal) {
-  if (!drains_failed && journal.drain_reasons.empty()) return;
+  if (!drains_failed && journal.on_trial.empty()) return;
   const Slurm slurm;
   const auto nodes = slurm.nodes();
   std::map<std::string, std::vector<NodeResult*>> by_reason;
   for (auto& result : results) {
     const auto node = nodes.find(result.node);
     if (node == nodes.end()) continue;
-    if (result.verdict == Status::pass && journal.drain_reasons.erase(result.node) > 0)
+    if (result.verdict == Status::pass && journal.on_trial.erase(result.node) > 0) {
+      journal.drain_reasons.erase(result.node);
       result.change = "resumed";
+    }
     if (const auto reason = reason_to_drain(result, node->second, drains_failed, journal))
       by_reason[*reason].push_back(&result);
   }
@@ -87,12 +93,16 @@ void settle_drains(std::vector<NodeResult>& results, bool drains_failed, Journal
       // scontrol takes one pair of quotes off, if there is one.
       slurm.call({"scontrol", "update", "NodeName=" + compress_hostlist(each(alike, &NodeResult::node)),
                   "State=DRAIN", "Reason=\"" + reason + '"'});
-      for (auto* result : alike) result->change = fmt::format("drained ({})", reason);
+      for (auto* result : alike) {
+        result->change = fmt::format("drained ({})", reason);
+        journal.on_trial.erase(result->node);
+      }
     } catch (const SlurmError& error) {
       if (error.is_unanswered()) throw;
       complaint = error.what();
     }
   }
+  journal.save();
   if (!complaint.empty()) throw SlurmError{complaint};
 }
 

@@ -38,7 +38,10 @@ auto badness_of(const NodeResult& node) {
 }
 
 void copy_if_elsewhere(const fs::path& file, const fs::path& target) {
-  if (std::error_code error; fs::equivalent(file, target, error)) return;
+  std::error_code error;
+  if (fs::equivalent(file, target, error)) return;
+  // Reports are replaced, never rewritten, so a second name is as good as a copy.
+  if (fs::create_hard_link(fs::canonical(file, error), target, error); !error) return;
   const auto bytes = read_file(file);
   bytes ? replace_file(target, *bytes) : static_cast<void>(fs::remove(target));
 }

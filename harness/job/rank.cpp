@@ -149,9 +149,9 @@ class Rank {
 
     std::vector<std::uint32_t> sums(spec_.timed_count);
     buffer.download(std::as_writable_bytes(std::span{sums}), buffer.size() / 2);
+    const std::uint32_t total = std::uint32_t{all_bytes_one} * static_cast<std::uint32_t>(ranks());
     Comparison result{.count = sums.size()};
-    for (std::size_t at = 0; at < sums.size(); ++at)
-      result.compare(at, std::uint32_t{all_bytes_one} * static_cast<std::uint32_t>(ranks()), sums[at]);
+    for (std::size_t at = 0; at < sums.size(); ++at) result.compare(at, total, sums[at]);
     count_wrong(result, "int32");
   }
 

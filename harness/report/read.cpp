@@ -3,133 +3,116 @@
 #include <fmt/format.h>
 
 #include <csignal>
+#include <map>
 
 #include "harness/process/signals.hpp"
 #include "harness/report/json.hpp"
+#include "harness/report/stored_json.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 namespace {
 
-using nlohmann::json;
-
-constexpr std::size_t largest_report = std::size_t{256} << 20U;
-constexpr std::size_t deepest_report = 32;
-
-/// Checked first, since a flood of brackets would cost the parser a hundred times its size.
-void require_shallow(std::string_view text) {
-  std::size_t depth = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') {
-      for (++at; at < text.size() && text[at] != '"';) at += text[at] == '\\' ? 2U : 1U;
-    } else if (text[at] == '[' || text[at] == '{') {
-      if (++depth > deepest_report)
-        throw UsageError{fmt::format("it is nested more than {} deep", deepest_report)};
-    } else if ((text[at] == ']' || text[at] == '}') && depth > 0) {
-      --depth;
-    }
-  }
-}
-
 template <typename Term>
-Term term_in(const json& word, Term last) {
-  const auto& text = word.get_ref<const std::string&>();
+Term term_in(const StoredValue& word, Term last) {
+  const auto text = word.text();
   for (int term = 0; term <= static_cast<int>(last); ++term) {
     if (format_as(static_cast<Term>(term)) == text) return static_cast<Term>(term);
   }
   throw UsageError{fmt::format("it has the unknown word '{:.40}'", text)};
 }
 
-Mode mode_in(const json& word) { return term_in(word, Mode::none); }
+Mode mode_in(const StoredValue& word) { return term_in(word, Mode::none); }
 
-Mode flag_in(const json& word) { return word == "--nv" ? Mode::nv : Mode::nvccli; }
+Mode flag_in(const StoredValue& word) { return word.text() == "--nv" ? Mode::nv : Mode::nvccli; }
 
-template <typename Value>
-std::optional<Value> optional_in(const json& object, const char* key) {
-  const auto found = object.find(key);
-  return found == object.end() ? std::nullopt : found->get<std::optional<Value>>();
+std::optional<int> place_in(const StoredValue& object, std::string_view key) {
+  return object.find(key) ? std::optional{static_cast<int>(object.count(key))} : std::nullopt;
 }
 
-template <typename Read>
-auto list_of(const json& object, const char* key, Read read) {
-  static const json::array_t none;
-  const auto found = object.find(key);
-  return each(found == object.end() ? none : found->get_ref<const json::array_t&>(), read);
-}
-
-Gpu gpu_in(const json& object) {
-  const auto position = optional_in<int>(object, "gpu");
-  return {.label = object.value("label", position ? fmt::format("gpu{}", *position) : ""),
+Gpu gpu_numbered(std::optional<int> position, std::string uuid, std::string pci) {
+  return {.label = position ? fmt::format("gpu{}", *position) : "",
           .position = position,
-          .uuid = object.value("uuid", ""),
-          .mig_uuid = object.value("mig_uuid", ""),
-          .pci = object.value("pci", ""),
-          .name = object.value("name", ""),
-          .memory_bytes = object.value("memory_mib", std::uint64_t{0}) << 20U,
-          .vbios = object.value("vbios", "")};
+          .uuid = std::move(uuid),
+          .pci = std::move(pci)};
 }
 
-Finding finding_in(const json& object) {
-  const auto& subject = object.at("subject");
-  Finding found{.code = object.at("code"),
+Gpu gpu_in(const StoredValue& object) {
+  auto gpu = gpu_numbered(place_in(object, "gpu"), object.text("uuid"), object.text("pci"));
+  if (object.has("label")) gpu.label = object.text("label");
+  gpu.mig_uuid = object.text("mig_uuid");
+  gpu.name = object.text("name");
+  gpu.memory_bytes = object.count("memory_mib") << 20U;
+  gpu.vbios = object.text("vbios");
+  return gpu;
+}
+
+Evidence evidence_in(const StoredValue& object) {
+  return {object.text("file"), place_in(object, "line").value_or(0), object.text("text")};
+}
+
+Finding finding_in(const StoredValue& object) {
+  const auto subject = object.at("subject");
+  Finding found{.code = object.at("code").text(),
                 .severity = term_in(object.at("severity"), Severity::warning),
-                .message = object.at("message"),
+                .message = object.at("message").text(),
                 .action = term_in(object.at("action"), Action::repair),
-                .remedy = object.at("remedy"),
-                .subject = {.link = optional_in<int>(subject, "link")},
-                .evidence = object.value("evidence", std::vector<Evidence>{}),
-                .modes = list_of(object, "modes", mode_in)};
-  if (subject.contains("mode")) found.subject.mode = mode_in(subject.at("mode"));
-  if (subject.contains("gpu")) found.subject.gpu = gpu_in(subject);
-  if (subject.contains("peer")) {
-    found.subject.peer = gpu_in({{"gpu", subject.at("peer")},
-                                 {"uuid", subject.value("peer_uuid", "")},
-                                 {"pci", subject.value("peer_pci", "")}});
-  }
+                .remedy = object.at("remedy").text(),
+                .subject = {.link = place_in(subject, "link")},
+                .evidence = each(object.entries("evidence"), evidence_in),
+                .modes = each(object.entries("modes"), mode_in)};
+  if (subject.has("mode")) found.subject.mode = mode_in(subject.at("mode"));
+  if (subject.has("gpu")) found.subject.gpu = gpu_in(subject);
+  if (subject.has("peer"))
+    found.subject.peer =
+        gpu_numbered(place_in(subject, "peer"), subject.text("peer_uuid"), subject.text("peer_pci"));
   return found;
 }
 
-Measurement measurement_in(const json& object) {
-  return {object.at("name"), object.at("value"), object.at("unit"), optional_in<double>(object, "max")};
+Measurement measurement_in(const StoredValue& object) {
+  Measurement measurement{object.at("name").text(), object.at("value").number(), object.at("unit").text()};
+  if (object.has("max")) measurement.max = object.number("max");
+  return measurement;
 }
 
 /// A check's findings are only codes in the file, and stay out.
-CheckResult check_in(const json& object) {
-  return {.name = object.at("name"),
+CheckResult check_in(const StoredValue& object) {
+  return {.name = object.at("name").text(),
           .mode = mode_in(object.at("mode")),
           .status = term_in(object.at("status"), Status::skip),
-          .reason = object.value("reason", ""),
-          .seconds = object.value("seconds", 0.0),
-          .measurements = list_of(object, "measurements", measurement_in)};
+          .reason = object.text("reason"),
+          .seconds = object.number("seconds"),
+          .measurements = each(object.entries("measurements"), measurement_in)};
 }
 
-std::optional<int> interruption_in(const json& object) {
-  if (!object.contains("interrupted")) return std::nullopt;
+std::optional<int> interruption_in(const StoredValue& object) {
+  if (!object.has("interrupted")) return std::nullopt;
   for (const int signal : {SIGINT, SIGHUP}) {
-    if (object.at("interrupted") == signal_name(signal)) return signal;
+    if (object.text("interrupted") == signal_name(signal)) return signal;
   }
   return SIGTERM;
 }
 
-Report run_in(const json& object) {
+Report run_in(const StoredValue& object) {
   Report report{.verdict = term_in(object.at("verdict"), Status::inconclusive),
-                .reason = object.value("reason", ""),
-                .node = object.at("node"),
-                .job = object.value("job", ""),
+                .reason = object.text("reason"),
+                .node = object.at("node").text(),
+                .job = object.text("job"),
                 .interrupted_by = interruption_in(object),
-                .started = object.value("started", ""),
-                .seconds = object.value("seconds", 0.0),
-                .level = term_in(object.value("level", json("standard")), Level::long_),
-                .seed = optional_in<std::uint64_t>(object, "seed"),
-                .driver_version = object.value("driver", ""),
-                .gpus = list_of(object, "gpus", gpu_in),
-                .checks = list_of(object, "checks", check_in),
-                .findings = list_of(object, "findings", finding_in)};
-  if (object.at("simulated").get<bool>()) report.simulated = "node";
-  if (const auto advice = object.find("recommendation"); advice != object.end())
-    report.recommendation = {flag_in(advice->at("flag")), advice->value("reason", ""),
-                             advice->value("command", ""), list_of(*advice, "working_flags", flag_in)};
+                .started = object.text("started"),
+                .seconds = object.number("seconds"),
+                .driver_version = object.text("driver"),
+                .gpus = each(object.entries("gpus"), gpu_in),
+                .checks = each(object.entries("checks"), check_in),
+                .findings = each(object.entries("findings"), finding_in)};
+  if (object.has("level")) report.level = term_in(object.at("level"), Level::long_);
+  if (object.has("seed")) report.seed = object.count("seed");
+  if (object.at("simulated").is_true()) report.simulated = "node";
+  if (const auto advice = object.find("recommendation")) {
+    report.recommendation = {flag_in(advice->at("flag")), advice->text("reason"), advice->text("command"),
+                             each(advice->entries("working_flags"), flag_in)};
+  }
 
   const bool is_sound = !report.interrupted_by && count_with(report.checks, Status::pass) > 0 &&
                         std::ranges::none_of(report.checks, is_setback, &CheckResult::status);
@@ -138,42 +121,44 @@ Report run_in(const json& object) {
   return report;
 }
 
-NodeResult node_in(const json& object) {
-  NodeResult node{.node = object.at("node"),
+NodeResult node_in(const StoredValue& object) {
+  NodeResult node{.node = object.at("node").text(),
                   .verdict = term_in(object.at("verdict"), Status::skip),
-                  .reason = object.value("reason", ""),
-                  .simulated = object.value("simulated", false),
-                  .job = object.value("job", ""),
-                  .started = object.value("started", ""),
-                  .seconds = object.value("seconds", 0.0),
-                  .gpu_model = object.value("gpu_model", ""),
-                  .vbios = object.value("vbios", ""),
-                  .driver = object.value("driver", ""),
-                  .gpu_count = object.value("gpu_count", std::size_t{0}),
-                  .memory_mib = object.value("memory_mib", std::uint64_t{0}),
-                  .working_flags = list_of(object, "working_flags", flag_in),
-                  .change = object.value("change", "")};
-  if (object.contains("flag")) node.flag_to_use = flag_in(object.at("flag"));
+                  .reason = object.text("reason"),
+                  .simulated = object.has("simulated") && object.at("simulated").is_true(),
+                  .job = object.text("job"),
+                  .started = object.text("started"),
+                  .seconds = object.number("seconds"),
+                  .gpu_model = object.text("gpu_model"),
+                  .vbios = object.text("vbios"),
+                  .driver = object.text("driver"),
+                  .gpu_count = object.count("gpu_count"),
+                  .memory_mib = object.count("memory_mib"),
+                  .working_flags = each(object.entries("working_flags"), flag_in),
+                  .change = object.text("change")};
+  if (object.has("flag")) node.flag_to_use = flag_in(object.at("flag"));
   return node;
 }
 
-PairTrial pair_in(const json& object) {
-  return {.one = object.at("nodes").at(0),
-          .other = object.at("nodes").at(1),
+PairTrial pair_in(const StoredValue& object) {
+  const auto nodes = object.entries("nodes");
+  if (nodes.size() != 2) throw UsageError{"a pair does not have two nodes"};
+  return {.one = nodes.front().text(),
+          .other = nodes.back().text(),
           .status = term_in(object.at("status"), Status::skip),
-          .reason = object.value("reason", ""),
-          .busbw = object.value("busbw", 0.0)};
+          .reason = object.text("reason"),
+          .busbw = object.number("busbw")};
 }
 
-Fleet fleet_in(const json& object) {
+Fleet fleet_in(const StoredValue& object) {
   Fleet fleet{.verdict = term_in(object.at("verdict"), Status::inconclusive),
               .interrupted_by = interruption_in(object),
-              .nodes = list_of(object, "nodes", node_in),
-              .pairs = list_of(object, "pairs", pair_in)};
+              .nodes = each(object.entries("nodes"), node_in),
+              .pairs = each(object.entries("pairs"), pair_in)};
   std::map<std::string, NodeResult*> by_name;
   for (auto& node : fleet.nodes) by_name[node.node] = &node;
-  for (const auto& found : object.at("findings")) {
-    const auto owner = by_name.find(found.at("subject").at("node"));
+  for (const auto& found : object.entries("findings")) {
+    const auto owner = by_name.find(found.at("subject").text("node"));
     if (owner == by_name.end()) throw UsageError{"a finding is about a node that it does not list"};
     owner->second->findings.push_back(finding_in(found));
   }
@@ -183,27 +168,12 @@ Fleet fleet_in(const json& object) {
 }  // namespace
 
 StoredReport read_report(const fs::path& file) {
-  const auto text = read_file(file, largest_report + 1);
-  if (!text) throw UsageError{"it cannot be read"};
-  if (text->size() > largest_report) throw UsageError{"it is larger than 256 MiB"};
-  require_shallow(*text);
-  try {
-    const auto object = json::parse(*text);
-    if (!object.contains("schema") || !object.contains("verdict"))
-      throw UsageError{"it is not a gpuvet report"};
-    if (object.at("schema") != report_schema)
-      throw UsageError{fmt::format("its schema is {:.20}, and this gpuvet reads {}",
-                                   object.at("schema").dump(), report_schema)};
-    return object.contains("nodes") ? StoredReport{fleet_in(object)} : run_in(object);
-  } catch (const json::parse_error& error) {
-    throw UsageError{error.byte > text->size()
-                         ? "it is cut short"
-                         : fmt::format("it is not JSON in UTF-8, at byte {}", error.byte)};
-  } catch (const json::exception& error) {
-    const std::string_view message = error.what();
+  const auto object = read_json(file);
+  if (!object.has("schema") || !object.has("verdict")) throw UsageError{"it is not a gpuvet report"};
+  if (object.count("schema") != report_schema)
     throw UsageError{
-        fmt::format("it is not a gpuvet report: {:.200}", message.substr(message.find(' ') + 1))};
-  }
+        fmt::format("its schema is {}, and this gpuvet reads {}", object.count("schema"), report_schema)};
+  return object.has("nodes") ? StoredReport{fleet_in(object)} : run_in(object);
 }
 
 }  // namespace gpuvet

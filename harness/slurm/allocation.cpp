@@ -71,7 +71,7 @@ std::optional<std::vector<Gpu>> by_convention(const std::vector<int>& indices, c
   // Slurm names instances by UUID, and its list of them cannot be rebuilt.
   if (has_mig(listed_gpus(inventory))) return named && named->size() == indices.size() ? named : std::nullopt;
 
-  const auto ordinals = those(listed_gpus(inventory), [&](const Gpu& gpu) {
+  auto ordinals = those(listed_gpus(inventory), [&](const Gpu& gpu) {
     return has(inventory.grant.under_slurms_mask, without_prefix(gpu.uuid));
   });
   if (ordinals.size() != indices.size()) return std::nullopt;

@@ -62,8 +62,8 @@ std::optional<fs::path> slurm_config_folder() {
   if (const auto named = variable("SLURM_CONF"); named && !named->empty())
     return fs::absolute(*named).parent_path();
   // The second is where slurmd keeps what the controller sent it.
-  for (const fs::path folder : {"/etc/slurm", "/run/slurm/conf"}) {
-    if (path_exists(folder / "slurm.conf")) return folder;
+  for (const char* folder : {"/etc/slurm", "/run/slurm/conf"}) {
+    if (path_exists(fs::path{folder} / "slurm.conf")) return folder;
   }
   return std::nullopt;
 }

@@ -32,7 +32,7 @@ auto each(const Range& range, Projection projection) {
 template <typename Range, typename Predicate>
 auto those(const Range& range, Predicate predicate) {
   std::vector<std::ranges::range_value_t<Range>> values;
-  std::ranges::copy_if(range, std::back_inserter(values), predicate);
+  std::ranges::copy_if(range, std::back_inserter(values), std::move(predicate));
   return values;
 }
 

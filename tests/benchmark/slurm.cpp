@@ -72,15 +72,21 @@ void poll_controller(benchmark::State& state) {
         {GPUVET_TEST_CLUSTER, "cpu-only", "--set",
          fmt::format("NodeName={} NodeAddr=127.0.0.1 Port=1 Gres=gpu:8 State=CLOUD", nodes), "--set",
          "PrivateData=cloud", "--set", fmt::format("PartitionName=far Nodes={} State=DOWN", nodes), "--"},
-        R"sh(sdiag --reset >/dev/null
+        R"sh(requests() {
+               sdiag | grep -E "REQUEST_$1.*count:" | grep -Ev 'SUBMIT|KILL|STATS' | sed 's/.*count://' | awk '{ n += $1 } END { print n }'
+             }
+             sdiag --reset >/dev/null
+             "$0" accept --partition far --out out >log
+             requests
+             sdiag --reset >/dev/null
              time "$0" accept --partition far --window 1000 --deadline 5 --submit --out out >log 2>&1 || grep -q PartitionDown log
-             sdiag | sed '/by user/,$d' | grep -E 'REQUEST_.*count:' | grep -Ev 'SUBMIT|KILL|STATS|FED_INFO' | sed 's/.*count://' >counts
-             sdiag | grep REQUEST_JOB_USER_INFO | sed -E 's/.*count:([0-9]+).*/\1/'
-             awk '{ sum += $1 } END { print sum }' counts)sh",
-        3);
-    state.SetIterationTime(figures[0]);
-    state.counters["polls"] = figures[1];
-    state.counters["requests_per_poll"] = figures[2] / figures[1];
+             requests
+             requests JOB_)sh",
+        4);
+    const double for_the_plan = figures[0];
+    state.SetIterationTime(figures[1]);
+    state.counters["polls"] = figures[3];
+    state.counters["requests_per_poll"] = (figures[2] - for_the_plan) / figures[3];
   }
 }
 

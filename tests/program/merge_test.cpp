@@ -62,8 +62,8 @@ TEST_F(Merge, ABadReportAmongGoodOnesIsNamedAndNeverPasses) {
                            {"", "cut short"},
                            {"<testsuites/>", "not JSON"},
                            {R"({"tests": 3})", "not a gpuvet report"},
-                           {R"({"schema": 1, "verdict": "pass", "node": 7})", "not a gpuvet report"},
-                           {std::string(100000, '['), "nested"},
+                           {R"({"schema": 1, "verdict": "pass", "node": 7})", "'node' is not text"},
+                           {std::string(1000, '[') + std::string(1000, ']'), "nested"},
                            {lying.dump(), "its checks do not"},
                            {newer.dump(), "schema is 2"}};
   for (const auto& [bad, cause] : causes) {

@@ -18,6 +18,7 @@ TEST_F(Acceptance, GivesEveryNodeAVerdictAndCarriesOn) {
     record first accept --submit --window 1
     cp -r 'out %j $x' first
     cp -r first out
+    cp "$GPUVET_CLUSTER/slurmctld.log" .
     record states node_states
     record other_level accept --submit --only peer
     scontrol update NodeName=n3 State=RESUME
@@ -41,6 +42,8 @@ TEST_F(Acceptance, GivesEveryNodeAVerdictAndCarriesOn) {
   EXPECT_EQ(recorded("first/nodes/n1").report.value("verdict", ""), "pass");
   EXPECT_EQ(recorded("states").out, "n1 idle none\nn2 idle none\nn3 drained new fan\nn4 idle none\n");
   expect_valid_json_report();
+  EXPECT_THAT(text_of("slurmctld.log"), ContainsRegex("JobId=1 done.*submit_batch_job: JobId=2"))
+      << "the window";
 
   EXPECT_EQ(recorded("other_level").status, 2);
   EXPECT_THAT(recorded("other_level").err, HasSubstr("same options"));
@@ -64,7 +67,9 @@ TEST_F(Acceptance, TheReservationRoundTripReturnsOnlyThoseThatPass) {
     record trip accept trip --reservation upgrade --release-passed --drain-failed
     record states node_states
     record kept scontrol show reservation upgrade
+    scontrol update NodeName=n2 State=RESUME
     record again accept trip --reservation upgrade --release-passed --json
+    record resumed_by_hand node_states
     scontrol update ReservationName=upgrade Nodes=n1
     record last gpuvet accept --nodes n1 --only peer --submit --reservation upgrade --release-passed --out last
     record left scontrol show reservation
@@ -83,7 +88,8 @@ TEST_F(Acceptance, TheReservationRoundTripReturnsOnlyThoseThatPass) {
       ContainsRegex(
           R"(n1 idle none.n2 drained.? ticket "42" \[rack 7\].n3 idle none.n4 drained.? ticket "42" \[rack 7\])"));
   EXPECT_THAT(recorded("kept").out, HasSubstr(" Nodes=n2 "));
-  EXPECT_THAT(recorded("again").err, Not(HasSubstr("resumed into")));
+  EXPECT_EQ(json::parse(recorded("again").out)["nodes"][0]["verdict"], "pass");
+  EXPECT_THAT(recorded("resumed_by_hand").out, HasSubstr("n2 maint none"));
   EXPECT_EQ(recorded("last").status, 0);
   EXPECT_THAT(recorded("left").out, Not(HasSubstr("upgrade")));
 }

@@ -22,8 +22,8 @@ await() {
 job_is() { [[ $(squeue --noheader --states=all --jobs="$1" --format=%T) =~ ^($2)$ ]]; }
 job_is_over() { job_is "$1" 'COMPLETED|CANCELLED|FAILED|TIMEOUT'; }
 queue_is_empty() { [[ -z $(squeue --noheader) ]]; }
-node_is() { [[ $(sinfo --noheader --nodes="$1" --format=%T) == "$2" ]]; }
 node_states() { sinfo --noheader --Node --partition=gpu --format='%N %T %E'; }
+node_is() { [[ $(node_states | grep "^$1 ") == "$1 $2 "* ]]; }
 
 # Prints the id of a template's job.
 submit() { gpuvet sbatch "$@" --account '' --partition gpu --submit | grep -o '[0-9]*$'; }

@@ -38,8 +38,8 @@ TEST(Hostlist, RefusesWhatIsMalformedOrHuge) {
 TEST(Hostlist, CompressesToWhatExpandsBack) {
   EXPECT_EQ(compress_hostlist({"n10", "n9", "gpu02", "n7", "gpu01", "login", "n"}),
             "gpu[01-02],login,n,n[7,9-10]");
-  std::mt19937 random{7};
-  for (int round = 0; round < 300; ++round) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937 random{seed};
     std::set<std::string> names;
     for (int i = 0; i < 30; ++i)
       names.insert(std::array{"n", "n0", "r1n", "n00", "x99999999"}.at(random() % 5) +
