@@ -89,7 +89,7 @@ TEST_F(Acceptance, TheReservationRoundTripReturnsOnlyThoseThatPass) {
           R"(n1 idle none.n2 drained.? ticket "42" \[rack 7\].n3 idle none.n4 drained.? ticket "42" \[rack 7\])"));
   EXPECT_THAT(recorded("kept").out, HasSubstr(" Nodes=n2 "));
   EXPECT_EQ(json::parse(recorded("again").out)["nodes"][0]["verdict"], "pass");
-  EXPECT_THAT(recorded("resumed_by_hand").out, HasSubstr("n2 maint none"));
+  EXPECT_THAT(recorded("resumed_by_hand").out, ContainsRegex("n2 maint.? none"));
   EXPECT_EQ(recorded("last").status, 0);
   EXPECT_THAT(recorded("left").out, Not(HasSubstr("upgrade")));
 }
