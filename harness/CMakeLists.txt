@@ -16,9 +16,11 @@ add_library(gpuvet_harness STATIC
   driver/communicator.cpp
   driver/cuda_api.cpp
   driver/device.cpp
+  driver/exact_work.cpp
   driver/exercises.cpp
   driver/find_nccl.cpp
   driver/library.cpp
+  driver/memory_test.cpp
   driver/nvml_api.cpp
   fleet/acceptance.cpp
   fleet/acceptance_plan.cpp
@@ -36,6 +38,7 @@ add_library(gpuvet_harness STATIC
   job/rank.cpp
   job/sums.cpp
   node/cuda_view.cpp
+  node/health_view.cpp
   node/holders.cpp
   node/kernel_view.cpp
   node/nvml_view.cpp

@@ -14,7 +14,7 @@ add_custom_command(OUTPUT "${fatbin}" VERBATIM
   COMMAND "${GPUVET_NVCC}" -ccbin "${CMAKE_CXX_COMPILER}" -std=c++20 -O3 --fatbin --no-compress -Werror all-warnings
           -Wno-deprecated-gpu-targets ${code} "-gencode=arch=compute_${newest},code=compute_${newest}"
           -I "${PROJECT_SOURCE_DIR}" -o "${fatbin}" "${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu"
-  DEPENDS kernels.cu arguments.hpp intrinsics.cuh
+  DEPENDS kernels.cu arguments.hpp exact.hpp intrinsics.cuh sweep.hpp
   COMMENT "Compiling the kernels")
 
 add_library(gpuvet_kernels STATIC)

@@ -22,12 +22,29 @@ __device__ inline void store(Wide* address, Wide value) {
   *reinterpret_cast<ulonglong2*>(address) = make_ulonglong2(value.low, value.high);
 }
 
-__device__ inline void atomic_add(std::uint64_t* address, std::uint64_t value) {
-  atomicAdd(reinterpret_cast<unsigned long long*>(address), value);
+/// These two return the value from before.
+__device__ inline std::uint64_t atomic_add(std::uint64_t* address, std::uint64_t value) {
+  return atomicAdd(reinterpret_cast<unsigned long long*>(address), value);
 }
-/// Returns the value from before.
 __device__ inline std::uint64_t atomic_min(std::uint64_t* address, std::uint64_t value) {
   return atomicMin(reinterpret_cast<unsigned long long*>(address), value);
+}
+
+__device__ inline std::uint64_t sm_id() {
+  unsigned id;
+  asm volatile("mov.u32 %0, %%smid;" : "=r"(id));
+  return id;
+}
+
+/// The bits of a * b + c, rounded once.
+__device__ inline std::uint64_t multiply_add(std::uint64_t a, std::uint64_t b, std::uint64_t c) {
+  return a * b + c;
+}
+__device__ inline std::uint64_t multiply_add(float a, float b, float c) {
+  return __float_as_uint(__fmaf_rn(a, b, c));
+}
+__device__ inline std::uint64_t multiply_add(double a, double b, double c) {
+  return static_cast<std::uint64_t>(__double_as_longlong(__fma_rn(a, b, c)));
 }
 
 __device__ inline std::uint64_t clock_nanoseconds() {

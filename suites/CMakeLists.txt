@@ -1,10 +1,13 @@
 # Objects, not an archive: the checks register themselves, and nothing refers to them.
 add_library(gpuvet_suites OBJECT
+  compute.cpp
   container.cpp
   driver.cpp
   framework.cpp
+  health.cpp
   leftovers.cpp
   links.cpp
+  memory.cpp
   nccl.cpp
   network.cpp
   peer.cpp

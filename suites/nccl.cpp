@@ -45,7 +45,7 @@ class Collective : public Check {
 };
 
 GPUVET_CHECK_F(Collective, nccl, all_reduce, .stage = Stage::collective, .work = Work::on_gpus,
-               .needs = {"peer.integrity"}, .timeout = 90, .timed_phases = 2) {
+               .needs = {"memory", "compute", "peer.integrity"}, .timeout = 90, .timed_phases = 2) {
   if (const auto reason = why_no_peers(owned())) GTEST_SKIP() << *reason;
   const auto& [job, setback] = all_reduces();
   if (setback) return report(*setback);
@@ -65,7 +65,7 @@ GPUVET_CHECK_F(Collective, nccl, all_reduce, .stage = Stage::collective, .work =
 
 // A right sum says nothing about NVLink: NCCL falls back to slower paths without an error.
 GPUVET_CHECK_F(Collective, nccl, transport, .stage = Stage::collective, .work = Work::on_gpus,
-               .needs = {"peer.integrity"}, .timeout = 90, .timed_phases = 2) {
+               .needs = {"memory", "compute", "peer.integrity"}, .timeout = 90, .timed_phases = 2) {
   if (const auto reason = why_no_peers(owned())) GTEST_SKIP() << *reason;
   const auto& [job, setback] = all_reduces();
   if (setback) return report(*setback);

@@ -51,7 +51,7 @@ class Transfers : public Check {
 
 // The copy engine falls back to host memory in silence, so kernels must store and load across the link too.
 GPUVET_CHECK_F(Transfers, peer, integrity, .stage = Stage::peer, .scope = Scope::ordered_pair,
-               .work = Work::on_gpus) {
+               .work = Work::on_gpus, .needs = {"memory", "compute"}) {
   if (const auto reason = why_no_peers(owned())) GTEST_SKIP() << *reason;
   working_on({"making a context", gpu()});
   const auto cuda = start_cuda({gpu().id(), peer().id()});

@@ -2,6 +2,7 @@ include(GoogleTest)
 find_package(benchmark 1.8 REQUIRED)
 find_program(GPUVET_XMLLINT xmllint REQUIRED)
 find_program(GPUVET_CHECK_JSONSCHEMA check-jsonschema REQUIRED)
+find_program(GPUVET_CUOBJDUMP cuobjdump REQUIRED)
 find_program(GPUVET_PYTHON python3 REQUIRED)
 find_library(GPUVET_CUDA_STUB libcuda.so PATH_SUFFIXES stubs lib/stubs lib64/stubs HINTS "${cuda_root}" REQUIRED)
 
@@ -18,6 +19,7 @@ target_compile_definitions(gpuvet_tests PRIVATE
   GPUVET_OBJDUMP="${CMAKE_OBJDUMP}"
   GPUVET_XMLLINT="${GPUVET_XMLLINT}"
   GPUVET_CHECK_JSONSCHEMA="${GPUVET_CHECK_JSONSCHEMA}"
+  GPUVET_CUOBJDUMP="${GPUVET_CUOBJDUMP}"
   GPUVET_PYTHON="${GPUVET_PYTHON}"
   GPUVET_CUDA_STUB="${GPUVET_CUDA_STUB}")
 add_dependencies(gpuvet_tests gpuvet)

@@ -23,7 +23,7 @@ constexpr unsigned seconds_to_health_alarm = 39;
 HookVerdict check_passively(RunOptions options, Interruption& interruption) {
   for (const char* name : {"CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID"}) unsetenv(name);
   options.level = Level::quick;
-  options.only = {"driver", "visibility", "peer.topology", "peer.links", "teardown.leftovers"};
+  options.only = {"driver", "visibility", "health", "peer.topology", "peer.links", "teardown.leftovers"};
   options.timeout = seconds_per_look;
   Supervisor supervisor{options, interruption, [](const Progress&) {}};
   supervisor.run();

@@ -19,8 +19,13 @@ auto identity_of(const Finding& finding) {
   // A link that is down, or a pair without access, is one fault seen from both ends. Corruption has a
   // direction.
   if (finding.code != "peer.corruption" && ends.second < ends.first) std::swap(ends.first, ends.second);
-  return std::tuple{finding.code, finding.severity,     finding.action,
-                    ends,         finding.subject.link, is_comparison(finding) ? finding.message : ""};
+  return std::tuple{finding.code,
+                    finding.severity,
+                    finding.action,
+                    ends,
+                    finding.subject.link,
+                    finding.subject.sm,
+                    is_comparison(finding) ? finding.message : ""};
 }
 
 /// After a real failure the skips are its consequences, and stay skips.

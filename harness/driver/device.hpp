@@ -27,6 +27,7 @@ class Device {
   [[nodiscard]] const CudaApi& current() const;
   [[nodiscard]] CUcontext context() const { return context_; }
   [[nodiscard]] CUstream stream() const { return stream_; }
+  [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
   [[nodiscard]] std::size_t free_bytes() const;
 
   [[nodiscard]] bool can_access(const Device& peer) const;

@@ -50,6 +50,13 @@ struct NvmlApi {
   GPUVET_BIND(mig_handle, nvmlDeviceGetMigDeviceHandleByIndex);
   GPUVET_BIND(gpu_instance_id, nvmlDeviceGetGpuInstanceId);
   GPUVET_BIND(compute_instance_id, nvmlDeviceGetComputeInstanceId);
+  GPUVET_BIND(ecc_errors, nvmlDeviceGetTotalEccErrors);
+  GPUVET_BIND(remapped_rows, nvmlDeviceGetRemappedRows);
+  GPUVET_BIND(retirement_pending, nvmlDeviceGetRetiredPagesPendingStatus);
+  GPUVET_BIND(pcie_width, nvmlDeviceGetCurrPcieLinkWidth);
+  GPUVET_BIND(most_pcie_width, nvmlDeviceGetMaxPcieLinkWidth);
+  GPUVET_BIND(pcie_generation, nvmlDeviceGetCurrPcieLinkGeneration);
+  GPUVET_BIND(most_pcie_generation, nvmlDeviceGetMaxPcieLinkGeneration);
   GPUVET_BIND(field_values, nvmlDeviceGetFieldValues);
   GPUVET_BIND(link_state, nvmlDeviceGetNvLinkState);
   GPUVET_BIND(link_remote_type, nvmlDeviceGetNvLinkRemoteDeviceType);
@@ -60,6 +67,9 @@ struct NvmlApi {
   // Spelled out, because newer headers deprecate the one form that every driver from 525 has.
   using GetFabricInfo = nvmlReturn_t (*)(nvmlDevice_t, nvmlGpuFabricInfo_t*);
   NvmlFunction<GetFabricInfo> fabric{library.optional<GetFabricInfo>("nvmlDeviceGetGpuFabricInfo")};
+  using GetReasons = nvmlReturn_t (*)(nvmlDevice_t, unsigned long long*);
+  NvmlFunction<GetReasons> clock_reasons{
+      library.optional<GetReasons>("nvmlDeviceGetCurrentClocksThrottleReasons")};
 };
 
 /// "NVML error 15 (GPU is lost)".

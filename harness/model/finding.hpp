@@ -15,8 +15,9 @@ struct Subject {
   std::optional<Gpu> gpu;
   std::optional<Gpu> peer;
   std::optional<int> link;
+  std::optional<int> sm;
 };
-GPUVET_WIRE(Subject, mode, gpu, peer, link)
+GPUVET_WIRE(Subject, mode, gpu, peer, link, sm)
 
 struct Evidence {
   /// A path, or the name of a program's output.

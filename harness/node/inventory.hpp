@@ -104,6 +104,36 @@ struct NvLink {
 };
 GPUVET_WIRE(NvLink, index, result, active, to_switch, remote_pci)
 
+/// One figure from NVML, which counts only if `result` is 0.
+struct Reading {
+  int result = 0;
+  std::uint64_t value = 0;
+};
+GPUVET_WIRE(Reading, result, value)
+
+struct LinkErrors {
+  int link = 0;
+  Reading bad_packets;
+  Reading recoveries;
+};
+GPUVET_WIRE(LinkErrors, link, bad_packets, recoveries)
+
+struct Health {
+  /// Since the driver was loaded.
+  Reading uncorrected_errors;
+  Reading remap_pending;
+  Reading remap_failed;
+  Reading recovery_action;
+  Reading pcie_width;
+  Reading most_pcie_width;
+  Reading pcie_generation;
+  Reading most_pcie_generation;
+  Reading clock_reasons;
+  std::vector<LinkErrors> links;
+};
+GPUVET_WIRE(Health, uncorrected_errors, remap_pending, remap_failed, recovery_action, pcie_width,
+            most_pcie_width, pcie_generation, most_pcie_generation, clock_reasons, links)
+
 struct Fabric {
   int state = 0;
   int status = 0;
@@ -127,12 +157,13 @@ struct NvmlDevice {
   int compute_mode = 0;
   Usage usage;
   std::vector<NvLink> links;
+  Health health;
   std::optional<Fabric> fabric;
   bool mig_enabled = false;
   std::vector<MigInstance> instances;
 };
-GPUVET_WIRE(NvmlDevice, uuid, name, vbios, pci, minor, compute_mode, usage, links, fabric, mig_enabled,
-            instances)
+GPUVET_WIRE(NvmlDevice, uuid, name, vbios, pci, minor, compute_mode, usage, links, health, fabric,
+            mig_enabled, instances)
 
 struct NvmlView {
   LoadedLibrary library;

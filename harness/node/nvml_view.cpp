@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "harness/node/health_view.hpp"
 #include "harness/node/kernel_view.hpp"
 
 namespace gpuvet {
@@ -12,16 +13,6 @@ constexpr unsigned most_links = 36;
 constexpr unsigned most_processes = 4096;
 
 using Text = std::array<char, nvml_text_size>;
-
-std::optional<unsigned> read_field(const NvmlApi& nvml, nvmlDevice_t handle, unsigned field,
-                                   unsigned scope = 0) {
-  nvmlFieldValue_t value{.fieldId = field, .scopeId = scope};
-  if (nvml.field_values(handle, 1, &value) != NVML_SUCCESS || value.nvmlReturn != NVML_SUCCESS)
-    return std::nullopt;
-  if (value.valueType == NVML_VALUE_TYPE_DOUBLE) return std::nullopt;
-  return value.valueType == NVML_VALUE_TYPE_UNSIGNED_INT ? value.value.uiVal
-                                                         : static_cast<unsigned>(value.value.ullVal);
-}
 
 Usage query_usage(const NvmlApi& nvml, nvmlDevice_t handle) {
   Usage usage;
@@ -46,8 +37,9 @@ Usage query_usage(const NvmlApi& nvml, nvmlDevice_t handle) {
 std::optional<NvLink> read_link(const NvmlApi& nvml, nvmlDevice_t handle, unsigned index) {
   NvLink link{.index = static_cast<int>(index)};
   // Only this field tells a link that sleeps to save power from one that is down.
-  if (const auto state = read_field(nvml, handle, NVML_FI_DEV_NVLINK_GET_STATE, index)) {
-    link.active = *state != NVML_NVLINK_STATE_INACTIVE;
+  if (const auto state = read_field(nvml, handle, NVML_FI_DEV_NVLINK_GET_STATE, index);
+      state.result == NVML_SUCCESS) {
+    link.active = state.value != NVML_NVLINK_STATE_INACTIVE;
   } else {
     nvmlEnableState_t enabled = NVML_FEATURE_DISABLED;
     link.result = nvml.link_state(handle, index, &enabled);
@@ -69,7 +61,8 @@ std::optional<NvLink> read_link(const NvmlApi& nvml, nvmlDevice_t handle, unsign
 std::vector<NvLink> read_links(const NvmlApi& nvml, nvmlDevice_t handle) {
   // A driver may count only the links that are up, so look past its count, but believe only active ones
   // there.
-  const unsigned counted = read_field(nvml, handle, NVML_FI_DEV_NVLINK_LINK_COUNT).value_or(most_links);
+  const auto count = read_field(nvml, handle, NVML_FI_DEV_NVLINK_LINK_COUNT);
+  const auto counted = count.result == NVML_SUCCESS ? count.value : most_links;
   std::vector<NvLink> links;
   for (unsigned index = 0; index < most_links; ++index) {
     const auto link = read_link(nvml, handle, index);
@@ -112,6 +105,7 @@ void read_details(const NvmlApi& nvml, nvmlDevice_t handle, NvmlDevice& device) 
   if (device.mig_enabled) device.instances = read_instances(nvml, handle);
   device.usage = query_usage(nvml, handle);
   device.links = read_links(nvml, handle);
+  device.health = read_health(nvml, handle, device.links);
 }
 
 void read_devices(const NvmlApi& nvml, NvmlView& view) {

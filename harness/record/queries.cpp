@@ -24,14 +24,12 @@ nlohmann::json Queries::result_codes(unsigned link_count) const {
     return result == NVML_SUCCESS ? value.nvmlReturn : result;
   };
   return {
-      {"ecc_errors", GPUVET_CALL(nvmlDeviceGetTotalEccErrors, device_, NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
-                                 NVML_VOLATILE_ECC, &wide)},
-      {"remapped_rows",
-       GPUVET_CALL(nvmlDeviceGetRemappedRows, device_, narrow.data(), &narrow[1], &narrow[2], &narrow[3])},
-      {"retired_pages", GPUVET_CALL(nvmlDeviceGetRetiredPagesPendingStatus, device_, &enabled)},
-      {"pcie_width", GPUVET_CALL(nvmlDeviceGetCurrPcieLinkWidth, device_, narrow.data())},
-      {"pcie_generation", GPUVET_CALL(nvmlDeviceGetCurrPcieLinkGeneration, device_, narrow.data())},
-      {"clock_reasons", GPUVET_CALL(nvmlDeviceGetCurrentClocksEventReasons, device_, &wide)},
+      {"ecc_errors", nvml_.ecc_errors(device_, NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_VOLATILE_ECC, &wide)},
+      {"remapped_rows", nvml_.remapped_rows(device_, narrow.data(), &narrow[1], &narrow[2], &narrow[3])},
+      {"retired_pages", nvml_.retirement_pending(device_, &enabled)},
+      {"pcie_width", nvml_.pcie_width(device_, narrow.data())},
+      {"pcie_generation", nvml_.pcie_generation(device_, narrow.data())},
+      {"clock_reasons", nvml_.clock_reasons(device_, &wide)},
       {"fabric", nvml_.fabric(device_, &fabric)},
       {"mig_mode", nvml_.mig_mode(device_, narrow.data(), &narrow[1])},
       {"link_count_field", field(NVML_FI_DEV_NVLINK_LINK_COUNT)},

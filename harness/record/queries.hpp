@@ -7,7 +7,7 @@
 
 namespace gpuvet {
 
-/// NVML queries on one GPU that no check needs, made to learn how the driver answers them.
+/// NVML queries on one GPU made to learn how the driver answers them.
 class Queries {
  public:
   explicit Queries(const std::string& gpu_id);

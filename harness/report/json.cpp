@@ -59,6 +59,7 @@ Json subject_json(const Subject& subject, const std::string& node) {
     add_if_known(object, "peer_pci", subject.peer->pci);
   }
   if (subject.link) object["link"] = *subject.link;
+  if (subject.sm) object["sm"] = *subject.sm;
   return object;
 }
 

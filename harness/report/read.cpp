@@ -59,7 +59,7 @@ Finding finding_in(const StoredValue& object) {
                 .message = object.at("message").text(),
                 .action = term_in(object.at("action"), Action::repair),
                 .remedy = object.at("remedy").text(),
-                .subject = {.link = place_in(subject, "link")},
+                .subject = {.link = place_in(subject, "link"), .sm = place_in(subject, "sm")},
                 .evidence = each(object.entries("evidence"), evidence_in),
                 .modes = each(object.entries("modes"), mode_in)};
   if (subject.has("mode")) found.subject.mode = mode_in(subject.at("mode"));

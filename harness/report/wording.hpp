@@ -13,6 +13,7 @@ inline std::string describe_part(const Subject& subject) {
   if (subject.gpu) text = fmt::format("{} ({})", subject.gpu->label, subject.gpu->pci);
   if (subject.peer) text += fmt::format(" and {} ({})", subject.peer->label, subject.peer->pci);
   if (subject.link) text += fmt::format(", link {}", *subject.link);
+  if (subject.sm) text += fmt::format(", SM {}", *subject.sm);
   return text;
 }
 

@@ -44,7 +44,7 @@ void Supervisor::run() {
     const bool host_is_sound = std::ranges::none_of(
         plan_, [](const PlannedCheck& check) { return check.result && is_setback(check.result->status); });
     if (host_is_sound) require_matches_on_this_node();
-    run_stages(Mode::host, Stage::leftovers, Stage::comparison);
+    run_stages(Mode::host, Stage::health, Stage::comparison);
 
     if (host_is_sound && scratch_) launch_containers();
     for (const Mode mode : options_.container_modes()) {

@@ -40,8 +40,7 @@ int attribute_of(CUdevice_attribute attribute, DeviceId device) {
   const State& state = *driver().state;
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-      return device.instance < 0 ? state.multiprocessors
-                                 : std::max(1, state.multiprocessors / most_instances);
+      return multiprocessors_of(device);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
       return state.compute_capability / 10;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
@@ -65,6 +64,11 @@ void hang() {
 DeviceId device_at(CUdevice ordinal) {
   demand(ordinal >= 0 && std::cmp_less(ordinal, driver().devices.size()), CUDA_ERROR_INVALID_DEVICE);
   return driver().devices[static_cast<std::size_t>(ordinal)];
+}
+
+int multiprocessors_of(DeviceId device) {
+  const int whole = driver().state->multiprocessors;
+  return device.instance < 0 ? whole : std::max(1, whole / most_instances);
 }
 
 bool can_access(DeviceId from, DeviceId to) {

@@ -90,6 +90,7 @@ CUresult guarded(Body body) {
 }
 
 DeviceId device_at(CUdevice ordinal);
+int multiprocessors_of(DeviceId device);
 bool can_access(DeviceId from, DeviceId to);
 Context& context_of(CUcontext handle);
 Context& current_context();

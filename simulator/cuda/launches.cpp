@@ -5,6 +5,7 @@
 #include "harness/support/ranges.hpp"
 #include "simulator/cuda/driver.hpp"
 #include "simulator/cuda/host_intrinsics.hpp"
+#include "simulator/cuda/memory_flaws.hpp"
 
 // After the intrinsics, which it builds on.
 #include "kernels/kernels.cu"
@@ -28,15 +29,18 @@ Kernel kernel() {
           }};
 }
 
-std::array all_kernels{
-    kernel<kernels::FillPattern, kernels::fill_pattern>(), kernel<kernels::CopyWides, kernels::copy_wides>(),
-    kernel<kernels::VerifyPattern, kernels::verify_pattern>(),
-    kernel<kernels::ScrambleWides, kernels::scramble_wides>(), kernel<kernels::Spin, kernels::spin>()};
+std::array all_kernels{kernel<kernels::FillPattern, kernels::fill_pattern>(),
+                       kernel<kernels::CopyWides, kernels::copy_wides>(),
+                       kernel<kernels::VerifyPattern, kernels::verify_pattern>(),
+                       kernel<kernels::ScrambleWides, kernels::scramble_wides>(),
+                       kernel<kernels::Spin, kernels::spin>(),
+                       kernel<kernels::Sweep, kernels::sweep>(),
+                       kernel<kernels::ComputeExactly, kernels::compute_exactly>()};
 
 /// The memory that one launch can reach, with what each path does to the data.
 class Reach : public kernels::HostMemory {
  public:
-  explicit Reach(const Context& context) {
+  explicit Reach(const Context& context) : flaws_{flaws_in_memory(context)} {
     const int here = context.device.position;
     for (const Allocation& allocation : driver().allocations) {
       const int there = allocation.owner->device.position;
@@ -54,12 +58,12 @@ class Reach : public kernels::HostMemory {
 
   Wide load(const Wide* address) override {
     const Region& region = region_of(address);
-    return region.drops_loads ? Wide{} : region.spoil(address, *address, region.corrupts_loads);
+    return region.drops_loads ? Wide{} : region.spoil(address, flaws_.read(address), region.corrupts_loads);
   }
 
   void store(Wide* address, Wide value) override {
     const Region& region = region_of(address);
-    if (!region.drops_stores) *address = region.spoil(address, value, region.corrupts_stores);
+    if (!region.drops_stores) *flaws_.cell_of(address) = region.spoil(address, value, region.corrupts_stores);
   }
 
   void check(const std::uint64_t* address) override { region_of(address); }
@@ -83,16 +87,21 @@ class Reach : public kernels::HostMemory {
   const Region& region_of(const Value* pointer) {
     const auto address = reinterpret_cast<std::uintptr_t>(pointer);
     demand(address % sizeof(Value) == 0, CUDA_ERROR_MISALIGNED_ADDRESS);
-    for (const Region& region : regions_) {
-      if (region.allocation.holds(address, sizeof(Value))) return region;
+    if (!regions_.empty() && regions_[latest_].allocation.holds(address, sizeof(Value)))
+      return regions_[latest_];
+    for (std::size_t place = 0; place < regions_.size(); ++place) {
+      if (regions_[place].allocation.holds(address, sizeof(Value))) return regions_[latest_ = place];
     }
     throw Failure{CUDA_ERROR_ILLEGAL_ADDRESS};
   }
 
+  MemoryFlaws flaws_;
   std::vector<Region> regions_;
+  std::size_t latest_ = 0;
 };
 
-void run_grid(int position, const std::function<void()>& thread, std::uint64_t threads, Reach& reach) {
+void run_grid(int position, const std::function<void()>& thread, std::uint64_t threads, unsigned block_size,
+              int multiprocessors, Reach& reach) {
   try {
     demand(!driver().has(kernel_fault, {position}), CUDA_ERROR_LAUNCH_FAILED);
     if (driver().has(kernel_hang, {position})) {
@@ -100,8 +109,13 @@ void run_grid(int position, const std::function<void()>& thread, std::uint64_t t
       hang();
     }
     for (auto& current = kernels::host_thread = {0, threads, &reach}; current.index < threads;
-         ++current.index)
+         ++current.index) {
+      if (current.index % block_size == 0) {
+        current.sm = current.index / block_size % static_cast<unsigned>(multiprocessors);
+        current.miscomputes = driver().has(sm_wrong, {.gpu = position, .sm = static_cast<int>(current.sm)});
+      }
       thread();
+    }
   } catch (const Failure& failure) {
     driver().sticky_error = failure.result;
   }
@@ -158,10 +172,12 @@ GPUVET_EXPORT cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid
     const int position = context.device.position;
     demand(grid_x > 0 && block_x > 0 && block_x <= 1024 && parameters != nullptr);
     demand(grid_y * grid_z * block_y * block_z == 1, CUDA_ERROR_NOT_SUPPORTED);
+    const int multiprocessors = multiprocessors_of(context.device);
+    ++driver().state->gpu(position).launches;
     if (driver().has(driver_crash, {position})) std::raise(SIGSEGV);
     stream_of(stream).enqueue([=, thread = reinterpret_cast<const Kernel*>(function)->bind(*parameters),
                                reach = Reach{context}]() mutable {
-      run_grid(position, thread, std::uint64_t{grid_x} * block_x, reach);
+      run_grid(position, thread, std::uint64_t{grid_x} * block_x, block_x, multiprocessors, reach);
     });
   });
 }

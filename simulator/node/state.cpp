@@ -18,7 +18,8 @@ const Fault* State::find(FaultKind kind, const Place& place) const {
   const auto found = std::ranges::find_if(all, [&](const Fault& fault) {
     const Place& at = fault.place;
     return fault.kind == kind && agree(at.gpu, place.gpu) && agree(at.peer, place.peer) &&
-           agree(at.link, place.link) && agree(at.mode, place.mode) && agree(at.route, place.route);
+           agree(at.link, place.link) && agree(at.mode, place.mode) && agree(at.route, place.route) &&
+           agree(at.sm, place.sm);
   });
   return found == all.end() ? nullptr : &*found;
 }

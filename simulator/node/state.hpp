@@ -54,6 +54,17 @@ enum class FaultKind : std::uint8_t {
   device_busy,
   compute_prohibited,
   slow_network,
+  memory_stuck_bit,
+  memory_alias,
+  sm_wrong,
+  ecc,
+  ecc_under_load,
+  row_remap,
+  row_remap_failed,
+  reset_required,
+  pcie_narrow,
+  throttle,
+  nvlink_errors,
 };
 
 /// How data crosses between two GPUs.
@@ -66,6 +77,7 @@ struct Place {
   std::optional<int> link;
   std::optional<Mode> mode;
   std::optional<Route> route;
+  std::optional<int> sm;
 };
 
 struct Fault {
@@ -73,6 +85,8 @@ struct Fault {
   Place place;
   /// What a slow part's speed is multiplied by.
   double factor = 1;
+  /// Where a bad bit lies, from 0 to 1.
+  double at = 0;
 };
 
 enum class Topology : std::uint8_t { pcie, bridged, mesh, nvswitch };
@@ -95,6 +109,8 @@ struct GpuState {
   int nvml_rank;
   int cuda_rank;
   bool is_withheld;
+  /// Kernels so far, which is what makes error counters rise.
+  std::uint64_t launches;
   /// Without a prefix.
   Text uuid;
   std::array<Text, most_instances> instance_uuids;

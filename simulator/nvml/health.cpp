@@ -1,16 +1,16 @@
-// The health queries, all answering for a sound GPU. A recording from real hardware checks which are
-// supported.
+// The health queries. A recording from real hardware checks which are supported.
 #include <chrono>
 #include <thread>
 
+#include "simulator/node/clients.hpp"
 #include "simulator/nvml/library.hpp"
 
 namespace gpuvet::simulator {
 namespace {
 
 template <typename Target, typename Value>
-nvmlReturn_t healthy(nvmlDevice_t device, Target* target, Value value, int from_capability = 0,
-                     int below_capability = 1000) {
+nvmlReturn_t tell(nvmlDevice_t device, Target* target, Value value, int from_capability = 0,
+                  int below_capability = 1000) {
   return query(device, [&](const State& state, Handle) {
     const bool applies =
         state.compute_capability >= from_capability && state.compute_capability < below_capability;
@@ -19,33 +19,60 @@ nvmlReturn_t healthy(nvmlDevice_t device, Target* target, Value value, int from_
   });
 }
 
+bool suffers(nvmlDevice_t device, FaultKind kind) {
+  const Handle* handle = initialised_state() == nullptr ? nullptr : handle_of(device);
+  return handle != nullptr && initialised_state()->has(kind, {handle->position});
+}
+
 }  // namespace
 
 GPUVET_EXPORT nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t /*type*/,
                                           nvmlEccCounterType_t /*counter*/, unsigned long long* count) {
-  return healthy(device, count, 0);
+  const bool has_new_error = suffers(device, FaultKind::ecc_under_load) &&
+                             initialised_state()->gpu(handle_of(device)->position).launches > 0;
+  return tell(device, count, suffers(device, FaultKind::ecc) || has_new_error ? 1 : 0);
 }
 
 GPUVET_EXPORT nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned* corrected, unsigned* uncorrected,
                                         unsigned* pending, unsigned* failed) {
-  *uncorrected = *pending = *failed = 0;
-  return healthy(device, corrected, 0, 80);
+  *uncorrected = *pending = suffers(device, FaultKind::row_remap) ? 1 : 0;
+  *failed = suffers(device, FaultKind::row_remap_failed) ? 1 : 0;
+  return tell(device, corrected, 0, 80);
 }
 
 GPUVET_EXPORT nvmlDeviceGetRetiredPagesPendingStatus(nvmlDevice_t device, nvmlEnableState_t* pending) {
-  return healthy(device, pending, NVML_FEATURE_DISABLED, 0, 80);
+  return tell(device, pending,
+              suffers(device, FaultKind::row_remap) ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED, 0, 80);
 }
 
 GPUVET_EXPORT nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned* lanes) {
-  return healthy(device, lanes, 16);
+  return tell(device, lanes, suffers(device, FaultKind::pcie_narrow) ? 8 : 16);
+}
+
+GPUVET_EXPORT nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned* lanes) {
+  return tell(device, lanes, 16);
+}
+
+GPUVET_EXPORT nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t device, unsigned* generation) {
+  return tell(device, generation, 4);
 }
 
 GPUVET_EXPORT nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t device, unsigned* generation) {
-  return healthy(device, generation, 4);
+  // An idle link saves power.
+  const Handle* handle = initialised_state() == nullptr ? nullptr : handle_of(device);
+  const bool is_idle =
+      handle == nullptr || occupancy_of(*initialised_state(), handle->position, -1).live.empty();
+  return tell(device, generation, is_idle ? 1 : 4);
 }
 
 GPUVET_EXPORT nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long* reasons) {
-  return healthy(device, reasons, nvmlClocksEventReasonGpuIdle);
+  // A sound GPU under load is often at its power cap.
+  return tell(device, reasons,
+              suffers(device, FaultKind::throttle) ? 0x48U : nvmlClocksEventReasonSwPowerCap);
+}
+
+GPUVET_EXPORT nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long* reasons) {
+  return nvmlDeviceGetCurrentClocksEventReasons(device, reasons);
 }
 
 GPUVET_EXPORT nvmlEventSetCreate(nvmlEventSet_t* set) {
@@ -54,7 +81,7 @@ GPUVET_EXPORT nvmlEventSetCreate(nvmlEventSet_t* set) {
 
 GPUVET_EXPORT nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types,
                                        nvmlEventSet_t /*set*/) {
-  return healthy(device, &types, types);
+  return tell(device, &types, types);
 }
 
 GPUVET_EXPORT nvmlEventSetWait_v2(nvmlEventSet_t /*set*/, nvmlEventData_t* /*event*/, unsigned milliseconds) {

@@ -7,6 +7,9 @@ namespace gpuvet::simulator {
 namespace {
 
 constexpr int first_switch_bus = 0xc4;
+constexpr unsigned recovery_action_field = 230;
+/// Every link has counted these since the node was booted.
+constexpr std::uint64_t old_errors = 1234;
 
 int visible_links(const State& state, Handle handle) {
   const bool is_unconnected = state.wired_to(handle.position, 0) == to_nothing;
@@ -27,9 +30,20 @@ nvmlReturn_t query_link(nvmlDevice_t device, unsigned link, Body body) {
 
 nvmlReturn_t read_field(nvmlDevice_t device, const State& node, Handle own, nvmlFieldValue_t& field) {
   field.valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+  if (field.fieldId == recovery_action_field && node.behaves("health_queries", "supported"))
+    return answer(&field.value.uiVal, node.has(FaultKind::reset_required, {own.position}) ? 1 : 0);
   if (node.behaves("link_fields", "unsupported")) return NVML_ERROR_NOT_SUPPORTED;
   if (field.fieldId == NVML_FI_DEV_NVLINK_LINK_COUNT)
     return answer(&field.value.uiVal, visible_links(node, own));
+  const bool is_blackwell = node.compute_capability >= 100;
+  const bool counts_packets = field.fieldId == (is_blackwell ? 208 : NVML_FI_DEV_NVLINK_ERROR_DL_CRC);
+  if (counts_packets || field.fieldId == (is_blackwell ? 215 : NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY)) {
+    field.valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+    const bool is_noisy =
+        counts_packets &&
+        node.has(FaultKind::nvlink_errors, {.gpu = own.position, .link = static_cast<int>(field.scopeId)});
+    return answer(&field.value.ullVal, old_errors + (is_noisy ? 500 * node.gpu(own.position).launches : 0));
+  }
   if (field.fieldId != NVML_FI_DEV_NVLINK_GET_STATE || node.compute_capability < 90)
     return NVML_ERROR_NOT_SUPPORTED;
   return query_link(device, field.scopeId, [&](const State& state, Handle, bool is_up) {

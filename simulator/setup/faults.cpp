@@ -50,6 +50,17 @@ const std::vector<FaultForm> forms{
     {"leftover-process", leftover_process, {"gpu"}, {"mode"}},
     {"device-busy", device_busy, {"gpu"}, {}},
     {"compute-prohibited", compute_prohibited, {"gpu"}, {}},
+    {"memory-stuck-bit", memory_stuck_bit, {"gpu", "at"}, {}},
+    {"memory-alias", memory_alias, {"gpu"}, {}},
+    {"sm-wrong", sm_wrong, {"gpu", "sm"}, {}},
+    {"ecc", ecc, {"gpu"}, {}},
+    {"ecc-under-load", ecc_under_load, {"gpu"}, {}},
+    {"row-remap", row_remap, {"gpu"}, {}},
+    {"row-remap-failed", row_remap_failed, {"gpu"}, {}},
+    {"reset-required", reset_required, {"gpu"}, {}},
+    {"pcie-narrow", pcie_narrow, {"gpu"}, {}},
+    {"throttle", throttle, {"gpu"}, {}},
+    {"nvlink-errors", nvlink_errors, {"gpu", "link"}, {}},
     {"slow-network", slow_network, {"factor"}, {}},
 };
 
@@ -115,6 +126,10 @@ std::optional<std::string> why_impossible(const State& state, const Fault& fault
     case fabric_down:
       if (state.topology != Topology::nvswitch) return "this node has no NVSwitch";
       break;
+    case row_remap_failed:
+      if (state.compute_capability < 80) return "GPUs before Ampere remap no rows";
+      break;
+    case nvlink_errors:
     case nvlink_down:
       if (state.wired_to(gpu, fault.place.link.value_or(0)) == to_nothing || !has_collectives)
         return "that link is not connected";
@@ -155,8 +170,11 @@ void add_fault(State& state, const std::string& spec) {
                        .peer = arguments.below("peer", state.gpu_count),
                        .link = arguments.below("link", state.link_count),
                        .mode = arguments.choice<Mode>("mode", {"host", "nv", "nvccli"}),
-                       .route = arguments.choice<Route>("by", {"copy", "stores", "loads"})},
-                      arguments.fraction("factor", 0.001, 1)};
+                       .route = arguments.choice<Route>("by", {"copy", "stores", "loads"}),
+                       .sm = arguments.below(
+                           "sm", state.multiprocessors / (state.instance_count == 0 ? 1 : most_instances))},
+                      arguments.fraction("factor", 0.001, 1),
+                      arguments.fraction("at", 0, 0)};
     // Against the healthy node, so that the order of the faults does not matter.
     const int earlier = std::exchange(state.fault_count, 0);
     const auto obstacle = why_impossible(state, fault);

@@ -1,5 +1,6 @@
 // What the commands for Slurm cost: an epilog, a merge, and the controller's load under `accept`.
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "harness/process/child.hpp"
 #include "harness/support/text.hpp"
@@ -50,6 +51,8 @@ void merge_reports(benchmark::State& state) {
                  std::string{text}.insert(text.find(key) + key.size(), fmt::format("n{}-", node)));
     fs::create_hard_link(sample.path() / "junit.xml", folder / "junit.xml");
   }
+  // Otherwise the merge would be timed against the writing out of its own input.
+  sync();
 
   for ([[maybe_unused]] const auto iteration : state) {
     const ScratchFolder out{"gpuvet-benchmark"};

@@ -118,7 +118,7 @@ TEST_F(Grants, AnEpilogWaitsForMemoryButNotForEver) {
 
 TEST_F(Grants, AHealthCheckIsPassiveAndDrainsOnlyForTheNodesOwnFaults) {
   for (const char* fault :
-       {"driver-missing", "off-bus:gpu=1", "nvlink-down:gpu=1,link=2", "leftover-process:gpu=0"})
+       {"driver-missing", "off-bus:gpu=1", "nvlink-down:gpu=1,link=2", "ecc:gpu=7", "leftover-process:gpu=0"})
     EXPECT_EQ(hook("health", "dgx-a100", {"--fault", fault}).status, 1) << fault;
   EXPECT_EQ(hook("health", "dgx-a100", {"--fault", "gpu-missing:gpu=3", "--expect-gpus", "8"}).status, 1);
   // Only a context would meet the first two.

@@ -1,0 +1,124 @@
+// The memory, compute and health checks.
+#include <fmt/format.h>
+
+#include "tests/support/program.hpp"
+
+namespace gpuvet::test {
+namespace {
+
+using testing::ContainsRegex;
+
+class Depth : public ProgramTest {
+ protected:
+  /// Without the teardown scenarios, which come later and take long.
+  Outcome standard(const std::string& node, const Words& options = {}) {
+    return run(Words{"--simulate", node, "--only", "[!t]*"} + options);
+  }
+  std::string small_node(const std::string& preset, int gpus) {
+    return node_like(preset, {{"gpus", gpus}, {"memory_mib", 32}});
+  }
+};
+
+TEST_F(Depth, HealthyNodesPassWithNearlyAllMemoryAndEverySmTested) {
+  const auto outcome =
+      standard(small_dgx(), {"--require", "memory", "--require", "compute", "--require", "health"});
+  ASSERT_THAT(outcome, Passes());
+  expect_valid_json_report();
+  const auto memory = outcome.checks("memory.addresses").at(0).at("measurements");
+  EXPECT_GE(memory[0].value("value", 0.0), 0.95 * memory[1].value("value", 0.0));
+  EXPECT_GE(memory[1].value("value", 0.0), 60 << 20);
+  EXPECT_EQ(outcome.checks("compute.fp64").at(0).at("measurements")[0]["value"], 108);
+  EXPECT_THAT(standard("mig-a100"), Passes());
+}
+
+TEST_F(Depth, WhatTheDriverDoesNotTellIsASkipAndASharedGpusMemoryIsLeftAlone) {
+  environment["SLURM_SHARDS_ON_NODE"] = "1";
+  const auto outcome = standard(node_like(
+      "single-h100", {{"behaviour", {{"health_queries", "unsupported"}, {"link_fields", "unsupported"}}}}));
+  EXPECT_THAT(outcome, Passes());
+  EXPECT_EQ(outcome.statuses("health"), "skip");
+  EXPECT_EQ(outcome.statuses("memory"), "skip");
+}
+
+TEST_F(Depth, EachFaultGivesItsFindingAndPartAndNoOther) {
+  const auto node = small_node("dgx-a100", 3);
+  const std::vector<std::pair<std::string, std::string>> faults{
+      {"memory-stuck-bit:at=0." + std::to_string(pick(1000)) + ",", "hardware.memory"},
+      {"memory-alias:", "hardware.memory"},
+      {"sm-wrong:sm={sm},", "hardware.compute"},
+      {"ecc:", "hardware.ecc-uncorrectable"},
+      {"ecc-under-load:", "hardware.ecc-uncorrectable"},
+      {"row-remap:", "hardware.row-remap"},
+      {"row-remap-failed:", "hardware.row-remap"},
+      {"reset-required:", "hardware.reset-required"},
+      {"pcie-narrow:", "hardware.pcie"},
+      {"throttle:", "hardware.throttled"},
+      {"nvlink-errors:link={link},", "hardware.nvlink"}};
+  for (const auto& [form, code] : faults) {
+    const int gpu = pick(3);
+    const int sm = pick(108);
+    const int link = pick(12);
+    const auto spec = fmt::format(fmt::runtime(form + "gpu={gpu}"), fmt::arg("gpu", gpu), fmt::arg("sm", sm),
+                                  fmt::arg("link", link));
+    SCOPED_TRACE(spec);
+    const auto outcome = standard(node, {"--fault", spec});
+    ASSERT_THAT(outcome, EndsWith(1, code));
+    EXPECT_EQ(outcome.codes().size(), 1);
+    const json subject = outcome.first_finding().at("subject");
+    EXPECT_EQ(subject.value("gpu", -1), gpu);
+    EXPECT_EQ(subject.value("sm", -1), contains(form, "{sm}") ? sm : -1);
+    EXPECT_EQ(subject.value("link", -1), contains(form, "{link}") ? link : -1);
+  }
+}
+
+TEST_F(Depth, ASlotWithFewerLanesByDesignIsNoFault) {
+  EXPECT_THAT(execute({program, "simulate", "single-h100", "--fault", "pcie-narrow:gpu=0", "--", "sh", "-c",
+                       R"(echo 8 >"$GPUVET_SIMULATED_NODE/sys/bus/pci/devices/max_link_width"; exec "$@")",
+                       "sh", program, "run", "--only", "health.pcie", "--out", out()}),
+              Passes());
+}
+
+TEST_F(Depth, ANoisyDirectLinkNamesItsOtherEnd) {
+  const auto outcome = run(
+      {"--simulate", "bridged-a100", "--only", "health.counters", "--fault", "nvlink-errors:gpu=3,link=1"});
+  ASSERT_THAT(outcome, EndsWith(1, "hardware.nvlink"));
+  EXPECT_EQ(outcome.first_finding()["subject"]["peer"], 2);
+}
+
+TEST_F(Depth, ABadBitIsFoundAtEitherEndWithItsAddressValuesAndSeed) {
+  for (const std::string at : {"0", "1"}) {
+    const auto outcome = run({"--simulate", "single-h100", "--only", "memory", "--seed", "42", "--fault",
+                              "memory-stuck-bit:gpu=0,at=" + at});
+    ASSERT_THAT(outcome, EndsWith(1, "hardware.memory"));
+    const auto tested = outcome.checks("memory").at(0).at("measurements")[0].value("value", std::uint64_t{0});
+    EXPECT_THAT(outcome.first_finding().value("message", ""),
+                ContainsRegex(fmt::format(
+                    "^1 of .* address 0x[0-9a-f]+ .offset {:#x} .* gave 0x.*, not 0x.*seed was 42",
+                    at == "0" ? 0 : tested - 16)));
+  }
+}
+
+TEST_F(Depth, EveryLongPatternPassesSoundMemoryAndFindsAStuckBit) {
+  const auto outcome = run({"--simulate", small_node("dgx-a100", 2), "--level", "long", "--only", "memory",
+                            "--timeout", "24", "--fault", "memory-stuck-bit:gpu=1,at=0.5"});
+  EXPECT_EQ(outcome.checks("memory").size(), 10);
+  for (const auto& check : outcome.checks("memory"))
+    EXPECT_EQ(check["status"], check.value("name", "").ends_with("gpu0") ? "pass" : "fail") << check;
+}
+
+TEST_F(Depth, TheMachineCodeMovesWholeWidesAndSpillsNothing) {
+  environment["PATH"] += ":" + fs::path{GPUVET_CUOBJDUMP}.parent_path().string();
+  const auto fatbin = build_folder / "kernels/kernels.fatbin";
+  const auto usage = execute({GPUVET_CUOBJDUMP, "--dump-resource-usage", fatbin}).out;
+  EXPECT_THAT(usage, ContainsRegex("sm_90.*Function sweep:.*STACK:0"));
+  EXPECT_THAT(usage, Not(ContainsRegex("(STACK|LOCAL):[1-9]")));
+  for (const char* architecture : {"sm_80", "sm_90"}) {
+    const auto code = execute(
+        {GPUVET_CUOBJDUMP, "--dump-sass", "--function", "sweep", "--gpu-architecture", architecture, fatbin});
+    EXPECT_THAT(code.out, testing::AllOf(HasSubstr("LDG.E.128"), HasSubstr("STG.E.128"))) << code.err;
+    EXPECT_THAT(code.out, Not(ContainsRegex("(LDG|STG)\\.E(\\.64)? ")));
+  }
+}
+
+}  // namespace
+}  // namespace gpuvet::test
