@@ -21,12 +21,16 @@ constexpr unsigned seconds_to_health_alarm = 39;
 
 /// The passive checks of `gpuvet run`, over the whole node.
 HookVerdict check_passively(RunOptions options, Interruption& interruption) {
-  for (const char* name : {"CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID"}) unsetenv(name);
+  const auto of_job = those(current_environment(), [](const auto& entry) {
+    return entry.first == "CUDA_VISIBLE_DEVICES" || entry.first == "SLURM_JOB_ID";
+  });
+  for (const auto& [name, value] : of_job) unsetenv(name.c_str());
   options.level = Level::quick;
   options.only = {"driver", "visibility", "health", "peer.topology", "peer.links", "teardown.leftovers"};
   options.timeout = seconds_per_look;
   Supervisor supervisor{options, interruption, [](const Progress&) {}};
   supervisor.run();
+  for (const auto& [name, value] : of_job) setenv(name.c_str(), value.c_str(), 1);
   const auto report = supervisor.report();
   if (report.verdict == Status::pass) return {};
   if (report.interrupted_by || report.findings.empty()) return {.doubt = report.reason};
@@ -61,7 +65,6 @@ HookVerdict diagnose_driver(const std::optional<std::vector<Gpu>>& own, const Ru
 
 HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::string& job,
                               Interruption& interruption) {
-  setenv("SLURM_JOB_ID", job.c_str(), 1);
   const auto node =
       survey_apart({.paths = options.paths, .find_occupants = true, .find_grant = true, .is_passive = true},
                    seconds_per_look, interruption.descriptor());

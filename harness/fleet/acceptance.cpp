@@ -71,16 +71,11 @@ class Acceptance {
     recall_released();
     write_reports(fleet(), options_.out);
 
-    const bool has_finished = attempt([&] {
-                                if (options_.resumes) resume();
-                                test_nodes();
-                                if (options_.tries_pairs && !interruption_.signal()) test_pairs();
-                              }) &&
-                              !interruption_.signal();
+    const bool has_finished = attempt([&] { test(); }) && !interruption_.signal();
     if (!has_finished) attempt([&] { window_.cancel_own_jobs(); });
     for (auto& [name, result] : results_) {
       if (options_.tries_pairs && !has_finished && result.verdict == Status::pass &&
-          !released_.contains(name))
+          !needs_no_pair_.contains(name))
         set_back(result, Setback::doubt("its own checks passed, but the run ended before its pairs"));
     }
 
@@ -128,8 +123,14 @@ class Acceptance {
       const auto report = kept_report(node.node);
       if (!report || report->verdict != Status::pass || !journal_.released.contains(node.node)) continue;
       results_[node.node] = summarise(*report);
-      released_.insert(node.node);
+      needs_no_pair_.insert(node.node);
     }
+  }
+
+  void test() {
+    if (options_.resumes) resume();
+    test_nodes();
+    if (options_.tries_pairs && !interruption_.signal()) test_pairs();
   }
 
   void resume() {
@@ -192,6 +193,7 @@ class Acceptance {
                             ? find_by(result.findings, Severity::error, &Finding::severity)
                             : nullptr;
     tell_one(fmt::format("{} {}: {}", node, result.verdict, cause == nullptr ? result.reason : cause->code));
+    if (report && has_mig(report->gpus)) needs_no_pair_.insert(node);
     results_[node] = std::move(result);
     return is_final ? Sequel::keep : Sequel::forget;
   }
@@ -199,11 +201,7 @@ class Acceptance {
   void test_pairs() {
     std::map<std::pair<std::string, std::size_t>, std::vector<std::string>> alike;
     for (const auto& result : fleet().nodes) {
-      const auto report = result.verdict == Status::pass && !released_.contains(result.node)
-                              ? kept_report(result.node)
-                              : std::nullopt;
-      // NCCL does not run on MIG instances.
-      if (report && !has_mig(report->gpus))
+      if (result.verdict == Status::pass && !needs_no_pair_.contains(result.node))
         alike[{result.gpu_model, result.gpu_count}].push_back(result.node);
     }
     auto pairings = each(alike, [](const auto& entry) { return Pairing{entry.second}; });
@@ -279,7 +277,8 @@ class Acceptance {
       }};
 
   std::map<std::string, NodeResult> results_;
-  std::set<std::string> released_;
+  /// Nodes that are back in service already, or in MIG mode, where NCCL does not run.
+  std::set<std::string> needs_no_pair_;
   std::vector<PairTrial> trials_;
   std::vector<std::string> troubles_;
   std::string phase_;

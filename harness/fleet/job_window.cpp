@@ -21,7 +21,7 @@ std::string JobWindow::job_name(const std::string& key) const {
 }
 
 std::vector<QueuedJob> JobWindow::own_jobs(const Slurm& slurm) const {
-  return those(slurm.jobs(fmt::format("--user={}", geteuid())),
+  return those(slurm.jobs(fmt::format("--user={}", geteuid()), true),
                [prefix = job_name("")](const QueuedJob& job) { return job.name.starts_with(prefix); });
 }
 

@@ -18,9 +18,11 @@ constexpr std::size_t longest_answer = std::size_t{256} << 20U;
 /// Users' preferences would filter or reshape the answers, and a job's variables would pass into the next
 /// job.
 bool steers_slurm(const std::string& name, const std::string& script) {
-  if (name == "SBATCH_ACCOUNT") return contains(script, "\n#SBATCH --account=");
-  if (name == "SBATCH_QOS") return contains(script, "\n#SBATCH --qos=");
-  if (name.starts_with("SLURM_CONF") || name == "SLURM_JWT") return false;
+  for (const std::string choice : {"account", "partition", "qos", "reservation"}) {
+    if (to_lower(name) == "sbatch_" + choice) return contains(script, "\n#SBATCH --" + choice + "=");
+  }
+  // These say which cluster is meant, and so which job an id names.
+  if (name.starts_with("SLURM_CONF") || name == "SLURM_CLUSTERS" || name == "SLURM_JWT") return false;
   constexpr std::array prefixes{"SLURM_",   "SLURMD_",   "SBATCH_", "SQUEUE_",
                                 "SCANCEL_", "SCONTROL_", "SRUN_",   "CUDA_VISIBLE_DEVICES"};
   return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
@@ -84,11 +86,11 @@ SlurmNodes Slurm::nodes(const std::string& hostlist) const {
   return nodes;
 }
 
-std::vector<QueuedJob> Slurm::jobs(const std::string& selection) const {
+std::vector<QueuedJob> Slurm::jobs(const std::string& selection, bool with_names) const {
   std::vector<QueuedJob> jobs;
   // The name is free text, so it comes last.
-  const auto text =
-      call({"squeue", "--noheader", "--all", "--states=all", "--format=%i|%T|%r|%N|%j", selection});
+  const auto text = call({"squeue", "--noheader", "--all", "--states=all",
+                          with_names ? "--format=%i|%T|%r|%N|%j" : "--format=%i|%T|%r|%N|", selection});
   for (const auto& line : split(text, '\n')) {
     if (const auto fields = split(line, '|'); fields.size() >= 5)
       jobs.push_back({fields[0], fields[1], fields[2], fields[3], fields[4]});

@@ -47,7 +47,8 @@ class Slurm {
   /// All nodes, or those of a hostlist, in one call.
   [[nodiscard]] SlurmNodes nodes(const std::string& hostlist = "") const;
   /// The jobs that an option of squeue selects, those that ended a short while ago included.
-  [[nodiscard]] std::vector<QueuedJob> jobs(const std::string& selection) const;
+  /// A name can hold what looks like another job's line, so ask for names only of your own jobs.
+  [[nodiscard]] std::vector<QueuedJob> jobs(const std::string& selection, bool with_names = false) const;
   [[nodiscard]] Reservation reservation(const std::string& name) const;
   /// Gives the job's id. Variables that would override the script's directives are kept from sbatch.
   [[nodiscard]] std::string submit(const std::string& script) const;

@@ -78,6 +78,13 @@ TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
     record exec gpuvet cancel "$job"
     record again gpuvet cancel "$job"
     record unknown gpuvet cancel 999
+    bystander=$(sbatch --parsable --wrap 'sleep 600')
+    forger=$(sbatch --parsable --job-name=$'x\n'"$bystander|RUNNING|None|n1|x" --wrap 'sleep 600')
+    await job_is "$bystander" RUNNING && await job_is "$forger" RUNNING
+    record forger gpuvet cancel "$forger"
+    job_is "$bystander" RUNNING
+    scancel "$bystander"
+    await queue_is_empty
     start deaf '' '--ignore-sigint --stubborn-child'
     record deaf gpuvet cancel "$job" --grace 1
     record queue squeue --noheader
@@ -85,7 +92,7 @@ TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
 
   EXPECT_THAT(recorded("pending").out, HasSubstr("scancel --state=PENDING"));
   EXPECT_THAT(recorded("step").out, ContainsRegex("scancel --signal=INT 1.*steps .1.0."));
-  for (const std::string name : {"pending", "step", "exec", "again"})
+  for (const std::string name : {"pending", "step", "exec", "again", "forger"})
     EXPECT_EQ(recorded(name).status, 0) << name;
   for (const char* log : {"step.log", "exec.log"}) EXPECT_THAT(text_of(log), HasSubstr("cleaned up"));
   EXPECT_THAT(recorded("again").out, Not(HasSubstr("sent")));

@@ -26,6 +26,11 @@ BENCHMARK_CAPTURE(run_in_three_modes, quick, "quick")
     ->Unit(benchmark::kSecond)
     ->Iterations(1)
     ->Repetitions(3);
+BENCHMARK_CAPTURE(run_in_three_modes, standard, "standard")
+    ->UseRealTime()
+    ->Unit(benchmark::kSecond)
+    ->Iterations(1)
+    ->Repetitions(3);
 
 }  // namespace
 }  // namespace gpuvet
