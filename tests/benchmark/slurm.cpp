@@ -33,35 +33,49 @@ void epilog_on_clean_node(benchmark::State& state) {
   }
 }
 
-/// Copies of one standard run in three modes, under as many node names.
+double seconds_to_merge(benchmark::State& state, const fs::path& runs, const char* peak_name) {
+  const ScratchFolder out{"gpuvet-benchmark"};
+  sync();  // Otherwise the merge would be timed against the writing out of earlier files.
+  const auto began = Clock::now();
+  Child merger{{.words = {GPUVET_PROGRAM, "report", runs, "--out", out.path()}}};
+  state.counters[peak_name] = await_peak_mebibytes(merger);
+  if (!merger.exit_status()->is_success()) fail_benchmark(state, merger.output());
+  return seconds_since(began);
+}
+
+/// 10,000 copies of one standard run in three modes, under as many node names. They are merged at once, and a
+/// thousand at a time, half before and half after, so that a drift in the machine's speed cancels out of the
+/// ratio.
 void merge_reports(benchmark::State& state) {
-  static const ScratchFolder sample{"gpuvet-benchmark"};
-  if (!path_exists(sample.path() / "report.json")) {
-    run_to_end({.words = {GPUVET_PROGRAM, "run", "--simulate", "dgx-a100", "--gpu-flag", "both", "--out",
-                          sample.path()}},
-               deadline_in(600));
-  }
+  const ScratchFolder sample{"gpuvet-benchmark"};
+  run_to_end({.words = {GPUVET_PROGRAM, "run", "--simulate", "dgx-a100", "--gpu-flag", "both", "--out",
+                        sample.path()}},
+             deadline_in(600));
   const auto text = read_file(sample.path() / "report.json").value_or("");
   const std::string key = R"("node": ")";
   const ScratchFolder runs{"gpuvet-benchmark"};
-  for (int node = 0; node < state.range(0) && contains(text, key); ++node) {
-    const auto folder = runs.path() / std::to_string(node);
-    fs::create_directory(folder);
+  for (int node = 0; node < 10000 && contains(text, key); ++node) {
+    const auto folder = runs.path() / std::to_string(node / 1000) / std::to_string(node);
+    fs::create_directories(folder);
     replace_file(folder / "report.json",
                  std::string{text}.insert(text.find(key) + key.size(), fmt::format("n{}-", node)));
     fs::create_hard_link(sample.path() / "junit.xml", folder / "junit.xml");
   }
-  // Otherwise the merge would be timed against the writing out of its own input.
-  sync();
 
+  double at_once = 0;
+  double by_thousands = 0;
   for ([[maybe_unused]] const auto iteration : state) {
-    const ScratchFolder out{"gpuvet-benchmark"};
-    const auto began = Clock::now();
-    Child merger{{.words = {GPUVET_PROGRAM, "report", runs.path(), "--out", out.path()}}};
-    state.counters["peak_MiB"] = await_peak_mebibytes(merger);
-    state.SetIterationTime(seconds_since(began));
-    if (!merger.exit_status()->is_success()) fail_benchmark(state, merger.output());
+    for (int thousand = 0; thousand < 10; ++thousand) {
+      if (thousand == 5) {
+        const double seconds = seconds_to_merge(state, runs.path(), "peak_MiB");
+        state.SetIterationTime(seconds);
+        at_once += seconds;
+      }
+      by_thousands += seconds_to_merge(state, runs.path() / std::to_string(thousand), "peak_MiB_for_1000");
+    }
   }
+  state.counters["seconds_for_1000"] = by_thousands / 10 / static_cast<double>(state.iterations());
+  state.counters["ratio"] = at_once / (by_thousands / 10);
   state.counters["report_KiB"] = static_cast<double>(text.size()) / 1024;
 }
 
@@ -94,13 +108,7 @@ void poll_controller(benchmark::State& state) {
 }
 
 BENCHMARK(epilog_on_clean_node)->UseManualTime()->Unit(benchmark::kSecond)->Iterations(1)->Repetitions(5);
-BENCHMARK(merge_reports)
-    ->Arg(1000)
-    ->Arg(10000)
-    ->UseManualTime()
-    ->Unit(benchmark::kSecond)
-    ->Iterations(1)
-    ->Repetitions(3);
+BENCHMARK(merge_reports)->UseManualTime()->Unit(benchmark::kSecond)->Iterations(3);
 BENCHMARK(poll_controller)->Arg(10)->Arg(1000)->UseManualTime()->Unit(benchmark::kSecond)->Iterations(1);
 
 }  // namespace
