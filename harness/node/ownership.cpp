@@ -80,10 +80,13 @@ std::vector<Gpu> cuda_gpus(const Inventory& inventory) {
   return each(inventory.cuda.devices, [&](const CudaDevice& device) {
     const auto* known =
         find_by(listed, device.bare_uuid, [](const Gpu& gpu) { return without_prefix(gpu.id()); });
-    if (known != nullptr) return *known;
-    Gpu gpu = gpu_at(device.pci, inventory);
-    gpu.uuid = "GPU-" + device.bare_uuid;
-    gpu.name = device.name;
+    Gpu gpu = known != nullptr ? *known : gpu_at(device.pci, inventory);
+    if (known == nullptr) {
+      gpu.uuid = "GPU-" + device.bare_uuid;
+      gpu.name = device.name;
+    }
+    // Not every NVML tells it, and checks size their work by it.
+    if (gpu.memory_bytes == 0) gpu.memory_bytes = device.total_bytes;
     return gpu;
   });
 }

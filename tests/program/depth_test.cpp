@@ -71,6 +71,16 @@ TEST_F(Depth, EachFaultGivesItsFindingAndPartAndNoOther) {
   }
 }
 
+// NVML shows neither the other process nor its memory, so nothing has stopped the run before this.
+TEST_F(Depth, TooLittleFreeMemoryIsInconclusiveAndNamesTheHolder) {
+  const auto outcome =
+      run({"--simulate", node_like("single-h100", {{"behaviour", {{"usage_queries", "unsupported"}}}}),
+           "--only", "memory", "--fault", "device-busy:gpu=0"});
+  ASSERT_THAT(outcome, EndsWith(3, "runtime.device-busy"));
+  EXPECT_THAT(outcome.checks("memory").at(0).value("reason", ""),
+              ContainsRegex("^only .*; train .PID [0-9]+. holds it"));
+}
+
 TEST_F(Depth, ASlotWithFewerLanesByDesignIsNoFault) {
   EXPECT_THAT(execute({program, "simulate", "single-h100", "--fault", "pcie-narrow:gpu=0", "--", "sh", "-c",
                        R"(echo 8 >"$GPUVET_SIMULATED_NODE/sys/bus/pci/devices/max_link_width"; exec "$@")",
