@@ -18,7 +18,6 @@ add_library(gpuvet_core STATIC
   container/minimal_image.cpp
   container/recommend.cpp
   container/runtime.cpp
-  diagnosis/catalogue.cpp
   diagnosis/gpu_trouble.cpp
   diagnosis/launch_output.cpp
   diagnosis/nccl_log.cpp
@@ -68,13 +67,14 @@ add_library(gpuvet_core STATIC
   logs/speaker.cpp
   logs/symptoms.cpp
   logs/weigh.cpp
+  model/catalogue.cpp
+  model/ownership.cpp
   node/cuda_view.cpp
   node/health_view.cpp
   node/holders.cpp
   node/kernel_view.cpp
   node/limits.cpp
   node/nvml_view.cpp
-  node/ownership.cpp
   node/topology.cpp
   node/xid_watch.cpp
   process/child.cpp

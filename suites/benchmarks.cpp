@@ -121,7 +121,7 @@ class Bench {
 
 }  // namespace
 
-std::vector<BenchTask> bench_tasks(const JobSpec& job, const Inventory& host, const HostPaths& paths) {
+std::vector<BenchTask> bench_tasks(const JobSpec& job, const Snapshot& host, const HostPaths& paths) {
   std::vector<BenchTask> tasks;
   const auto add = [&](const std::string& name, const std::vector<Gpu>& gpus) -> BenchTask& {
     auto& task = tasks.emplace_back(BenchTask{name, job, !is_all_nvlink(gpus, host), paths});

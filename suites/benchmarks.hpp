@@ -2,8 +2,8 @@
 #pragma once
 
 #include "harness/job/protocol.hpp"
+#include "harness/model/snapshot.hpp"
 #include "harness/node/host_paths.hpp"
-#include "harness/node/inventory.hpp"
 #include "harness/process/parent_link.hpp"
 
 namespace gpuvet {
@@ -28,7 +28,7 @@ struct BenchResult {
 GPUVET_WIRE(BenchResult, seconds_per_run, counters, remark, error)
 
 /// `job` has all owned GPUs.
-std::vector<BenchTask> bench_tasks(const JobSpec& job, const Inventory& host, const HostPaths& paths);
+std::vector<BenchTask> bench_tasks(const JobSpec& job, const Snapshot& host, const HostPaths& paths);
 
 /// The helper: takes one task, and answers each further message with a BenchResult.
 int serve_bench(ParentLink& parent);

@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 
 #include "harness/check/check.hpp"
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/diagnosis/throttling.hpp"
 #include "harness/driver/exact_work.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/node/health_view.hpp"
 #include "harness/speed/figures.hpp"
 #include "harness/support/ranges.hpp"

@@ -3,7 +3,7 @@
 
 #include "harness/check/check.hpp"
 #include "harness/diagnosis/launch_output.hpp"
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
 

@@ -6,7 +6,7 @@
 #include "harness/check/check.hpp"
 #include "harness/driver/cuda_api.hpp"
 #include "harness/driver/nvml_api.hpp"
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/node/topology.hpp"
 #include "harness/support/text.hpp"
 

@@ -1,7 +1,7 @@
 // Did an earlier job leave a process on our GPUs?
 #include "harness/check/check.hpp"
 #include "harness/cleanup/residue.hpp"
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
 

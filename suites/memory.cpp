@@ -3,8 +3,8 @@
 
 #include "harness/check/check.hpp"
 #include "harness/driver/memory_test.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/node/holders.hpp"
-#include "harness/node/ownership.hpp"
 #include "harness/support/text.hpp"
 
 namespace gpuvet {

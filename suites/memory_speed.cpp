@@ -1,8 +1,8 @@
 // How fast is each GPU's memory, from within and from the host?
 #include <fmt/format.h>
 
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/driver/copies.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/node/numa.hpp"
 #include "harness/node/topology.hpp"
 #include "harness/speed/figures.hpp"

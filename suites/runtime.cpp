@@ -4,9 +4,9 @@
 #include "harness/check/check.hpp"
 #include "harness/driver/exercises.hpp"
 #include "harness/driver/nvml_api.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/node/holders.hpp"
 #include "harness/node/limits.hpp"
-#include "harness/node/ownership.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
 

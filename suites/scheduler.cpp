@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "harness/check/check.hpp"
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/slurm/allocation.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
@@ -15,7 +15,7 @@ std::string uuids_of(const std::vector<Gpu>& gpus) {
       fmt::join(each(gpus, [](const Gpu& gpu) { return gpu.label + " " + gpu.id(); }), ", "));
 }
 
-Finding seen_beyond_grant(const std::vector<Gpu>& extra, const Inventory& node) {
+Finding seen_beyond_grant(const std::vector<Gpu>& extra, const Snapshot& node) {
   const auto& mask = node.environment.mask;
   auto found = finding(
       "visibility.more-than-allocated",

@@ -4,7 +4,7 @@
 #include "harness/check/check.hpp"
 #include "harness/driver/cuda_api.hpp"
 #include "harness/driver/nvml_api.hpp"
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
 
@@ -13,11 +13,11 @@ namespace {
 
 /// For a GPU that NVML does not list. NVML also leaves out a GPU that a device cgroup or a container
 /// withholds, which is no fault.
-bool is_lost_to_driver(const PciGpu& gpu, const Inventory& node) {
+bool is_lost_to_driver(const PciGpu& gpu, const Snapshot& node) {
   return node.nvml.library.works() && gpu.minor && node.files.permits(*gpu.minor);
 }
 
-std::optional<Finding> wrong_count(std::size_t expected, const Inventory& node) {
+std::optional<Finding> wrong_count(std::size_t expected, const Snapshot& node) {
   const auto visible = owned_gpus(node).size();
   if (visible == expected) return std::nullopt;
   const auto on_bus = node.kernel.gpus.size();

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "harness/diagnosis/catalogue.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/model/report.hpp"
 
 namespace gpuvet {

@@ -6,9 +6,9 @@
 
 #include "harness/check/registry.hpp"
 #include "harness/check/situation.hpp"
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/driver/contexts.hpp"
 #include "harness/job/protocol.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/process/parent_link.hpp"
 
 namespace gpuvet {
@@ -22,8 +22,8 @@ class Check : public testing::Test {
 
  protected:
   [[nodiscard]] const Situation& situation() const { return order_->situation; }
-  [[nodiscard]] const Inventory& seen() const { return situation().seen; }
-  [[nodiscard]] const Inventory& host() const { return situation().host; }
+  [[nodiscard]] const Snapshot& seen() const { return situation().seen; }
+  [[nodiscard]] const Snapshot& host() const { return situation().host; }
   [[nodiscard]] const std::vector<Gpu>& owned() const { return situation().owned; }
   [[nodiscard]] Mode mode() const { return situation().mode; }
   [[nodiscard]] double timeout() const { return order_->timeout; }

@@ -7,8 +7,8 @@
 #include "harness/container/container.hpp"
 #include "harness/job/meeting.hpp"
 #include "harness/model/report.hpp"
+#include "harness/model/snapshot.hpp"
 #include "harness/node/host_paths.hpp"
-#include "harness/node/inventory.hpp"
 #include "harness/node/xid_watch.hpp"
 #include "harness/speed/profile.hpp"
 #include "harness/teardown/user_command.hpp"
@@ -21,9 +21,9 @@ struct Situation {
   /// Slurm's name for it, which a container may not know.
   std::string node;
   HostPaths paths;
-  Inventory host;
+  Snapshot host;
   /// The node as this mode sees it; the same as `host` in the host mode.
-  Inventory seen;
+  Snapshot seen;
   /// Fixed on the host before any GPU work. No other GPU is given a context.
   std::vector<Gpu> owned;
   /// Another run would not let go of them.

@@ -6,8 +6,8 @@
 
 #include "harness/cleanup/residue.hpp"
 #include "harness/driver/nvml_api.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/node/holders.hpp"
-#include "harness/node/ownership.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
@@ -30,7 +30,7 @@ std::string holder_line(const Holder& holder, const Residue& residue, const Usag
   return printable(fmt::format("  {}: {}", describe(holder), fmt::join(remarks, ", "))) + '\n';
 }
 
-std::string gpu_lines(const Residue& residue, const Inventory& node) {
+std::string gpu_lines(const Residue& residue, const Snapshot& node) {
   const auto usage = usage_of(residue.gpu, node).value_or(Usage{});
   const auto memory = usage.memory_result == 0 ? mebibytes(usage.used_bytes) + " in use" : "memory unknown";
   auto text = fmt::format("{} {}: {}{}\n", residue.gpu.label, residue.gpu.id(), memory,
@@ -47,7 +47,7 @@ struct NextStep {
 
 /// Only the step that can work now: memory cannot be reset under a process, nor a process killed inside the
 /// driver.
-NextStep next_step(const std::vector<Residue>& residues, const Inventory& node,
+NextStep next_step(const std::vector<Residue>& residues, const Snapshot& node,
                    const std::optional<SlurmNode>& in_slurm) {
   std::set<int> to_end;
   std::set<std::string> to_reset;
@@ -88,7 +88,7 @@ NextStep next_step(const std::vector<Residue>& residues, const Inventory& node,
 
 }  // namespace
 
-HoldersView view_holders(const Inventory& node, const std::optional<SlurmNode>& in_slurm) {
+HoldersView view_holders(const Snapshot& node, const std::optional<SlurmNode>& in_slurm) {
   const auto residues = each(
       listed_gpus(node), [&](const Gpu& gpu) { return residue_on(gpu, node, node.environment.slurm_job); });
   std::string text;

@@ -1,7 +1,7 @@
 // What `gpuvet holders` prints.
 #pragma once
 
-#include "harness/node/inventory.hpp"
+#include "harness/model/snapshot.hpp"
 #include "harness/slurm/records.hpp"
 
 namespace gpuvet {
@@ -13,6 +13,6 @@ struct HoldersView {
 };
 
 /// `in_slurm` is this node, if Slurm could be asked.
-HoldersView view_holders(const Inventory& node, const std::optional<SlurmNode>& in_slurm);
+HoldersView view_holders(const Snapshot& node, const std::optional<SlurmNode>& in_slurm);
 
 }  // namespace gpuvet

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "harness/cleanup/residue.hpp"
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/run/supervisor.hpp"
 #include "harness/slurm/allocation.hpp"
 #include "harness/support/ranges.hpp"

@@ -2,15 +2,15 @@
 
 #include <fmt/format.h>
 
-#include "harness/diagnosis/catalogue.hpp"
+#include "harness/model/catalogue.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/node/holders.hpp"
-#include "harness/node/ownership.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
 
 namespace gpuvet {
 
-Residue residue_on(const Gpu& gpu, const Inventory& node, const std::string& running_job,
+Residue residue_on(const Gpu& gpu, const Snapshot& node, const std::string& running_job,
                    const std::string& ended_job) {
   Residue residue{.gpu = gpu};
   const auto* device = nvml_device_of(gpu, node);

@@ -1,7 +1,7 @@
 // What ended jobs have left on a node's GPUs, judged from one passive look.
 #pragma once
 
-#include "harness/node/inventory.hpp"
+#include "harness/model/snapshot.hpp"
 
 namespace gpuvet {
 
@@ -16,7 +16,7 @@ struct Residue {
 };
 
 /// `running_job` and `ended_job` are known to be so, whatever their slurmstepd shows.
-Residue residue_on(const Gpu& gpu, const Inventory& node, const std::string& running_job,
+Residue residue_on(const Gpu& gpu, const Snapshot& node, const std::string& running_job,
                    const std::string& ended_job = "");
 
 std::vector<Finding> findings_of(const Residue& residue);

@@ -4,8 +4,8 @@
 #include <iostream>
 
 #include "harness/cli/commands.hpp"
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/logs/symptoms.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/model/check_name.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/support/ranges.hpp"

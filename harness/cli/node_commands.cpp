@@ -25,7 +25,7 @@ struct LookRequest {
   Hook hook = Hook::health;
   double patience = 20;
 
-  Inventory look(SurveyTask task, Interruption& interruption) {
+  Snapshot look(SurveyTask task, Interruption& interruption) {
     node.enter(options);
     task.paths = options.paths;
     return survey_apart(task, seconds_to_look, interruption.descriptor());

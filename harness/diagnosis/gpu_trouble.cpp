@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/diagnosis/quote.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/support/ranges.hpp"
 
 namespace gpuvet {

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/diagnosis/quote.hpp"
+#include "harness/model/catalogue.hpp"
 
 namespace gpuvet {
 namespace {

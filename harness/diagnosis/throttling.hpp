@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "harness/diagnosis/catalogue.hpp"
-#include "harness/node/inventory.hpp"
+#include "harness/model/catalogue.hpp"
+#include "harness/model/snapshot.hpp"
 
 namespace gpuvet {
 

@@ -83,7 +83,4 @@ inline void require(CUresult result, const char* call) {
   if (result != CUDA_SUCCESS) throw CudaError{result, call};
 }
 
-/// "GPU-1234…" and "MIG-1234…" both give "1234…".
-inline std::string without_prefix(const std::string& uuid) { return uuid.substr(uuid.find('-') + 1); }
-
 }  // namespace gpuvet

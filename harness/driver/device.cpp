@@ -5,6 +5,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "harness/model/gpu.hpp"
+
 extern "C" const unsigned char gpuvet_fatbin[];
 
 namespace gpuvet {

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/diagnosis/quote.hpp"
 #include "harness/fleet/maintenance.hpp"
 #include "harness/fleet/pairs.hpp"
 #include "harness/fleet/summary.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/report/files.hpp"
 #include "harness/report/read.hpp"
 #include "harness/slurm/hostlist.hpp"

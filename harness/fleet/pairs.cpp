@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "harness/diagnosis/catalogue.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/support/ranges.hpp"
 
 namespace gpuvet {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "harness/diagnosis/catalogue.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/model/check_name.hpp"
 #include "harness/speed/figures.hpp"
 #include "harness/support/ranges.hpp"

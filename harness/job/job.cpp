@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <csignal>
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/diagnosis/quote.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/process/tree.hpp"
 #include "harness/support/ranges.hpp"
 

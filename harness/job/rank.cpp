@@ -4,7 +4,6 @@
 #include <bit>
 #include <cstdlib>
 
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/diagnosis/nccl_log.hpp"
 #include "harness/diagnosis/quote.hpp"
 #include "harness/driver/communicator.hpp"
@@ -14,6 +13,7 @@
 #include "harness/job/roles.hpp"
 #include "harness/job/sums.hpp"
 #include "harness/job/timed_collectives.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/process/signals.hpp"
 #include "harness/support/ranges.hpp"
 #include "kernels/arguments.hpp"

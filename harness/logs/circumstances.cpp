@@ -4,8 +4,8 @@
 
 #include <sstream>
 
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/logs/speaker.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/slurm/records.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"

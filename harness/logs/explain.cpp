@@ -2,13 +2,13 @@
 
 #include <fmt/ranges.h>
 
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/diagnosis/verdict.hpp"
 #include "harness/diagnosis/xid.hpp"
 #include "harness/logs/line_reader.hpp"
 #include "harness/logs/sanity_log.hpp"
 #include "harness/logs/sieve.hpp"
 #include "harness/logs/weigh.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/slurm/hostlist.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"

@@ -7,9 +7,9 @@
 #include <map>
 #include <set>
 
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/logs/circumstances.hpp"
 #include "harness/logs/speaker.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/support/pattern.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"

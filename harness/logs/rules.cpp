@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "harness/diagnosis/catalogue.hpp"
+#include "harness/model/catalogue.hpp"
 
 extern "C" const char gpuvet_log_rules[];
 

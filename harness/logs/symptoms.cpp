@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/diagnosis/xid.hpp"
 #include "harness/logs/rules.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/model/check_name.hpp"
 #include "harness/support/text.hpp"
 

@@ -23,6 +23,9 @@ inline std::string kinds_of(const std::vector<Gpu>& gpus, std::string Gpu::* pro
   return text;
 }
 
+/// "GPU-1234…" and "MIG-1234…" both give "1234…".
+inline std::string without_prefix(const std::string& uuid) { return uuid.substr(uuid.find('-') + 1); }
+
 inline bool has_mig(const std::vector<Gpu>& gpus) {
   return std::ranges::any_of(gpus, [](const Gpu& gpu) { return !gpu.mig_uuid.empty(); });
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/node/inventory.hpp"
+#include "harness/model/snapshot.hpp"
 
 namespace gpuvet {
 

@@ -2,7 +2,7 @@
 
 #include "harness/driver/nvml_api.hpp"
 #include "harness/model/gpu.hpp"
-#include "harness/node/inventory.hpp"
+#include "harness/model/snapshot.hpp"
 
 namespace gpuvet {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "harness/model/snapshot.hpp"
 #include "harness/node/host_paths.hpp"
-#include "harness/node/inventory.hpp"
 #include "harness/process/proc.hpp"
 
 namespace gpuvet {

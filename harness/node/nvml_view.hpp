@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/driver/nvml_api.hpp"
-#include "harness/node/inventory.hpp"
+#include "harness/model/snapshot.hpp"
 
 namespace gpuvet {
 

@@ -2,15 +2,15 @@
 
 #include <fmt/format.h>
 
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
 
 namespace gpuvet {
 
-Connection connection_between(const Gpu& one, const Gpu& other, const Inventory& inventory) {
-  const auto* first = nvml_device_of(one, inventory);
-  const auto* second = nvml_device_of(other, inventory);
+Connection connection_between(const Gpu& one, const Gpu& other, const Snapshot& snapshot) {
+  const auto* first = nvml_device_of(one, snapshot);
+  const auto* second = nvml_device_of(other, snapshot);
   if (first == nullptr || second == nullptr) return Connection::pcie;
   if (has(active_links(*first), second->pci, &NvLink::remote_pci)) return Connection::nvlink;
   return has_switch_link(*first) && has_switch_link(*second) ? Connection::nvswitch : Connection::pcie;
@@ -25,14 +25,14 @@ std::vector<NvLink> active_links(const NvmlDevice& device) { return those(device
 
 bool has_switch_link(const NvmlDevice& device) { return has(active_links(device), true, &NvLink::to_switch); }
 
-bool has_nvswitch(const Inventory& inventory) {
-  return inventory.kernel.nvswitches > 0 || std::ranges::any_of(inventory.nvml.devices, has_switch_link);
+bool has_nvswitch(const Snapshot& snapshot) {
+  return snapshot.kernel.nvswitches > 0 || std::ranges::any_of(snapshot.nvml.devices, has_switch_link);
 }
 
-bool is_all_nvlink(const std::vector<Gpu>& gpus, const Inventory& inventory) {
+bool is_all_nvlink(const std::vector<Gpu>& gpus, const Snapshot& snapshot) {
   return std::ranges::all_of(gpus, [&](const Gpu& one) {
     return std::ranges::all_of(gpus, [&](const Gpu& other) {
-      return &one == &other || connection_between(one, other, inventory) != Connection::pcie;
+      return &one == &other || connection_between(one, other, snapshot) != Connection::pcie;
     });
   });
 }
@@ -49,8 +49,8 @@ std::optional<int> numa_node_of(const Gpu& gpu, const HostPaths& paths) {
   return node >= 0 ? node : std::nullopt;
 }
 
-std::string path_to_host(const Gpu& gpu, const Inventory& inventory, const HostPaths& paths) {
-  const auto* device = nvml_device_of(gpu, inventory);
+std::string path_to_host(const Gpu& gpu, const Snapshot& snapshot, const HostPaths& paths) {
+  const auto* device = nvml_device_of(gpu, snapshot);
   if (device == nullptr || device->health.most_pcie_generation.result != 0 ||
       device->health.most_pcie_width.result != 0)
     return "PCIe";
@@ -58,13 +58,12 @@ std::string path_to_host(const Gpu& gpu, const Inventory& inventory, const HostP
                      lanes_of(gpu, device->health, paths));
 }
 
-std::string path_between(const Gpu& one, const Gpu& other, const Inventory& inventory,
-                         const HostPaths& paths) {
-  const auto connection = connection_between(one, other, inventory);
+std::string path_between(const Gpu& one, const Gpu& other, const Snapshot& snapshot, const HostPaths& paths) {
+  const auto connection = connection_between(one, other, snapshot);
   if (connection == Connection::nvswitch) return "NVSwitch";
   if (connection == Connection::nvlink) {
-    const auto links = std::ranges::count(active_links(*nvml_device_of(one, inventory)),
-                                          nvml_device_of(other, inventory)->pci, &NvLink::remote_pci);
+    const auto links = std::ranges::count(active_links(*nvml_device_of(one, snapshot)),
+                                          nvml_device_of(other, snapshot)->pci, &NvLink::remote_pci);
     return counted(static_cast<std::size_t>(links), "NVLink");
   }
 
@@ -81,15 +80,15 @@ std::string path_between(const Gpu& one, const Gpu& other, const Inventory& inve
       numa_node_of(one, paths) == numa_node_of(other, paths) ? "one NUMA node" : "two NUMA nodes";
   if (shared > 0) distance = shared == 1 ? "one host bridge" : "one switch";
 
-  const auto near = path_to_host(one, inventory, paths);
-  const auto far = path_to_host(other, inventory, paths);
+  const auto near = path_to_host(one, snapshot, paths);
+  const auto far = path_to_host(other, snapshot, paths);
   return fmt::format("{}, {}", near == far ? near : near + " to " + far, distance);
 }
 
-std::string path_among(const std::vector<Gpu>& gpus, const Inventory& inventory) {
-  if (!is_all_nvlink(gpus, inventory)) return "PCIe";
-  return connection_between(gpus.front(), gpus.back(), inventory) == Connection::nvswitch ? "NVSwitch"
-                                                                                          : "NVLink";
+std::string path_among(const std::vector<Gpu>& gpus, const Snapshot& snapshot) {
+  if (!is_all_nvlink(gpus, snapshot)) return "PCIe";
+  return connection_between(gpus.front(), gpus.back(), snapshot) == Connection::nvswitch ? "NVSwitch"
+                                                                                         : "NVLink";
 }
 
 std::optional<std::string> why_no_peers(const std::vector<Gpu>& gpus) {

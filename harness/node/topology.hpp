@@ -4,34 +4,33 @@
 #include <string>
 #include <vector>
 
+#include "harness/model/snapshot.hpp"
 #include "harness/node/host_paths.hpp"
-#include "harness/node/inventory.hpp"
 
 namespace gpuvet {
 
 enum class Connection : std::uint8_t { nvswitch, nvlink, pcie };
 
-Connection connection_between(const Gpu& one, const Gpu& other, const Inventory& inventory);
+Connection connection_between(const Gpu& one, const Gpu& other, const Snapshot& snapshot);
 
 /// "NVSwitch", "direct NVLink", "PCIe".
 std::string_view format_as(Connection connection);
 
 std::vector<NvLink> active_links(const NvmlDevice& device);
 bool has_switch_link(const NvmlDevice& device);
-bool has_nvswitch(const Inventory& inventory);
+bool has_nvswitch(const Snapshot& snapshot);
 
 /// Whether NVLink joins each of them to each other one.
-bool is_all_nvlink(const std::vector<Gpu>& gpus, const Inventory& inventory);
+bool is_all_nvlink(const std::vector<Gpu>& gpus, const Snapshot& snapshot);
 
 /// The most that the GPU and its slot allow. Some boards give a card fewer lanes by design.
 std::uint64_t lanes_of(const Gpu& gpu, const Health& health, const HostPaths& paths);
 std::optional<int> numa_node_of(const Gpu& gpu, const HostPaths& paths);
 
 /// These name a path so that those with one name should be equally fast; see Conditions::topology.
-std::string path_to_host(const Gpu& gpu, const Inventory& inventory, const HostPaths& paths);
-std::string path_between(const Gpu& one, const Gpu& other, const Inventory& inventory,
-                         const HostPaths& paths);
-std::string path_among(const std::vector<Gpu>& gpus, const Inventory& inventory);
+std::string path_to_host(const Gpu& gpu, const Snapshot& snapshot, const HostPaths& paths);
+std::string path_between(const Gpu& one, const Gpu& other, const Snapshot& snapshot, const HostPaths& paths);
+std::string path_among(const std::vector<Gpu>& gpus, const Snapshot& snapshot);
 
 /// Why these GPUs cannot exchange data at all, if that is so.
 std::optional<std::string> why_no_peers(const std::vector<Gpu>& gpus);

@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include "harness/job/job.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/node/nvml_view.hpp"
-#include "harness/node/ownership.hpp"
 #include "harness/node/topology.hpp"
 #include "harness/process/proc.hpp"
 #include "harness/record/queries.hpp"
@@ -22,7 +22,7 @@ constexpr double step_timeout = 60;
 constexpr double release_patience = 20;
 
 /// CUDA reads the mask once, so each takes a process.
-Inventory survey_under(const HostPaths& paths, const std::optional<std::string>& mask) {
+Snapshot survey_under(const HostPaths& paths, const std::optional<std::string>& mask) {
   auto command = helper_command("survey");
   if (mask) command.environment["CUDA_VISIBLE_DEVICES"] = *mask;
   Child surveyor{command};
@@ -32,12 +32,12 @@ Inventory survey_under(const HostPaths& paths, const std::optional<std::string>&
   SurveyProgress progress{.next_step = "starting"};
   while (const auto message = surveyor.receive()) message->get_to(progress);
   if (!progress.next_step.empty()) throw std::runtime_error{"the survey stopped while " + progress.next_step};
-  return progress.inventory;
+  return progress.snapshot;
 }
 
 class Recorder {
  public:
-  Recorder(HostPaths paths, std::string our_nccl, Inventory node, Gpu gpu)
+  Recorder(HostPaths paths, std::string our_nccl, Snapshot node, Gpu gpu)
       : paths_{std::move(paths)},
         our_nccl_{std::move(our_nccl)},
         node_{std::move(node)},
@@ -201,7 +201,7 @@ class Recorder {
 
   HostPaths paths_;
   std::string our_nccl_;
-  Inventory node_;
+  Snapshot node_;
   Gpu gpu_;
   Queries queries_;
   std::uint64_t idle_bytes_ = 0;

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "harness/model/check_name.hpp"
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/node/topology.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/node/topology.hpp"
 #include "harness/support/ranges.hpp"
 

@@ -6,7 +6,7 @@
 #include "harness/diagnosis/launch_output.hpp"
 #include "harness/diagnosis/verdict.hpp"
 #include "harness/model/check_name.hpp"
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/run/container_setup.hpp"
 #include "harness/run/speed_review.hpp"
 #include "harness/run/stage_run.hpp"
@@ -49,7 +49,7 @@ void Supervisor::run() {
 
     if (host_is_sound && scratch_) launch_containers();
     for (const Mode mode : options_.container_modes()) {
-      if (launches_[mode].started) inventories_[mode] = survey(mode);
+      if (launches_[mode].started) snapshots_[mode] = survey(mode);
       run_stages(mode, Stage::container_runtime, Stage::comparison);
       crews_.erase(mode);
     }
@@ -105,8 +105,8 @@ void Supervisor::show(Mode mode, const std::string& doing) const {
 }
 
 void Supervisor::survey_host() {
-  inventories_[Mode::host] = survey(Mode::host);
-  owned_ = owned_gpus(inventories_[Mode::host]);
+  snapshots_[Mode::host] = survey(Mode::host);
+  owned_ = owned_gpus(snapshots_[Mode::host]);
   plan_ = plan_checks(options_, owned_);
 }
 
@@ -127,7 +127,7 @@ void Supervisor::await_our_turn() {
   survey_host();
 }
 
-Inventory Supervisor::survey(Mode mode) {
+Snapshot Supervisor::survey(Mode mode) {
   const bool is_host = mode == Mode::host;
   const SurveyTask task{.paths = options_.paths,
                         .find_occupants = is_host,
@@ -140,8 +140,8 @@ Inventory Supervisor::survey(Mode mode) {
 
   auto progress =
       surveyor.messages.empty() ? SurveyProgress{} : surveyor.messages.back().get<SurveyProgress>();
-  progress.inventory.cut_short = surveyor.setback(progress.activity());
-  return progress.inventory;
+  progress.snapshot.cut_short = surveyor.setback(progress.activity());
+  return progress.snapshot;
 }
 
 void Supervisor::require_matches_on_this_node() const {
@@ -218,8 +218,8 @@ Situation Supervisor::situation_for(Mode mode, Stage stage) const {
   Situation situation{.mode = mode,
                       .node = node_name(),
                       .paths = options_.paths,
-                      .host = inventories_.at(Mode::host),
-                      .seen = inventories_.contains(mode) ? inventories_.at(mode) : Inventory{},
+                      .host = snapshots_.at(Mode::host),
+                      .seen = snapshots_.contains(mode) ? snapshots_.at(mode) : Snapshot{},
                       .owned = owned_,
                       .is_contested = is_contested_,
                       .expected_gpus = options_.expected_gpus,
@@ -249,8 +249,8 @@ Report Supervisor::report() const {
                 .level = options_.level,
                 .seed = options_.seed,
                 .gpus = owned_};
-  const bool has_surveyed = inventories_.contains(Mode::host);
-  if (has_surveyed) report.driver_version = inventories_.at(Mode::host).nvml.driver_version;
+  const bool has_surveyed = snapshots_.contains(Mode::host);
+  if (has_surveyed) report.driver_version = snapshots_.at(Mode::host).nvml.driver_version;
 
   const auto not_reached = interrupted_by_
                                ? "not reached: the run was interrupted by " + signal_name(*interrupted_by_)

@@ -34,7 +34,7 @@ class Supervisor {
   /// True at any moment: what has not run is inconclusive.
   [[nodiscard]] Report report() const;
   /// After a run that got as far as its checks.
-  [[nodiscard]] const Inventory& host() const { return inventories_.at(Mode::host); }
+  [[nodiscard]] const Snapshot& host() const { return snapshots_.at(Mode::host); }
 
  private:
   struct Interrupted {};
@@ -45,7 +45,7 @@ class Supervisor {
 
   void survey_host();
   void await_our_turn();
-  Inventory survey(Mode mode);
+  Snapshot survey(Mode mode);
   void require_matches_on_this_node() const;
   void launch_containers();
   void run_host_checks(bool host_is_sound);
@@ -67,7 +67,7 @@ class Supervisor {
   std::vector<Profile> profiles_;
   std::optional<XidListener> xid_listener_;
   XidsSeen xids_;
-  std::map<Mode, Inventory> inventories_;
+  std::map<Mode, Snapshot> snapshots_;
   Container container_;
   std::map<Mode, Launch> launches_;
   std::optional<ScratchFolder> scratch_;

@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/driver/cuda_api.hpp"
-#include "harness/node/ownership.hpp"
+#include "harness/model/catalogue.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/slurm/records.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
@@ -18,7 +18,7 @@ std::optional<std::vector<int>> indices_of_job(const Grant& grant) {
 
 /// The GPUs at these places of a list of minor numbers.
 std::optional<std::vector<Gpu>> pick_by_minor(const std::vector<int>& minors, const std::vector<int>& indices,
-                                              const Inventory& inventory) {
+                                              const Snapshot& inventory) {
   std::vector<Gpu> gpus;
   for (const int index : indices) {
     if (std::cmp_greater_equal(index, minors.size())) return std::nullopt;
@@ -32,7 +32,7 @@ std::optional<std::vector<Gpu>> pick_by_minor(const std::vector<int>& minors, co
 }
 
 /// slurmd's list, as gres.conf spells it out or as slurmd would detect it.
-std::optional<std::vector<Gpu>> by_gres_conf(const std::vector<int>& indices, const Inventory& inventory) {
+std::optional<std::vector<Gpu>> by_gres_conf(const std::vector<int>& indices, const Snapshot& inventory) {
   const auto& order = inventory.grant.order;
   if (has_mig(listed_gpus(inventory))) return std::nullopt;
   if (order.autodetect.empty()) return pick_by_minor(order.minors, indices, inventory);
@@ -45,7 +45,7 @@ std::optional<std::vector<Gpu>> by_gres_conf(const std::vector<int>& indices, co
   return pick_by_minor(minors, indices, inventory);
 }
 
-std::optional<std::vector<Gpu>> named_by_uuid(const Inventory& inventory) {
+std::optional<std::vector<Gpu>> named_by_uuid(const Snapshot& inventory) {
   std::vector<Gpu> gpus;
   for (const auto& entry : mask_entries(inventory.environment.mask.value_or(""))) {
     const auto named = gpus_named_by(entry, inventory);
@@ -55,7 +55,7 @@ std::optional<std::vector<Gpu>> named_by_uuid(const Inventory& inventory) {
   return gpus.empty() ? std::nullopt : std::optional{gpus};
 }
 
-bool has_slurms_mask(const Inventory& inventory) {
+bool has_slurms_mask(const Snapshot& inventory) {
   return parse_indices(inventory.environment.mask.value_or("")) == granted_indices(inventory.grant);
 }
 
@@ -65,7 +65,7 @@ bool are_same_gpus(const std::vector<Gpu>& some, const std::vector<Gpu>& others)
 
 /// Without a device cgroup, every job on the node takes its indices for CUDA's ordinals. Whatever gres.conf
 /// meant by them, those are the GPUs that no other job uses.
-std::optional<std::vector<Gpu>> by_convention(const std::vector<int>& indices, const Inventory& inventory) {
+std::optional<std::vector<Gpu>> by_convention(const std::vector<int>& indices, const Snapshot& inventory) {
   if (has_slurms_mask(inventory)) return owned_gpus(inventory);
   const auto named = named_by_uuid(inventory);
   // Slurm names instances by UUID, and its list of them cannot be rebuilt.
@@ -87,13 +87,13 @@ std::optional<std::vector<int>> granted_indices(const Grant& grant) {
   return grant.by_step_variable ? grant.by_step_variable : indices_of_job(grant);
 }
 
-std::optional<std::string> why_not_allocated(const Inventory& inventory) {
+std::optional<std::string> why_not_allocated(const Snapshot& inventory) {
   if (inventory.environment.slurm_job.empty()) return "this is not a Slurm job";
   if (inventory.grant.has_no_gres) return "Slurm does not manage this node's GPUs";
   return std::nullopt;
 }
 
-std::optional<Setback> trouble_with_grant(const Inventory& inventory) {
+std::optional<Setback> trouble_with_grant(const Snapshot& inventory) {
   const auto& grant = inventory.grant;
   const auto& job = inventory.environment.slurm_job;
   const auto indices = granted_indices(grant);
@@ -117,25 +117,25 @@ std::optional<Setback> trouble_with_grant(const Inventory& inventory) {
   return std::nullopt;
 }
 
-std::vector<Gpu> reachable_gpus(const Inventory& inventory) {
+std::vector<Gpu> reachable_gpus(const Snapshot& inventory) {
   return those(listed_gpus(inventory), [&](const Gpu& gpu) {
     const auto minor = nvml_device_of(gpu, inventory)->minor;
     return !minor || inventory.files.permits(*minor);
   });
 }
 
-bool is_unconstrained(const Inventory& inventory) {
+bool is_unconstrained(const Snapshot& inventory) {
   const auto of_job = indices_of_job(inventory.grant);
   const auto indices = of_job ? of_job : inventory.grant.by_step_variable;
   return indices && reachable_gpus(inventory).size() > indices->size();
 }
 
-bool needs_slurms_mask(const Inventory& inventory) {
+bool needs_slurms_mask(const Snapshot& inventory) {
   const auto indices = granted_indices(inventory.grant);
   return indices && !indices->empty() && is_unconstrained(inventory) && !has_slurms_mask(inventory);
 }
 
-std::optional<std::vector<Gpu>> allocated_gpus(const Inventory& inventory) {
+std::optional<std::vector<Gpu>> allocated_gpus(const Snapshot& inventory) {
   const auto indices = granted_indices(inventory.grant);
   if (!indices) return std::nullopt;
   if (is_unconstrained(inventory)) return by_convention(*indices, inventory);
@@ -150,7 +150,7 @@ std::optional<std::vector<Gpu>> allocated_gpus(const Inventory& inventory) {
   return (is_spelled_out ? by_gres_conf(*indices, inventory) : std::nullopt).value_or(reachable);
 }
 
-std::optional<std::vector<Gpu>> gpus_of_hooks_job(const Inventory& inventory) {
+std::optional<std::vector<Gpu>> gpus_of_hooks_job(const Snapshot& inventory) {
   if (auto named = named_by_uuid(inventory)) return named;
   const auto& indices = inventory.grant.by_job_variable;
   if (!indices) return std::nullopt;

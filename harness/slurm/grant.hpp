@@ -1,7 +1,7 @@
 // Finds out what Slurm says that it gave a job on this node.
 #pragma once
 
-#include "harness/node/inventory.hpp"
+#include "harness/model/snapshot.hpp"
 #include "harness/slurm/config_file.hpp"
 
 namespace gpuvet {

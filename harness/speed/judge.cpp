@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "harness/diagnosis/catalogue.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/speed/figures.hpp"
 #include "harness/support/ranges.hpp"
 

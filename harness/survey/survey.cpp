@@ -31,12 +31,12 @@ JobEnvironment read_job_environment() {
   return job;
 }
 
-std::vector<int> known_minors(const Inventory& inventory) {
+std::vector<int> known_minors(const Snapshot& snapshot) {
   std::set<int> minors;
-  for (const auto& gpu : inventory.kernel.gpus) {
+  for (const auto& gpu : snapshot.kernel.gpus) {
     if (gpu.minor && !gpu.excluded) minors.insert(*gpu.minor);
   }
-  for (const auto& device : inventory.nvml.devices) {
+  for (const auto& device : snapshot.nvml.devices) {
     if (device.minor) minors.insert(*device.minor);
   }
   return {minors.begin(), minors.end()};
@@ -73,53 +73,53 @@ std::string own_nccl() {
 }  // namespace
 
 void survey(const SurveyTask& task, const std::function<void(const SurveyProgress&)>& publish) {
-  Inventory inventory{.environment = read_job_environment()};
-  if (task.find_headroom) inventory.environment.headroom = measure_headroom();
-  publish({inventory, "reading the PCI bus"});
-  inventory.kernel = read_kernel_view(task.paths);
-  publish({inventory, "asking NVML for its GPUs"});
-  inventory.nvml = read_nvml_view();
+  Snapshot snapshot{.environment = read_job_environment()};
+  if (task.find_headroom) snapshot.environment.headroom = measure_headroom();
+  publish({snapshot, "reading the PCI bus"});
+  snapshot.kernel = read_kernel_view(task.paths);
+  publish({snapshot, "asking NVML for its GPUs"});
+  snapshot.nvml = read_nvml_view();
   if (!task.is_passive) {
-    publish({inventory, "asking CUDA for its GPUs"});
-    inventory.cuda = read_cuda_view();
+    publish({snapshot, "asking CUDA for its GPUs"});
+    snapshot.cuda = read_cuda_view();
   }
   // The libraries load the modules and create the device files on first use, so these come after them.
-  publish({inventory, "opening the device files"});
-  inventory.kernel = read_kernel_view(task.paths);
-  inventory.files = try_device_files(task.paths, known_minors(inventory));
+  publish({snapshot, "opening the device files"});
+  snapshot.kernel = read_kernel_view(task.paths);
+  snapshot.files = try_device_files(task.paths, known_minors(snapshot));
   if (task.find_occupants) {
-    publish({inventory, "looking for processes that hold GPUs"});
-    inventory.occupants = find_occupants(task.paths, known_minors(inventory));
-    mark_computing(inventory.occupants.holders, inventory.nvml);
+    publish({snapshot, "looking for processes that hold GPUs"});
+    snapshot.occupants = find_occupants(task.paths, known_minors(snapshot));
+    mark_computing(snapshot.occupants.holders, snapshot.nvml);
   }
   if (task.name_users) {
-    publish({inventory, "looking up the users' names"});
-    for (auto& holder : inventory.occupants.holders) holder.user = user_of(holder.pid);
+    publish({snapshot, "looking up the users' names"});
+    for (auto& holder : snapshot.occupants.holders) holder.user = user_of(holder.pid);
   }
-  if (task.find_grant && !inventory.environment.slurm_job.empty()) {
-    publish({inventory, "asking Slurm for the job's GPUs"});
-    inventory.grant = read_grant();
-    if (!task.is_passive) ask_controller(inventory.grant, inventory.environment.slurm_job);
-    if (!task.is_passive && needs_slurms_mask(inventory))
-      inventory.grant.under_slurms_mask = cuda_uuids_under(*granted_indices(inventory.grant));
+  if (task.find_grant && !snapshot.environment.slurm_job.empty()) {
+    publish({snapshot, "asking Slurm for the job's GPUs"});
+    snapshot.grant = read_grant();
+    if (!task.is_passive) ask_controller(snapshot.grant, snapshot.environment.slurm_job);
+    if (!task.is_passive && needs_slurms_mask(snapshot))
+      snapshot.grant.under_slurms_mask = cuda_uuids_under(*granted_indices(snapshot.grant));
   }
   if (task.find_nccl) {
-    publish({inventory, "loading NCCL"});
-    inventory.nccl_path = own_nccl();
+    publish({snapshot, "loading NCCL"});
+    snapshot.nccl_path = own_nccl();
   }
-  publish({inventory, ""});
+  publish({snapshot, ""});
 }
 
-Inventory survey_apart(const SurveyTask& task, double seconds, int cancel) {
+Snapshot survey_apart(const SurveyTask& task, double seconds, int cancel) {
   Child surveyor{helper_command("survey")};
   surveyor.send(task);
   const auto status = surveyor.await_exit(deadline_in(seconds), cancel);
   SurveyProgress progress;
   while (const auto message = surveyor.receive()) message->get_to(progress);
-  if (!status) progress.inventory.cut_short = diagnose_hang(seconds, progress.activity());
+  if (!status) progress.snapshot.cut_short = diagnose_hang(seconds, progress.activity());
   if (status && !status->is_success())
-    progress.inventory.cut_short = diagnose_death(*status, surveyor.output(), progress.activity());
-  return progress.inventory;
+    progress.snapshot.cut_short = diagnose_death(*status, surveyor.output(), progress.activity());
+  return progress.snapshot;
 }
 
 }  // namespace gpuvet

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "harness/diagnosis/gpu_trouble.hpp"
+#include "harness/model/snapshot.hpp"
 #include "harness/node/host_paths.hpp"
-#include "harness/node/inventory.hpp"
 
 namespace gpuvet {
 
@@ -24,19 +24,19 @@ GPUVET_WIRE(SurveyTask, paths, find_occupants, find_nccl, find_grant, name_users
 
 /// What is known so far, and the next step, which is empty at the end.
 struct SurveyProgress {
-  Inventory inventory;
+  Snapshot snapshot;
   std::string next_step = "starting";
 
   [[nodiscard]] Activity activity() const {
     return {.what = next_step.empty() ? "leaving the driver" : next_step};
   }
 };
-GPUVET_WIRE(SurveyProgress, inventory, next_step)
+GPUVET_WIRE(SurveyProgress, snapshot, next_step)
 
 /// Looks at the node. Any step can hang or crash on a sick one, so `publish` is called before each.
 void survey(const SurveyTask& task, const std::function<void(const SurveyProgress&)>& publish);
 
 /// Surveys the host in a process that we can lose. Gives up at the deadline, or once `cancel` is readable.
-Inventory survey_apart(const SurveyTask& task, double seconds, int cancel);
+Snapshot survey_apart(const SurveyTask& task, double seconds, int cancel);
 
 }  // namespace gpuvet

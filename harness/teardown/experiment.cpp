@@ -6,9 +6,9 @@
 
 #include "harness/diagnosis/quote.hpp"
 #include "harness/job/job.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/node/holders.hpp"
 #include "harness/node/nvml_view.hpp"
-#include "harness/node/ownership.hpp"
 #include "harness/process/tree.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/teardown/user_command.hpp"

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "harness/job/protocol.hpp"
+#include "harness/model/snapshot.hpp"
 #include "harness/node/host_paths.hpp"
-#include "harness/node/inventory.hpp"
 #include "harness/process/proc.hpp"
 
 namespace gpuvet {
@@ -20,7 +20,7 @@ struct Experiment {
   double patience = 0;
   HostPaths paths;
   /// The host before any check ran.
-  Inventory idle;
+  Snapshot idle;
 };
 
 struct MemoryTrace {

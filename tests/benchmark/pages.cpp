@@ -1,7 +1,7 @@
 // How long a large fleet's page takes to open.
 #include <fmt/format.h>
 
-#include "harness/diagnosis/catalogue.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/report/files.hpp"
 #include "tests/benchmark/support.hpp"
 

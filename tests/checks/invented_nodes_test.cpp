@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "harness/check/situation.hpp"
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {
@@ -64,7 +64,7 @@ class InventedNode : public testing::Test {
     }
   }
 
-  Inventory node;
+  Snapshot node;
   Situation situation;
 };
 

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "harness/diagnosis/catalogue.hpp"
+#include "harness/model/catalogue.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {

@@ -3,10 +3,10 @@
 
 #include <csignal>
 
-#include "harness/diagnosis/catalogue.hpp"
 #include "harness/diagnosis/launch_output.hpp"
 #include "harness/diagnosis/nccl_log.hpp"
 #include "harness/job/job.hpp"
+#include "harness/model/catalogue.hpp"
 
 namespace gpuvet::test {
 namespace {

@@ -5,7 +5,7 @@
 #include "harness/audit/node_layout.hpp"
 #include "harness/audit/slurm_checks.hpp"
 #include "harness/logs/redact.hpp"
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/slurm/hostlist.hpp"
 #include "harness/slurm/records.hpp"
 #include "harness/support/usage_error.hpp"
@@ -93,7 +93,7 @@ TEST_F(Fuzz, SlurmsOutput) {
 }
 
 TEST_F(Fuzz, MasksAndFaults) {
-  Inventory node;
+  Snapshot node;
   node.nvml.devices.push_back({.uuid = "GPU-ab12", .mig_enabled = true, .instances = {{"MIG-cd34", 1, 0}}});
   survives({"0,2,-1", "GPU-ab,MIG-GPU-ab12/1/0,MIG-cd34"}, [&](const std::string& text) {
     for (const auto& entry : mask_entries(text)) EXPECT_LE(gpus_named_by(entry, node).size(), 1) << text;

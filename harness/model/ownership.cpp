@@ -1,10 +1,9 @@
-#include "harness/node/ownership.hpp"
+#include "harness/model/ownership.hpp"
 
 #include <fmt/ranges.h>
 
 #include <set>
 
-#include "harness/driver/cuda_api.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
 
@@ -12,11 +11,11 @@ namespace gpuvet {
 namespace {
 
 /// Where the bus cannot be read, as in some sandboxes, labels follow the order of what the libraries list.
-std::size_t rank_among_known(const std::string& pci, const Inventory& inventory) {
+std::size_t rank_among_known(const std::string& pci, const Snapshot& snapshot) {
   std::set<std::string> known;
-  for (const auto& gpu : inventory.kernel.gpus) known.insert(gpu.pci);
-  for (const auto& device : inventory.nvml.devices) known.insert(device.pci);
-  for (const auto& device : inventory.cuda.devices) known.insert(device.pci);
+  for (const auto& gpu : snapshot.kernel.gpus) known.insert(gpu.pci);
+  for (const auto& device : snapshot.nvml.devices) known.insert(device.pci);
+  for (const auto& device : snapshot.cuda.devices) known.insert(device.pci);
   return static_cast<std::size_t>(std::distance(known.begin(), known.lower_bound(pci)));
 }
 
@@ -26,8 +25,8 @@ std::vector<Gpu> in_pci_order(std::vector<Gpu> gpus) {
 }
 
 /// "MIG-GPU-<uuid>/<gpu instance>/<compute instance>", which Slurm may still write.
-std::string old_mig_name(const Gpu& gpu, const Inventory& inventory) {
-  const auto* device = nvml_device_of(gpu, inventory);
+std::string old_mig_name(const Gpu& gpu, const Snapshot& snapshot) {
+  const auto* device = nvml_device_of(gpu, snapshot);
   const auto* instance =
       device == nullptr ? nullptr : find_by(device->instances, gpu.mig_uuid, &MigInstance::uuid);
   if (instance == nullptr) return {};
@@ -42,15 +41,15 @@ std::vector<std::string> mask_entries(const std::string& mask) {
   return entries;
 }
 
-Gpu gpu_at(const std::string& pci, const Inventory& inventory) {
-  const auto rank = rank_among_known(pci, inventory);
+Gpu gpu_at(const std::string& pci, const Snapshot& snapshot) {
+  const auto rank = rank_among_known(pci, snapshot);
   Gpu gpu{.label = fmt::format("gpu{}", rank), .pci = pci};
-  if (const auto* on_bus = find_by(inventory.kernel.gpus, pci, &PciGpu::pci)) {
-    gpu.position = static_cast<int>(on_bus - inventory.kernel.gpus.data());
+  if (const auto* on_bus = find_by(snapshot.kernel.gpus, pci, &PciGpu::pci)) {
+    gpu.position = static_cast<int>(on_bus - snapshot.kernel.gpus.data());
     gpu.uuid = on_bus->uuid;
     gpu.name = on_bus->name;
   }
-  if (const auto* device = find_by(inventory.nvml.devices, pci, &NvmlDevice::pci)) {
+  if (const auto* device = find_by(snapshot.nvml.devices, pci, &NvmlDevice::pci)) {
     gpu.uuid = device->uuid;
     gpu.name = device->name;
     gpu.memory_bytes = device->usage.total_bytes;
@@ -59,10 +58,10 @@ Gpu gpu_at(const std::string& pci, const Inventory& inventory) {
   return gpu;
 }
 
-std::vector<Gpu> listed_gpus(const Inventory& inventory) {
+std::vector<Gpu> listed_gpus(const Snapshot& snapshot) {
   std::vector<Gpu> gpus;
-  for (const auto& device : inventory.nvml.devices) {
-    Gpu whole = gpu_at(device.pci, inventory);
+  for (const auto& device : snapshot.nvml.devices) {
+    Gpu whole = gpu_at(device.pci, snapshot);
     whole.uuid = device.uuid;
     if (!device.mig_enabled) gpus.push_back(whole);
     for (int index = 0; const auto& instance : device.instances) {
@@ -75,12 +74,12 @@ std::vector<Gpu> listed_gpus(const Inventory& inventory) {
   return in_pci_order(gpus);
 }
 
-std::vector<Gpu> cuda_gpus(const Inventory& inventory) {
-  const auto listed = listed_gpus(inventory);
-  return each(inventory.cuda.devices, [&](const CudaDevice& device) {
+std::vector<Gpu> cuda_gpus(const Snapshot& snapshot) {
+  const auto listed = listed_gpus(snapshot);
+  return each(snapshot.cuda.devices, [&](const CudaDevice& device) {
     const auto* known =
         find_by(listed, device.bare_uuid, [](const Gpu& gpu) { return without_prefix(gpu.id()); });
-    Gpu gpu = known != nullptr ? *known : gpu_at(device.pci, inventory);
+    Gpu gpu = known != nullptr ? *known : gpu_at(device.pci, snapshot);
     if (known == nullptr) {
       gpu.uuid = "GPU-" + device.bare_uuid;
       gpu.name = device.name;
@@ -91,32 +90,32 @@ std::vector<Gpu> cuda_gpus(const Inventory& inventory) {
   });
 }
 
-std::vector<Gpu> gpus_named_by(const std::string& entry, const Inventory& inventory) {
+std::vector<Gpu> gpus_named_by(const std::string& entry, const Snapshot& snapshot) {
   const auto wanted = to_lower(entry);
   if (!wanted.starts_with("gpu-") && !wanted.starts_with("mig-")) return {};
-  return those(listed_gpus(inventory), [&](const Gpu& gpu) {
-    return to_lower(gpu.id()).starts_with(wanted) || to_lower(old_mig_name(gpu, inventory)) == wanted;
+  return those(listed_gpus(snapshot), [&](const Gpu& gpu) {
+    return to_lower(gpu.id()).starts_with(wanted) || to_lower(old_mig_name(gpu, snapshot)) == wanted;
   });
 }
 
-std::vector<Gpu> owned_gpus(const Inventory& inventory) {
-  auto owned = cuda_gpus(inventory);
+std::vector<Gpu> owned_gpus(const Snapshot& snapshot) {
+  auto owned = cuda_gpus(snapshot);
   if (!has_mig(owned)) return in_pci_order(owned);
 
-  if (!inventory.environment.mask) append(owned, without(listed_gpus(inventory), owned));
-  for (const auto& entry : mask_entries(inventory.environment.mask.value_or(""))) {
-    if (const auto named = gpus_named_by(entry, inventory); named.size() == 1)
+  if (!snapshot.environment.mask) append(owned, without(listed_gpus(snapshot), owned));
+  for (const auto& entry : mask_entries(snapshot.environment.mask.value_or(""))) {
+    if (const auto named = gpus_named_by(entry, snapshot); named.size() == 1)
       append(owned, without(named, owned));
   }
   return in_pci_order(owned);
 }
 
-const NvmlDevice* nvml_device_of(const Gpu& gpu, const Inventory& inventory) {
-  return find_by(inventory.nvml.devices, gpu.uuid, &NvmlDevice::uuid);
+const NvmlDevice* nvml_device_of(const Gpu& gpu, const Snapshot& snapshot) {
+  return find_by(snapshot.nvml.devices, gpu.uuid, &NvmlDevice::uuid);
 }
 
-std::optional<Usage> usage_of(const Gpu& gpu, const Inventory& inventory) {
-  const auto* device = nvml_device_of(gpu, inventory);
+std::optional<Usage> usage_of(const Gpu& gpu, const Snapshot& snapshot) {
+  const auto* device = nvml_device_of(gpu, snapshot);
   if (device == nullptr) return std::nullopt;
   const auto* instance = find_by(device->instances, gpu.mig_uuid, &MigInstance::uuid);
   return instance == nullptr ? device->usage : instance->usage;

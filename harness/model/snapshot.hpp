@@ -257,7 +257,7 @@ struct Grant {
 GPUVET_WIRE(Grant, by_job_variable, by_step_variable, by_controller, complaint, is_elsewhere, has_no_gres,
             is_in_daemons_container, order, under_slurms_mask)
 
-struct Inventory {
+struct Snapshot {
   JobEnvironment environment;
   Grant grant;
   KernelView kernel;
@@ -270,6 +270,6 @@ struct Inventory {
   /// Set if the survey hung or crashed. What it had not reached is then empty.
   std::optional<Setback> cut_short;
 };
-GPUVET_WIRE(Inventory, environment, grant, kernel, nvml, cuda, files, occupants, nccl_path, cut_short)
+GPUVET_WIRE(Snapshot, environment, grant, kernel, nvml, cuda, files, occupants, nccl_path, cut_short)
 
 }  // namespace gpuvet

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/node/inventory.hpp"
+#include "harness/model/snapshot.hpp"
 
 namespace gpuvet {
 
@@ -13,22 +13,22 @@ std::vector<std::string> mask_entries(const std::string& mask);
 
 /// Every GPU and MIG instance that NVML lists, in PCI order. A GPU in MIG mode counts only through its
 /// instances.
-std::vector<Gpu> listed_gpus(const Inventory& inventory);
+std::vector<Gpu> listed_gpus(const Snapshot& snapshot);
 
 /// The GPUs and instances that CUDA lists, in its order.
-std::vector<Gpu> cuda_gpus(const Inventory& inventory);
+std::vector<Gpu> cuda_gpus(const Snapshot& snapshot);
 
 /// The listed GPUs to which a mask entry by UUID, UUID prefix or MIG name could refer.
-std::vector<Gpu> gpus_named_by(const std::string& entry, const Inventory& inventory);
+std::vector<Gpu> gpus_named_by(const std::string& entry, const Snapshot& snapshot);
 
 /// What this job may use, in PCI order: what CUDA lists, and the MIG instances that it may not list together.
-std::vector<Gpu> owned_gpus(const Inventory& inventory);
+std::vector<Gpu> owned_gpus(const Snapshot& snapshot);
 
 /// A whole GPU, whether or not it is ours or the driver still knows it.
-Gpu gpu_at(const std::string& pci, const Inventory& inventory);
+Gpu gpu_at(const std::string& pci, const Snapshot& snapshot);
 
-const NvmlDevice* nvml_device_of(const Gpu& gpu, const Inventory& inventory);
-std::optional<Usage> usage_of(const Gpu& gpu, const Inventory& inventory);
+const NvmlDevice* nvml_device_of(const Gpu& gpu, const Snapshot& snapshot);
+std::optional<Usage> usage_of(const Gpu& gpu, const Snapshot& snapshot);
 
 /// "gpu0, gpu3".
 std::string labels_of(const std::vector<Gpu>& gpus);

@@ -1,4 +1,4 @@
-#include "harness/diagnosis/catalogue.hpp"
+#include "harness/model/catalogue.hpp"
 
 #include <array>
 #include <stdexcept>
