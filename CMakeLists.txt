@@ -60,6 +60,7 @@ add_subdirectory(harness/embed)
 include(MinimalImage)
 
 gpuvet_ship_file(results/report.schema.json share/gpuvet)
+gpuvet_ship_file(results/snapshot.schema.json share/gpuvet)
 file(GLOB profiles CONFIGURE_DEPENDS results/profiles/*.json)
 foreach(profile IN LISTS profiles)
   gpuvet_ship_file("${profile}" share/gpuvet/profiles)

@@ -33,7 +33,7 @@ add_library(gpuvet_core STATIC
   driver/find_nccl.cpp
   driver/library.cpp
   driver/memory_test.cpp
-  driver/nvml_api.cpp
+  driver/python_libraries.cpp
   driver/stopwatch.cpp
   fleet/acceptance.cpp
   fleet/acceptance_plan.cpp
@@ -55,7 +55,16 @@ add_library(gpuvet_core STATIC
   job/sizes.cpp
   job/sums.cpp
   job/timed_collectives.cpp
+  judge/arithmetic.cpp
+  judge/changes.cpp
+  judge/drain.cpp
+  judge/floors.cpp
+  judge/health.cpp
+  judge/judgement.cpp
+  judge/links.cpp
+  judge/saved_node.cpp
   logs/circumstances.cpp
+  logs/dump_report.cpp
   logs/explain.cpp
   logs/line_reader.cpp
   logs/private_names.cpp
@@ -69,6 +78,7 @@ add_library(gpuvet_core STATIC
   logs/weigh.cpp
   model/catalogue.cpp
   model/ownership.cpp
+  model/snapshot.cpp
   node/cuda_view.cpp
   node/health_view.cpp
   node/holders.cpp
@@ -77,6 +87,9 @@ add_library(gpuvet_core STATIC
   node/nvml_view.cpp
   node/topology.cpp
   node/xid_watch.cpp
+  observe/dump_finder.cpp
+  observe/smi_dump.cpp
+  observe/snapshot_file.cpp
   process/child.cpp
   process/frames.cpp
   process/parent_link.cpp
@@ -138,5 +151,5 @@ gpuvet_embed(gpuvet_core gpuvet_page_style "${CMAKE_CURRENT_SOURCE_DIR}/report/p
 gpuvet_embed(gpuvet_core gpuvet_fleet_script "${CMAKE_CURRENT_SOURCE_DIR}/report/fleet_page.js")
 gpuvet_embed(gpuvet_core gpuvet_torch_probe "${CMAKE_CURRENT_SOURCE_DIR}/framework/torch_probe.py")
 # The only host code that goes over whole buffers.
-set_source_files_properties(driver/copies.cpp driver/exercises.cpp job/sums.cpp logs/sieve.cpp
+set_source_files_properties(driver/copies.cpp driver/cublas_product.cpp driver/exercises.cpp job/sums.cpp logs/sieve.cpp
   PROPERTIES COMPILE_OPTIONS -O2)

@@ -2,6 +2,7 @@
 #include <bit>
 #include "kernels/exact.hpp"
 #include "kernels/intrinsics.cuh"
+#include "kernels/product.hpp"
 #include "kernels/sweep.hpp"
 #include "kernels/tiles.hpp"
 
@@ -130,6 +131,21 @@ GPUVET_KERNEL multiply_tiles(const MultiplyTiles args) {
   SmTally* tally = args.tallies + (sm_id() % most_multiprocessors);
   atomic_add(&tally->threads, 1);
   if (is_wrong) atomic_add(&tally->wrong, 1);
+}
+
+GPUVET_KERNEL check_product(const CheckProduct args) {
+  constexpr std::uint32_t wides_per_answer_column = distinct_rows / floats_per_wide;
+  const std::uint32_t wides_per_column = 1U << args.column_bits;
+  const auto count = std::uint64_t{wides_per_column} * wides_per_column * floats_per_wide;
+  Comparer comparer{args.tally};
+  for (auto i = thread_index(); i < count; i += thread_count()) {
+    const auto column = static_cast<std::uint32_t>(i >> args.column_bits) % distinct_columns;
+    const auto row = (static_cast<std::uint32_t>(i) & (wides_per_column - 1)) % wides_per_answer_column;
+    const Wide actual = load(args.product + i);
+    store(args.product + i, {UINT64_MAX, UINT64_MAX});
+    comparer.compare(i, actual, load(args.answers + ((column * wides_per_answer_column) + row)));
+  }
+  comparer.publish();
 }
 
 GPUVET_KERNEL scramble_wides(const ScrambleWides args) {

@@ -2,6 +2,7 @@ add_library(gpuvet_simulator_node STATIC node/clients.cpp node/state.cpp)
 target_link_libraries(gpuvet_simulator_node PUBLIC gpuvet_settings)
 
 add_library(gpuvet_simulator_setup STATIC
+  setup/dumped_node.cpp
   setup/faults.cpp
   setup/loader_cache.cpp
   setup/node_file.cpp
@@ -30,12 +31,16 @@ add_library(gpuvet_simulated_cuda SHARED
   cuda/clock.cpp cuda/contexts.cpp cuda/copies.cpp cuda/devices.cpp cuda/launches.cpp cuda/mask.cpp cuda/memory.cpp)
 gpuvet_simulated_part(gpuvet_simulated_cuda libcuda.so.1)
 
-add_library(gpuvet_simulated_nvml SHARED nvml/devices.cpp nvml/health.cpp nvml/links.cpp nvml/usage.cpp)
+add_library(gpuvet_simulated_nvml SHARED nvml/devices.cpp nvml/events.cpp nvml/health.cpp nvml/links.cpp nvml/usage.cpp)
 gpuvet_simulated_part(gpuvet_simulated_nvml libnvidia-ml.so.1)
 
 add_library(gpuvet_simulated_nccl SHARED nccl/communicator.cpp nccl/exports.cpp nccl/reduce.cpp nccl/segment.cpp)
 target_link_libraries(gpuvet_simulated_nccl PRIVATE gpuvet_simulated_cuda)
 gpuvet_simulated_part(gpuvet_simulated_nccl libnccl.so.2)
+
+add_library(gpuvet_simulated_cublas SHARED cublas/exports.cpp)
+target_link_libraries(gpuvet_simulated_cublas PRIVATE gpuvet_simulated_cuda)
+gpuvet_simulated_part(gpuvet_simulated_cublas libcublas.so.12)
 
 add_executable(gpuvet_simulated_smi tools/nvidia_smi.cpp)
 target_link_libraries(gpuvet_simulated_smi PRIVATE gpuvet_simulated_nvml)

@@ -2,17 +2,34 @@
 #include <fmt/format.h>
 
 #include "harness/check/check.hpp"
-#include "harness/diagnosis/throttling.hpp"
+#include "harness/driver/cublas_product.hpp"
 #include "harness/driver/exact_work.hpp"
+#include "harness/judge/arithmetic.hpp"
+#include "harness/judge/floors.hpp"
+#include "harness/judge/health.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/node/health_view.hpp"
 #include "harness/speed/figures.hpp"
 #include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
 #include "suites/timing.hpp"
 
 namespace gpuvet {
 namespace {
+
+/// Work that was timed again and again, with one sample of the GPU during each round.
+struct Rounds {
+  std::vector<double> rates;
+  std::vector<LoadSample> samples;
+
+  [[nodiscard]] Rounds second_half() const {
+    return {{rates.begin() + (std::ssize(rates) / 2), rates.end()},
+            {samples.begin() + (std::ssize(samples) / 2), samples.end()}};
+  }
+  template <typename Projection>
+  [[nodiscard]] std::vector<std::uint64_t> known(Projection reading) const {
+    return each(those(each(samples, reading), &Reading::is_known), &Reading::value);
+  }
+};
 
 class Compute : public TimedCheck {
  protected:
@@ -21,24 +38,55 @@ class Compute : public TimedCheck {
     // Larger GPUs are faster too, so their memory sets the amount of work.
     const auto steps = std::clamp<std::uint64_t>(gpu().memory_bytes >> 22U, 16, 32768);
     working_on({fmt::format("doing {} arithmetic", name), gpu()});
-    for (const auto& wrong : wrong_sms(compute_on_every_sm(device, kind, seed(), steps), device, name))
-      fail(wrong);
+    adopt(judge_sms(gpu(), {name, compute_on_every_sm(device, kind, seed(), steps), device.multiprocessors(),
+                            situation().seed}));
     note(fmt::format("{} multiply-adds a thread", steps));
   }
 
   void judge_tensor_results(const TensorLoad& load) {
-    const auto wrong = wrong_sms(load.tallies(), *load.work().device, "tensor-core");
-    if (!wrong.empty() && !profile().tensor_path_tested) {
-      return cannot_tell(wrong.front().message + "; but this kernel is not known to have run on a sound " +
-                         gpu().name + ", so the fault may be gpuvet's");
-    }
-    for (const auto& found : wrong) fail(found);
+    adopt(judge_sms(gpu(), {"tensor-core", load.tallies(), load.work().device->multiprocessors(),
+                            situation().seed, profile().tensor_path_tested}));
   }
 
-  void measure_range(const std::string& name, const std::vector<Reading>& samples, double scale,
+  /// At least one round.
+  Rounds keep_up(const Workload& work, double seconds) {
+    const HealthProbe probe{gpu()};
+    Stopwatch stopwatch{*work.device};
+    work.queue();
+    work.device->synchronize();
+    Rounds rounds;
+    for (const auto end = deadline_in(seconds); rounds.rates.empty() || !has_passed(end);) {
+      stopwatch.start(work);
+      rounds.samples.push_back(probe.sample());
+      work.device->synchronize();
+      rounds.rates.push_back(work.amount / stopwatch.seconds_per_run());
+    }
+    return rounds;
+  }
+
+  /// With the clock, so that the judge can tell a GPU that the power cap holds back from a slow one.
+  void measure_rate(const std::string& name, const Rounds& rounds) {
+    const Device& device = open(gpu());
+    const auto rate = speed(name, median_of(rounds.rates), within(device));
+    // The specification does not tell what a library can reach under the power cap.
+    measure(name.starts_with("cublas") ? rate : with_tensor_floor(rate, device.specification()));
+    if (const auto clocks = rounds.known(&LoadSample::megahertz); !clocks.empty())
+      measure(
+          {.name = clock_of_figure(name), .value = static_cast<double>(median_of(clocks)), .unit = "MHz"});
+  }
+
+  void measure_time_at_power_cap(const Rounds& rounds) {
+    const auto reasons = rounds.known([](const LoadSample& one) { return one.health.clock_reasons; });
+    const auto capped =
+        those(reasons, [](std::uint64_t bits) { return (bits & clock_reason::power_cap) != 0; });
+    if (2 * capped.size() <= reasons.size()) return;
+    measure({.name = at_power_cap_measurement,
+             .value = 100.0 * static_cast<double>(capped.size()) / static_cast<double>(reasons.size()),
+             .unit = "%"});
+  }
+
+  void measure_range(const std::string& name, const std::vector<std::uint64_t>& values, double scale,
                      const char* unit) {
-    const auto values =
-        each(those(samples, [](const Reading& one) { return one.result == 0; }), &Reading::value);
     if (values.empty()) return;
     const auto add = [&](const char* which, std::uint64_t value) {
       measure({.name = fmt::format("{}_{}", which, name),
@@ -50,32 +98,32 @@ class Compute : public TimedCheck {
     add("highest", std::ranges::max(values));
   }
 
- private:
-  std::vector<Finding> wrong_sms(const TalliesBySm& tallies, const Device& device, const char* name) {
-    const auto bad = those(tallies, [](const auto& entry) { return entry.second.wrong != 0; });
-    measure({.name = "sms_tested", .value = static_cast<double>(tallies.size()), .unit = "count"});
-    measure({.name = "sms_wrong", .value = static_cast<double>(bad.size()), .unit = "count", .max = 0});
-    // MPS may keep a client to some of the SMs.
-    if (tallies.empty() ||
-        (std::cmp_less(tallies.size(), device.multiprocessors()) && !host().environment.shares_gpus))
-      cannot_tell(
-          fmt::format("only {} of {} SMs were given any work", tallies.size(), device.multiprocessors()));
-    note(counted(tallies.size(), "SM") + " right");
+  /// Leaves `product` empty, and says why, unless cuBLAS starts and gets its first product right.
+  void try_cublas(std::optional<CublasProduct>& product) {
+    try {
+      product.emplace(open(gpu()), seed()).checked_work().queue();
+      const auto first = product->result();
+      if (first.mismatched == 0 || profile().tensor_path_tested) return;
+      // On a model that we have never met, the library may round what we take to be exact.
+      cannot_tell(fmt::format("the first product by {} on {} had {}", product->library_path(), gpu().label,
+                              first.describe("word")));
+    } catch (const LibraryError& error) {
+      note(fmt::format("with gpuvet's own kernel alone, which draws less power than cuBLAS ({})",
+                       error.what()));
+    }
+    product.reset();
+  }
 
-    // What all SMs get wrong is no fault of one of them.
-    if (bad.size() > 1 && bad.size() == tallies.size())
-      return {
-          finding("hardware.compute", fmt::format("every SM of {} got wrong {} results", gpu().label, name))
-              .on(gpu())};
-    return each(bad, [&](const auto& entry) {
-      const auto& [id, tally] = entry;
-      auto wrong =
-          finding("hardware.compute",
-                  fmt::format("on SM {} of {}, {} of {} threads got a wrong {} result; the seed was {}", id,
-                              gpu().label, tally.wrong, tally.threads, name, situation().seed));
-      wrong.subject.sm = id;
-      return wrong.on(gpu());
-    });
+  Rounds sustain_cublas(CublasProduct& product, double seconds) {
+    auto rounds = keep_up(product.checked_work(), seconds);
+    measure_rate("cublas_fp16_sustained", rounds.second_half());
+    if (const auto result = product.result(); result.mismatched != 0) {
+      fail(finding("hardware.compute", fmt::format("cuBLAS's products on {} had {}; the seed was {}",
+                                                   gpu().label, result.describe("word"), situation().seed))
+               .on(gpu()));
+    }
+    note("with " + product.library_path());
+    return rounds;
   }
 };
 
@@ -99,47 +147,41 @@ GPUVET_CHECK_F(Compute, compute, tensor, compute_spec) {
 
 GPUVET_CHECK_F(Compute, compute, throughput,
                timed_on_each_gpu(Stage::speed, Timing::brief, {"compute", "health.clocks"})) {
-  if (skips_shared_gpu()) return;
-  const Device& device = open(gpu());
+  const TensorLoad load{open(gpu()), seed()};
   working_on({"multiplying matrices", gpu()});
-  const TensorLoad load{device, seed()};
-  measure(speed("tensor_fp16", Stopwatch{device}.rate_of(load.work()), within(device)));
+  const auto rounds = keep_up(load.work(), 0);
+  measure_rate("tensor_fp16", rounds);
+  measure_time_at_power_cap(rounds);
   judge_tensor_results(load);
 }
 
-// Cooling and power supplies fail only once every GPU has worked for a while, so the second half is what
-// counts.
+// Cooling and power supplies fail only once every GPU has worked for a while, so the second half of a load is
+// what counts. Our kernel names a wrong SM, so it runs first, and once more on the hot GPU.
 GPUVET_CHECK_F(Compute, compute, sustained,
                timed_on_each_gpu(Stage::endurance, Timing::sustained, {"compute", "health.clocks"})) {
-  if (skips_shared_gpu()) return;
-  const Device& device = open(gpu());
+  const TensorLoad load{open(gpu()), seed()};
+  working_on({"starting cuBLAS", gpu()});
+  std::optional<CublasProduct> product;
+  try_cublas(product);
+
   working_on({"sustaining the load", gpu()});
-  const TensorLoad load{device, seed()};
-  const HealthProbe probe{gpu()};
-  Stopwatch stopwatch{device};
+  const double seconds = situation().duration;
+  const double own_seconds = product ? seconds / 4 : seconds;
+  auto rounds = keep_up(load.work(), own_seconds);
+  measure_rate("tensor_fp16_sustained", rounds.second_half());
+  if (product) rounds = sustain_cublas(*product, seconds - own_seconds);
   load.work().queue();
-  device.synchronize();
-
-  std::vector<Vitals> vitals;
-  std::vector<double> rates;
-  for (const auto end = deadline_in(situation().duration); rates.empty() || !has_passed(end);) {
-    stopwatch.start(load.work());
-    vitals.push_back(probe.vitals());
-    device.synchronize();
-    rates.push_back(load.work().amount / stopwatch.seconds_per_run());
-  }
-
-  const auto second_half = [](const auto& all) {
-    return std::vector(all.begin() + (std::ssize(all) / 2), all.end());
-  };
-  measure(speed("tensor_fp16_sustained", median_of(second_half(rates)), within(device)));
-  measure_range("sm_clock", each(vitals, &Vitals::megahertz), 1, "MHz");
-  measure_range("power", each(vitals, &Vitals::milliwatts), 1e-3, "W");
-  measure_range("temperature", each(vitals, &Vitals::celsius), 1, "C");
   judge_tensor_results(load);
-  if (const auto throttled = diagnose_throttling(each(second_half(vitals), &Vitals::clock_reasons), gpu()))
-    fail(*throttled);
-  note(fmt::format("for {:g} s", situation().duration));
+
+  measure_range("sm_clock", rounds.known(&LoadSample::megahertz), 1, "MHz");
+  measure_range("power", rounds.known(&LoadSample::milliwatts), 1e-3, "W");
+  measure_range("temperature", rounds.known([](const LoadSample& one) { return one.health.celsius; }), 1,
+                "C");
+  measure_time_at_power_cap(rounds.second_half());
+  if (const auto clocks = judge_clocks(gpu(), each(rounds.second_half().samples, &LoadSample::health));
+      clocks.result().status != Status::skip)
+    adopt(clocks);
+  note(fmt::format("for {:g} s", seconds));
 }
 
 }  // namespace

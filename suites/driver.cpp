@@ -6,8 +6,7 @@
 #include "harness/check/check.hpp"
 #include "harness/driver/cuda_api.hpp"
 #include "harness/driver/nvml_api.hpp"
-#include "harness/model/ownership.hpp"
-#include "harness/node/topology.hpp"
+#include "harness/judge/links.hpp"
 #include "harness/support/text.hpp"
 
 namespace gpuvet {
@@ -97,21 +96,9 @@ GPUVET_CHECK(driver, fabric, .stage = Stage::driver) {
                                                      describe_cuda_result(CUDA_ERROR_SYSTEM_NOT_READY) +
                                                      ": Fabric Manager is down or still starting"));
   }
-  if (!has_nvswitch(seen())) GTEST_SKIP() << "this node has no NVSwitch";
+  if (!seen().has_nvswitch()) GTEST_SKIP() << "this node has no NVSwitch";
 
-  std::vector<Gpu> unregistered;
-  for (const auto& device : seen().nvml.devices) {
-    if (!device.fabric || device.fabric->state == NVML_GPU_FABRIC_STATE_NOT_SUPPORTED || device.mig_enabled)
-      continue;
-    if (device.fabric->state != NVML_GPU_FABRIC_STATE_COMPLETED || device.fabric->status != NVML_SUCCESS) {
-      unregistered.push_back(gpu_at(device.pci, seen()));
-    }
-  }
-  if (!unregistered.empty()) {
-    auto missing =
-        finding("driver.fabric-manager", labels_of(unregistered) + " did not join the NVSwitch fabric");
-    return fail(unregistered.size() == 1 ? missing.on(unregistered.front()) : missing);
-  }
+  adopt(judge_fabric_registration(seen()));
   if (!seen().cuda.library.works()) GTEST_SKIP() << "CUDA did not get as far as the fabric";
   note("the fabric is ready");
 }

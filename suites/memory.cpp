@@ -20,15 +20,15 @@ class Memory : public Check {
  protected:
   /// Runs `patterns` over nearly all free memory.
   void test(const std::function<void()>& patterns) {
-    if (host().environment.shares_gpus)
-      GTEST_SKIP() << "taking all memory of a shared GPU would starve the others";
     const Device& device = open(gpu());
     const TestedMemory memory{device};
     memory_ = &memory;
     measure({.name = "tested_bytes", .value = static_cast<double>(memory.bytes()), .unit = "B"});
     measure({.name = "free_bytes", .value = static_cast<double>(memory.free_bytes()), .unit = "B"});
-    if (static_cast<double>(memory.bytes()) < least_share_tested * static_cast<double>(memory.free_bytes()) ||
-        memory.bytes() < gpu().memory_bytes / 2)
+    const bool has_enough = static_cast<double>(memory.bytes()) >=
+                                least_share_tested * static_cast<double>(memory.free_bytes()) &&
+                            memory.bytes() >= gpu().memory_bytes / 2;
+    if (device.shares_host_memory() ? memory.bytes() == 0 : !has_enough)
       return report(Setback::doubt(too_little(memory.bytes())));
 
     working_on({"testing memory", gpu()});

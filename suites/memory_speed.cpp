@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "harness/driver/copies.hpp"
+#include "harness/judge/floors.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/node/numa.hpp"
 #include "harness/node/topology.hpp"
@@ -13,11 +14,12 @@ namespace {
 
 GPUVET_CHECK_F(TimedCheck, memory, bandwidth,
                timed_on_each_gpu(Stage::speed, Timing::brief, {"health.clocks"})) {
-  if (skips_shared_gpu()) return;
   const Device& device = open(gpu());
   working_on({"copying within memory", gpu()});
   const DeviceCopy copy{device, seed()};
-  measure(speed("device_copy", Stopwatch{device}.rate_of(copy.work()), within(device)));
+  const auto rate = speed("device_copy", Stopwatch{device}.rate_of(copy.work()), within(device));
+  // A MIG instance has only a part of the bus.
+  measure(gpu().mig_uuid.empty() ? with_memory_floor(rate, device.specification()) : rate);
   if (const auto copied = copy.verify(); copied.mismatched != 0)
     fail(finding("hardware.memory", fmt::format("a copy within {}: {}", gpu().label, copied.describe("word")))
              .on(gpu()));
@@ -27,11 +29,10 @@ GPUVET_CHECK_F(TimedCheck, memory, bandwidth,
 GPUVET_CHECK_F(TimedCheck, memory, host_bandwidth,
                timed_on_each_gpu(Stage::host_copies, Timing::over_pcie,
                                  {"memory.bandwidth", "health.pcie", "health.clocks"})) {
-  if (skips_shared_gpu()) return;
   if (has_mig(owned())) GTEST_SKIP() << "MIG instances share their GPU's link";
   const auto numa_node = numa_node_of(gpu(), situation().paths);
   const bool is_near = !numa_node || prefer_memory_of(*numa_node);
-  const Conditions path{path_to_host(gpu(), host(), situation().paths) + (is_near ? "" : ", any NUMA node")};
+  const Conditions path{path_to_host(gpu(), host()) + (is_near ? "" : ", any NUMA node")};
 
   const Device& device = open(gpu());
   working_on({"copying between the host and the GPU", gpu()});
@@ -39,7 +40,7 @@ GPUVET_CHECK_F(TimedCheck, memory, host_bandwidth,
   for (const auto& [name, direction] : {std::pair{"host_to_device", HostCopy::Direction::to_device},
                                         {"device_to_host", HostCopy::Direction::to_host}}) {
     const HostCopy copy{device, direction, seed()};
-    measure(speed(name, stopwatch.rate_of(copy.work()), path));
+    measure(with_pcie_floor(speed(name, stopwatch.rate_of(copy.work()), path), gpu(), host()));
     if (const auto copied = copy.verify(); copied.mismatched != 0)
       fail(finding("hardware.pcie", fmt::format("{} of {}: {}", name, gpu().label, copied.describe("word")))
                .on(gpu()));

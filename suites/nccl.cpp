@@ -97,7 +97,6 @@ GPUVET_CHECK_F(AllRanks, nccl, bandwidth, .stage = Stage::collective_speed, .wor
                                         "nccl.transport"}),
                .timeout = 120, .timed_phases = 2, .timing = Timing::brief) {
   if (const auto reason = why_no_peers(owned())) GTEST_SKIP() << *reason;
-  if (skips_shared_gpu()) return;
   auto spec = job(Sums::one);
   spec.trials = trials_over(owned(), host());
   const auto [finished, setback] = run_job(helper_command("job"), spec, situation().paths.shared_memory());

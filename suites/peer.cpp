@@ -105,7 +105,6 @@ GPUVET_CHECK_F(Transfers, peer, bandwidth, .stage = Stage::peer, .scope = Scope:
                .needs = sound_gpus_and({"health.pcie", "health.clocks", "peer.links", "peer.integrity"}),
                .timing = Timing::brief) {
   if (const auto reason = why_no_peers(owned())) GTEST_SKIP() << *reason;
-  if (skips_shared_gpu()) return;
   const Device& from = open(gpu());
   const Device& to = open(peer());
   if (!joins(from, to)) return;

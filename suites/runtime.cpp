@@ -40,7 +40,7 @@ GPUVET_CHECK(runtime, limits, .stage = Stage::limits, .modes = Modes::host) {
 GPUVET_CHECK(runtime, available, .stage = Stage::occupancy, .scope = Scope::gpu, .modes = Modes::host,
              .needs = {"teardown.leftovers"}) {
   const auto* device = nvml_device_of(gpu(), seen());
-  const auto usage = usage_of(gpu(), seen());
+  auto usage = usage_of(gpu(), seen());
   if (device == nullptr || !usage) return cannot_tell("NVML does not list " + gpu().label);
   if (device->compute_mode == NVML_COMPUTEMODE_PROHIBITED) {
     return fail(
@@ -48,13 +48,17 @@ GPUVET_CHECK(runtime, available, .stage = Stage::occupancy, .scope = Scope::gpu,
             .on(gpu())
             .advising(Action::fix_config, fmt::format("Run `nvidia-smi -i {} -c DEFAULT`.", gpu().uuid)));
   }
-  if (seen().environment.shares_gpus) GTEST_SKIP() << "the GPU is shared through MPS or shards";
   if (situation().is_contested) {
     return report(
         Setback::doubt(finding("runtime.device-busy", "another run of gpuvet is testing some of our GPUs")
                            .advising(Action::fix_job, "Run again once it has ended.")));
   }
 
+  // The server of MPS keeps a context while it has no client, and NVML lists its clients too.
+  std::erase_if(usage->compute_pids, [&](unsigned pid) {
+    const auto* holder = find_by(seen().occupants.holders, static_cast<int>(pid), &Holder::pid);
+    return holder != nullptr && holder->name == "nvidia-cuda-mps";
+  });
   // NVML omits processes of other PID namespaces, so an empty list does not prove an idle GPU.
   const bool holds_memory = usage->memory_result == 0 && !usage->has_graphics && !usage->is_numa_memory &&
                             usage->used_bytes > usage->total_bytes / 10;

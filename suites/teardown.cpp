@@ -55,8 +55,6 @@ class Teardown : public Check {
                           return variant().starts_with(one.first);
                         })->second;
     const auto sums = linger == Linger::in_all_reduce ? Sums::one : Sums::none;
-    if (host().environment.shares_gpus)
-      GTEST_SKIP() << "killing a client of a shared GPU can harm the others";
     if (const auto reason = why_no_peers(owned()); reason && sums != Sums::none) GTEST_SKIP() << *reason;
 
     const auto after = run_experiment({.leader = launch(variant().ends_with(in_pid_namespace)),
@@ -78,7 +76,7 @@ class Teardown : public Check {
   void interrupt_users_command() {
     const auto& command = situation().command;
     if (host().environment.shares_gpus)
-      GTEST_SKIP() << "killing a client of a shared GPU can harm the others";
+      return cannot_tell("the GPU is shared through MPS or shards, and killing a client can harm the others");
     const auto after = run_experiment(
         {.leader = mode() == Mode::host ? Command{.words = command.words}
                                         : situation().container.command(mode(), {}, command.words),

@@ -10,12 +10,6 @@ namespace gpuvet {
 
 class TimedCheck : public Check {
  protected:
-  bool skips_shared_gpu() {
-    if (host().environment.shares_gpus)
-      [] { GTEST_SKIP() << "the speed of a shared GPU depends on the others' work"; }();
-    return host().environment.shares_gpus;
-  }
-
   /// Instances of one GPU may differ in size.
   [[nodiscard]] Conditions within(const Device& device) const {
     if (gpu().mig_uuid.empty()) return {};

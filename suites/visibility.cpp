@@ -17,14 +17,34 @@ bool is_lost_to_driver(const PciGpu& gpu, const Snapshot& node) {
   return node.nvml.library.works() && gpu.minor && node.files.permits(*gpu.minor);
 }
 
+/// This needs neither CUDA nor Fabric Manager, which both fail when a GPU is missing.
+std::optional<Finding> too_few_on_bus(std::size_t expected, const Snapshot& node) {
+  const auto& devices = node.nvml.devices;
+  const auto on_bus = node.kernel.gpus.size();
+  if (!node.kernel.shows_bus || std::max(on_bus, devices.size()) >= expected) return std::nullopt;
+  // A node with no GPU and no driver was never a GPU node. Only NVML tells whether MIG multiplies the GPUs.
+  const bool can_tell = on_bus == 0
+                            ? devices.empty() && !node.nvml.library.path.empty()
+                            : node.nvml.library.works() && !has(devices, true, &NvmlDevice::mig_enabled);
+  if (!can_tell) return std::nullopt;
+
+  const auto message = fmt::format("{} expected, but the PCI bus has {}", counted(expected, "GPU"), on_bus);
+  // Few nodes lose two thirds of their GPUs, but a reboot can turn MIG off on all of them.
+  constexpr std::size_t most_instances = 7;
+  if (has(devices, true, &NvmlDevice::can_mig) && expected % on_bus == 0 && expected >= 3 * on_bus &&
+      expected <= most_instances * on_bus) {
+    return finding("visibility.fewer-than-allocated", message + ", and MIG is off")
+        .advising(Action::fix_config,
+                  "If the node should have MIG instances, turn MIG on and create them. Otherwise read "
+                  "`dmesg` for the missing GPUs.");
+  }
+  return finding("hardware.gpu-missing", message);
+}
+
 std::optional<Finding> wrong_count(std::size_t expected, const Snapshot& node) {
   const auto visible = owned_gpus(node).size();
   if (visible == expected) return std::nullopt;
   const auto on_bus = node.kernel.gpus.size();
-  if (visible < expected && on_bus != 0 && on_bus < expected && !has_mig(listed_gpus(node))) {
-    return finding("hardware.gpu-missing",
-                   fmt::format("{} expected, but the PCI bus has {}", counted(expected, "GPU"), on_bus));
-  }
   const auto& mask = node.environment.mask;
   if (visible < expected && !mask && has_mig(listed_gpus(node))) {
     return finding("visibility.fewer-than-allocated",
@@ -63,6 +83,10 @@ GPUVET_CHECK(visibility, bus, .stage = Stage::bus, .modes = Modes::host) {
     const auto message =
         "NVML counts a GPU that it cannot reach: " + describe_nvml_result(seen().nvml.unreachable.front());
     return fail(finding(driver_says_lost ? "hardware.fallen-off-bus" : "hardware.gpu-missing", message));
+  }
+  if (const auto expected = situation().expected_gpus) {
+    if (const auto missing = too_few_on_bus(static_cast<std::size_t>(*expected), seen()))
+      return fail(*missing);
   }
   if (on_bus.empty()) GTEST_SKIP() << "no NVIDIA GPU shows on the PCI bus";
   note(counted(on_bus.size(), "GPU") + " on the PCI bus");

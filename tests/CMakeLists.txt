@@ -6,11 +6,6 @@ find_program(GPUVET_JQ jq REQUIRED)
 find_program(GPUVET_PYTHON python3 REQUIRED)
 find_library(GPUVET_CUDA_STUB libcuda.so PATH_SUFFIXES stubs lib/stubs lib64/stubs HINTS "${cuda_root}" REQUIRED)
 
-add_library(gpuvet_cublas_stand_in SHARED stand_ins/cublas.cpp)
-target_link_libraries(gpuvet_cublas_stand_in PRIVATE gpuvet_settings gpuvet_simulated_cuda)
-set_target_properties(gpuvet_cublas_stand_in PROPERTIES
-  CXX_VISIBILITY_PRESET default OUTPUT_NAME cublas SUFFIX .so.12 LIBRARY_OUTPUT_DIRECTORY stand_ins SKIP_BUILD_RPATH ON)
-
 set(example "${PROJECT_SOURCE_DIR}/examples/site")
 add_executable(gpuvet_site_program embedding/misbehaving_checks.cpp "${example}/checks.cpp")
 target_link_libraries(gpuvet_site_program PRIVATE gpuvet::harness)
@@ -18,7 +13,7 @@ gpuvet_add_kernels(gpuvet_site_program "${example}/saxpy.cuh")
 add_executable(gpuvet_application "${example}/train.cpp")
 target_link_libraries(gpuvet_application PRIVATE gpuvet::harness)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp unit/*.cpp checks/*.cpp simulator/*.cpp program/*.cpp slurm/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp unit/*.cpp judge/*.cpp checks/*.cpp simulator/*.cpp program/*.cpp slurm/*.cpp)
 add_executable(gpuvet_tests ${sources})
 target_link_libraries(gpuvet_tests PRIVATE
   gpuvet::harness gpuvet_core gpuvet_suites gpuvet_simulator_setup pugixml::pugixml GTest::gmock)
@@ -39,7 +34,7 @@ target_compile_definitions(gpuvet_tests PRIVATE
   GPUVET_JQ="${GPUVET_JQ}"
   GPUVET_PYTHON="${GPUVET_PYTHON}"
   GPUVET_CUDA_STUB="${GPUVET_CUDA_STUB}")
-add_dependencies(gpuvet_tests gpuvet gpuvet_application gpuvet_site_program gpuvet_cublas_stand_in)
+add_dependencies(gpuvet_tests gpuvet gpuvet_application gpuvet_site_program)
 gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 
 # A site would build against the installed tree with the machine's own compiler.

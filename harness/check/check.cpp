@@ -67,6 +67,15 @@ void Check::report(const Setback& setback) {
   if (setback.status == Status::fail) ADD_FAILURE() << setback.reason;
 }
 
+void Check::adopt(const Judgement& judgement) {
+  const auto& judged = judgement.result();
+  append(result_->measurements, judged.measurements);
+  append(result_->findings, judged.findings);
+  if (is_setback(judged.status)) return report({judged.status, judged.reason});
+  if (judged.status == Status::skip) GTEST_SKIP() << judged.reason;
+  if (!judged.reason.empty()) note(judged.reason);
+}
+
 void Check::TestBody() {
   try {
     run();

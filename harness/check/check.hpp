@@ -8,6 +8,7 @@
 #include "harness/check/situation.hpp"
 #include "harness/driver/contexts.hpp"
 #include "harness/job/protocol.hpp"
+#include "harness/judge/judgement.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/process/parent_link.hpp"
 
@@ -49,6 +50,8 @@ class Check : public testing::Test {
   void fail(const Finding& found) { report(Setback::failure(found)); }
   void cannot_tell(const std::string& reason) { report(Setback::doubt(reason)); }
   void report(const Setback& setback);
+  /// Takes over a judge's status, findings and measurements.
+  void adopt(const Judgement& judgement);
   [[nodiscard]] bool has_setback() const { return is_setback(result_->status); }
 
  private:

@@ -42,10 +42,11 @@ enum class Stage : std::uint8_t {
   collective_speed,
   network,
   site,
-  counters,
   teardown,
   framework,
   comparison,
+  /// On the host, once every mode has run.
+  last_look,
 };
 
 enum class Scope : std::uint8_t { node, gpu, ordered_pair };
@@ -110,6 +111,8 @@ struct CheckSpec {
   /// How many waits of that length the check times itself, to say which one ran out.
   int timed_phases = 0;
   Timing timing = Timing::none;
+  /// It judges what NVML says of its GPU, so no other fault blocks it. If CUDA has no GPU, it covers NVML's.
+  bool needs_only_nvml = false;
   /// Only for a site's check, whose work we do not know to be sound.
   std::optional<Advice> sites_advice;
 };

@@ -40,13 +40,16 @@ struct Situation {
   Launch launch;
   Meeting meeting;
   UserCommand command;
-  /// Only for the last stage: the results so far of the host and of this mode.
+  /// Only for the comparison: the results so far of the host and of this mode.
   std::vector<CheckResult> earlier;
-  /// Only for the stage of the counters; empty if the listener was lost.
+  /// These three only for the last look, and only if the driver worked at the start.
+  std::optional<Snapshot> at_end;
+  double seconds_so_far = 0;
+  /// Empty if the listener was lost.
   XidsSeen xids;
 };
 GPUVET_WIRE(Situation, mode, node, paths, host, seen, owned, is_contested, expected_gpus, seed, our_nccl,
-            container, launch, meeting, command, earlier, duration, profiles, xids)
+            container, launch, meeting, command, earlier, duration, profiles, at_end, seconds_so_far, xids)
 
 /// One check, applied to its part of the node.
 struct Assignment {

@@ -3,12 +3,15 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <set>
 
 #include "harness/cleanup/residue.hpp"
+#include "harness/judge/drain.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/run/supervisor.hpp"
 #include "harness/slurm/allocation.hpp"
 #include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
 #include "harness/survey/survey.hpp"
 
 namespace gpuvet {
@@ -19,14 +22,34 @@ constexpr double most_health_patience = 10;
 /// Leaves the run its five seconds to end in.
 constexpr unsigned seconds_to_health_alarm = 39;
 
-/// The passive checks of `gpuvet run`, over the whole node.
-HookVerdict check_passively(RunOptions options, Interruption& interruption) {
+/// Fabric Manager and the services that load modules or create MIG instances get this long to start.
+constexpr double seconds_to_boot = 600;
+
+bool has_just_booted(const HostPaths& paths) {
+  const auto uptime = parse_decimal(split(read_file(paths.uptime()).value_or(""), ' ').front());
+  return uptime && *uptime < seconds_to_boot;
+}
+
+/// The message is left out, since a count in it may rise. Either end of a link may come first.
+bool is_same_fault(const Finding& one, const Finding& other) {
+  const auto identity = [](const Finding& found) {
+    const auto address = [](const std::optional<Gpu>& gpu) { return gpu ? gpu->pci : ""; };
+    return std::tuple{found.code, std::set{address(found.subject.gpu), address(found.subject.peer)},
+                      found.subject.link};
+  };
+  return identity(one) == identity(other);
+}
+
+/// The passive checks of `gpuvet run`, over the whole node. `drains` picks the faults among their findings.
+HookVerdict check_passively(RunOptions options, const std::function<bool(const Finding&)>& drains,
+                            Interruption& interruption) {
   const auto of_job = those(current_environment(), [](const auto& entry) {
     return entry.first == "CUDA_VISIBLE_DEVICES" || entry.first == "SLURM_JOB_ID";
   });
   for (const auto& [name, value] : of_job) unsetenv(name.c_str());
   options.level = Level::quick;
-  options.only = {"driver", "visibility", "health", "peer.topology", "peer.links", "teardown.leftovers"};
+  options.only = {"driver",         "visibility",   "health.ecc",    "health.rows", "health.reset",
+                  "health.inforom", "health.power", "peer.topology", "peer.links",  "teardown.leftovers"};
   options.timeout = seconds_per_look;
   Supervisor supervisor{options, interruption, [](const Progress&) {}};
   supervisor.run();
@@ -34,29 +57,41 @@ HookVerdict check_passively(RunOptions options, Interruption& interruption) {
   const auto report = supervisor.report();
   if (report.verdict == Status::pass) return {};
   if (report.interrupted_by || report.findings.empty()) return {.doubt = report.reason};
-  const auto& cause = report.findings.front();
   // Without persistence mode, a sound driver can take longer than we have.
-  if (report.verdict != Status::fail || !cause.is_fault_of_node() || cause.code == "runtime.hang")
-    return {.doubt = cause.code + ": " + cause.message};
-  return {.faults = those(report.findings, &Finding::is_fault_of_node)};
+  HookVerdict verdict;
+  for (const auto& check : report.checks) {
+    for (const auto& found : check.findings) {
+      if (check.status == Status::fail && drains(found) && found.code != "runtime.hang" &&
+          !has(verdict.faults, true, [&](const Finding& known) { return is_same_fault(known, found); }))
+        verdict.faults.push_back(found);
+    }
+  }
+  const auto& cause = report.findings.front();
+  if (verdict.faults.empty()) verdict.doubt = cause.code + ": " + cause.message;
+  return verdict;
 }
 
 HookVerdict check_health(const RunOptions& options, double patience, Interruption& interruption) {
   std::signal(SIGALRM, [](int) { kill(getpid(), SIGTERM); });
   alarm(seconds_to_health_alarm);
-  auto first = check_passively(options, interruption);
+  const bool is_booting = has_just_booted(options.paths);
+  const auto drains = [&](const Finding& found) {
+    return calls_for_drain(found) && !(is_booting && may_pass_after_boot(found));
+  };
+  auto first = check_passively(options, drains, interruption);
   if (first.faults.empty()) return first;
   interruption.sleep_until(deadline_in(std::min(patience, most_health_patience)));
-  auto second = check_passively(options, interruption);
-  std::erase_if(second.faults,
-                [&](const Finding& found) { return !has(first.faults, found.message, &Finding::message); });
+  auto second = check_passively(options, drains, interruption);
+  std::erase_if(second.faults, [&](const Finding& found) {
+    return !has(first.faults, true, [&](const Finding& known) { return is_same_fault(known, found); });
+  });
   return second;
 }
 
 /// Why NVML cannot show the job's GPUs, if that is the node's fault and not that of another job's GPU.
 HookVerdict diagnose_driver(const std::optional<std::vector<Gpu>>& own, const RunOptions& options,
                             Interruption& interruption) {
-  auto verdict = check_passively(options, interruption);
+  auto verdict = check_passively(options, &Finding::is_fault_of_node, interruption);
   std::erase_if(verdict.faults, [&](const Finding& found) {
     return found.subject.gpu && !(own && has(*own, found.subject.gpu->pci, &Gpu::pci));
   });

@@ -30,6 +30,7 @@ CommandBody declare_profile(CLI::App& command);
 CommandBody declare_manual(CLI::App& command);
 CommandBody declare_bench(CLI::App& command);
 CommandBody declare_cancel(CLI::App& command);
+CommandBody declare_snapshot(CLI::App& command);
 CommandBody declare_allocated(CLI::App& command);
 CommandBody declare_holders(CLI::App& command);
 CommandBody declare_hook(CLI::App& command);

@@ -50,10 +50,11 @@ int run_command(int count, char** words) {
     add("profile", "Print the speeds to expect, from a healthy fleet's reports", declare_profile);
     add("bench", "Measure speeds as Google Benchmark benchmarks", declare_bench);
     add("cancel", "Stop a Slurm job so that it can clean up", declare_cancel);
+    add("snapshot", "Print what the driver says of this node's GPUs, as JSON", declare_snapshot);
     add("allocated", "Name the GPUs that this job was given", declare_allocated);
     add("holders", "Name the processes that hold each GPU, and the next step", declare_holders);
     add("hook", "Answer Slurm's prolog, epilog or health check", declare_hook);
-    add("explain", "Name the root cause in saved logs", declare_explain);
+    add("explain", "Name the root cause in saved logs and dumps", declare_explain);
     add("audit", "Check the configuration of Slurm and the container runtimes", declare_audit);
     add("redact", "Make a log or a report fit to share", declare_redact);
     add("catalogue", "Show what a finding means and what to do", declare_catalogue);

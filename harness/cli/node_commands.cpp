@@ -1,4 +1,4 @@
-// The commands that only look at this node: allocated, holders and hook.
+// The commands that only look at this node: snapshot, allocated, holders and hook.
 #include <fmt/ranges.h>
 
 #include <iostream>
@@ -8,6 +8,7 @@
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
 #include "harness/diagnosis/verdict.hpp"
+#include "harness/observe/dump.hpp"
 #include "harness/slurm/allocation.hpp"
 #include "harness/slurm/client.hpp"
 #include "harness/support/usage_error.hpp"
@@ -21,16 +22,28 @@ constexpr double seconds_to_look = 120;
 struct LookRequest {
   NodeChoice node;
   RunOptions options;
+  bool is_simulated = false;
   bool prints_uuids = false;
   Hook hook = Hook::health;
   double patience = 20;
 
   Snapshot look(SurveyTask task, Interruption& interruption) {
-    node.enter(options);
+    is_simulated = node.enter(options).has_value();
     task.paths = options.paths;
     return survey_apart(task, seconds_to_look, interruption.descriptor());
   }
 };
+
+int print_snapshot(LookRequest& request, Interruption& interruption) {
+  // A snapshot is of the node, not of a job.
+  unsetenv("CUDA_VISIBLE_DEVICES");
+  const auto node = request.look({}, interruption);
+  if (const auto signal = interruption.signal()) return 128 + *signal;
+  // Half a snapshot would later be judged as if it were whole.
+  if (node.cut_short) throw std::runtime_error{node.cut_short->reason};
+  std::cout << render_snapshot(node, node_name(), request.is_simulated);
+  return 0;
+}
 
 /// Prints nothing unless it is sure: an empty answer gives a container no GPU, and a wrong one another job's.
 int print_allocation(LookRequest& request, Interruption& interruption) {
@@ -94,6 +107,13 @@ int answer_hook(LookRequest& request, Interruption& interruption) {
 }
 
 }  // namespace
+
+CommandBody declare_snapshot(CLI::App& command) {
+  const auto request = std::make_shared<LookRequest>();
+  request->node.declare(command);
+  command.footer("Example: gpuvet snapshot > snapshot.json");
+  return [request](Interruption& interruption) { return print_snapshot(*request, interruption); };
+}
 
 CommandBody declare_allocated(CLI::App& command) {
   const auto request = std::make_shared<LookRequest>();

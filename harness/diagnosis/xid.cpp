@@ -37,9 +37,10 @@ const std::vector<XidGroup> xid_groups{
      "Reset the GPU, and have it replaced."},
     {{92, 121}, "hardware.xid", "errors are being corrected at a high rate", Severity::warning},
     {{93, 157, 161, 164, 165}, "hardware.xid", "a part of the GPU is wearing out", Severity::warning},
-    {{74, 136, 155}, "hardware.nvlink", "an NVLink error"},
+    // NVIDIA's catalogue prescribes a reset for most variants of 149.
+    {{74, 136, 149, 155}, "hardware.nvlink", "an NVLink error"},
     // The number alone does not tell whether the link survived.
-    {{144, 145, 146, 147, 148, 149, 150}, "hardware.nvlink", "an NVLink error", Severity::warning},
+    {{144, 145, 146, 147, 148, 150}, "hardware.nvlink", "an NVLink error", Severity::warning},
     {{79}, "hardware.fallen-off-bus", "the GPU has fallen off the bus"},
     {{119, 120}, "hardware.gsp-timeout", "the GPU's system processor has failed or does not answer"},
     {{154, 156}, "hardware.reset-required", "the driver asks for a recovery action"},

@@ -29,6 +29,11 @@ CudaApi start_cuda(const std::vector<std::string>& gpu_ids) {
   setenv("CUDA_VISIBLE_DEVICES", fmt::to_string(fmt::join(gpu_ids, ",")).c_str(), 1);
   // A debugging aid that would make the launch of a long kernel wait for its end.
   unsetenv("CUDA_LAUNCH_BLOCKING");
+  // With no server to connect to, CUDA leaves MPS out. As a client we would get only some SMs and memory, and
+  // being killed could leave the server broken for later jobs.
+  setenv("CUDA_MPS_PIPE_DIRECTORY", "/nonexistent", 1);
+  for (const char* limit : {"CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"})
+    unsetenv(limit);
   CudaApi cuda;
   require(cuda.init(0), "cuInit");
   return cuda;
@@ -36,8 +41,7 @@ CudaApi start_cuda(const std::vector<std::string>& gpu_ids) {
 
 Device::Device(const CudaApi& cuda, const std::string& gpu_id)
     : cuda_{cuda}, device_{find_device(cuda, gpu_id)} {
-  require(cuda_.device_attribute(&multiprocessors_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device_),
-          "cuDeviceGetAttribute");
+  multiprocessors_ = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   require(cuda_.device_memory(&total_bytes_, device_), "cuDeviceTotalMem");
   require(cuda_.context_retain(&context_, device_), "cuDevicePrimaryCtxRetain");
   own_kernels_ = module_of(gpuvet_fatbin);
@@ -53,6 +57,22 @@ Device::~Device() {
 const CudaApi& Device::current() const {
   require(cuda_.context_set_current(context_), "cuCtxSetCurrent");
   return cuda_;
+}
+
+int Device::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  require(cuda_.device_attribute(&value, which, device_), "cuDeviceGetAttribute");
+  return value;
+}
+
+Specification Device::specification() const {
+  return {
+      .compute_capability = (10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)) +
+                            attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      .multiprocessors = multiprocessors_,
+      .sm_kilohertz = attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
+      .memory_kilohertz = attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE),
+      .memory_bus_bits = shares_host_memory() ? 0 : attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)};
 }
 
 std::size_t Device::free_bytes() const {

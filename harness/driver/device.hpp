@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "harness/driver/cuda_api.hpp"
+#include "harness/model/specification.hpp"
 #include "kernels/arguments.hpp"
 
 namespace gpuvet {
@@ -30,6 +31,9 @@ class Device {
   [[nodiscard]] CUcontext context() const { return context_; }
   [[nodiscard]] CUstream stream() const { return stream_; }
   [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
+  [[nodiscard]] int attribute(CUdevice_attribute which) const;
+  [[nodiscard]] bool shares_host_memory() const { return attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0; }
+  [[nodiscard]] Specification specification() const;
   [[nodiscard]] unsigned grid_blocks() const {
     return static_cast<unsigned>(multiprocessors_) * kernels::blocks_per_multiprocessor;
   }

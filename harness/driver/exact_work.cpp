@@ -25,11 +25,6 @@ TalliesBySm cover_every_sm(const DeviceBuffer& counts, const std::function<void(
   }
 }
 
-int whole_operand(std::uint64_t seed, std::uint64_t index) {
-  return static_cast<int>(kernels::pattern_word(seed, index) % ((2 * kernels::largest_operand) + 1)) -
-         kernels::largest_operand;
-}
-
 }  // namespace
 
 std::uint64_t exact_answer(kernels::Arithmetic kind, std::uint64_t seed, std::uint64_t lane,
@@ -61,15 +56,20 @@ TalliesBySm compute_on_every_sm(const Device& device, kernels::Arithmetic kind, 
   });
 }
 
-std::uint16_t tile_operand(std::uint64_t seed, std::uint64_t index) {
-  const __half_raw bits = __float2half(static_cast<float>(whole_operand(seed, index)));
+int whole_operand(std::uint64_t seed, std::uint64_t index) {
+  return static_cast<int>(kernels::pattern_word(seed, index) % ((2 * kernels::largest_operand) + 1)) -
+         kernels::largest_operand;
+}
+
+std::uint16_t fp16_bits(int number) {
+  const __half_raw bits = __float2half(static_cast<float>(number));
   return bits.x;
 }
 
 TileProblem::TileProblem(std::uint64_t seed, std::uint32_t depth) {
   using kernels::tile_elements, kernels::tile_side;
   for (std::uint64_t index = 0; index < all_tiles * tile_elements; ++index)
-    operands.push_back(tile_operand(seed, index));
+    operands.push_back(fp16_bits(whole_operand(seed, index)));
   for (std::uint64_t index = 0; index < all_tiles * tile_elements; ++index) {
     const auto tile = index / tile_elements % kernels::tiles_per_set;
     const auto first = (index / tile_elements) - tile;

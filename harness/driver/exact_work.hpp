@@ -19,8 +19,9 @@ std::uint64_t exact_answer(kernels::Arithmetic kind, std::uint64_t seed, std::ui
 TalliesBySm compute_on_every_sm(const Device& device, kernels::Arithmetic kind, std::uint64_t seed,
                                 std::uint64_t steps);
 
-/// The bits of an FP16 number that follows from the seed: whole, and within kernels::largest_operand.
-std::uint16_t tile_operand(std::uint64_t seed, std::uint64_t index);
+/// A number that follows from the seed, no further from 0 than kernels::largest_operand.
+int whole_operand(std::uint64_t seed, std::uint64_t index);
+std::uint16_t fp16_bits(int number);
 
 struct TileProblem {
   std::vector<std::uint16_t> operands;

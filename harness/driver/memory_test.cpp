@@ -6,6 +6,8 @@ namespace {
 constexpr std::size_t block_count = 12;
 /// The rest is for the driver, which rounds each block up and may allocate when a kernel is first launched.
 constexpr std::size_t percent_taken = 98;
+/// An integrated GPU, as in the GB10, has no memory of its own. Taking all of it would freeze the host.
+constexpr std::size_t percent_of_host_memory = 25;
 
 }  // namespace
 
@@ -13,8 +15,11 @@ TestedMemory::TestedMemory(const Device& device)
     : device_{device},
       tally_{device, sizeof(kernels::Tally)},
       free_bytes_{device.free_bytes()},
-      block_bytes_{((free_bytes_ / 100 * percent_taken / block_count / sizeof(kernels::Wide)) | 1U) *
-                   sizeof(kernels::Wide)} {
+      block_bytes_{
+          ((free_bytes_ / 100 * (device.shares_host_memory() ? percent_of_host_memory : percent_taken) /
+            block_count / sizeof(kernels::Wide)) |
+           1U) *
+          sizeof(kernels::Wide)} {
   try {
     while (blocks_.size() < block_count) blocks_.emplace_back(device, block_bytes_);
   } catch (const CudaError& error) {

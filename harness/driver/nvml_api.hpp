@@ -7,6 +7,8 @@
 #include <string>
 
 #include "harness/driver/library.hpp"
+#include "harness/driver/nvml_records.hpp"
+#include "harness/model/snapshot.hpp"
 
 namespace gpuvet {
 
@@ -35,6 +37,7 @@ struct NvmlApi {
   GPUVET_BIND(handle_by_index, nvmlDeviceGetHandleByIndex_v2);
   GPUVET_BIND(handle_by_uuid, nvmlDeviceGetHandleByUUID);
   GPUVET_BIND(name, nvmlDeviceGetName);
+  GPUVET_BIND(architecture, nvmlDeviceGetArchitecture);
   GPUVET_BIND(vbios, nvmlDeviceGetVbiosVersion);
   GPUVET_BIND(uuid, nvmlDeviceGetUUID);
   GPUVET_BIND(pci, nvmlDeviceGetPciInfo_v3);
@@ -45,6 +48,7 @@ struct NvmlApi {
   // Some 535 drivers write larger records under the _v3 names, so those come second.
   GPUVET_BIND(compute_processes, nvmlDeviceGetComputeRunningProcesses_v2);
   GPUVET_BIND(graphics_processes, nvmlDeviceGetGraphicsRunningProcesses_v2);
+  GPUVET_BIND(mps_processes, nvmlDeviceGetMPSComputeRunningProcesses_v2);
   GPUVET_BIND(compute_processes_v3, nvmlDeviceGetComputeRunningProcesses_v3);
   GPUVET_BIND(mig_mode, nvmlDeviceGetMigMode);
   GPUVET_BIND(mig_capacity, nvmlDeviceGetMaxMigDeviceCount);
@@ -55,9 +59,15 @@ struct NvmlApi {
   GPUVET_BIND(remapped_rows, nvmlDeviceGetRemappedRows);
   GPUVET_BIND(retirement_pending, nvmlDeviceGetRetiredPagesPendingStatus);
   GPUVET_BIND(pcie_width, nvmlDeviceGetCurrPcieLinkWidth);
-  GPUVET_BIND(most_pcie_width, nvmlDeviceGetMaxPcieLinkWidth);
+  GPUVET_BIND(max_pcie_width, nvmlDeviceGetMaxPcieLinkWidth);
   GPUVET_BIND(pcie_generation, nvmlDeviceGetCurrPcieLinkGeneration);
-  GPUVET_BIND(most_pcie_generation, nvmlDeviceGetMaxPcieLinkGeneration);
+  GPUVET_BIND(max_pcie_generation, nvmlDeviceGetMaxPcieLinkGeneration);
+  GPUVET_BIND(pcie_replays, nvmlDeviceGetPcieReplayCounter);
+  GPUVET_BIND(validate_inforom, nvmlDeviceValidateInforom);
+  GPUVET_BIND(persistence_mode, nvmlDeviceGetPersistenceMode);
+  GPUVET_BIND(virtualization_mode, nvmlDeviceGetVirtualizationMode);
+  GPUVET_BIND(power_limit, nvmlDeviceGetPowerManagementLimit);
+  GPUVET_BIND(default_power_limit, nvmlDeviceGetPowerManagementDefaultLimit);
   GPUVET_BIND(clock, nvmlDeviceGetClockInfo);
   GPUVET_BIND(power, nvmlDeviceGetPowerUsage);
   GPUVET_BIND(create_event_set, nvmlEventSetCreate);
@@ -78,15 +88,25 @@ struct NvmlApi {
   using GetReasons = nvmlReturn_t (*)(nvmlDevice_t, unsigned long long*);
   NvmlFunction<GetReasons> clock_reasons{
       library.optional<GetReasons>("nvmlDeviceGetCurrentClocksThrottleReasons")};
+
+  // Spelled out, because older headers lack them.
+  template <typename Record>
+  using Query = NvmlFunction<nvmlReturn_t (*)(nvmlDevice_t, Record*)>;
+  template <typename Record>
+  Query<Record> query(const char* symbol) const {
+    return {library.optional<decltype(Query<Record>::pointer)>(symbol)};
+  }
+  Query<SramStatus> sram_status = query<SramStatus>("nvmlDeviceGetSramEccErrorStatus");
+  Query<RepairStatus> repair_status = query<RepairStatus>("nvmlDeviceGetRepairStatus");
+  Query<UnrepairableMemory> unrepairable_memory =
+      query<UnrepairableMemory>("nvmlDeviceGetUnrepairableMemoryFlag_v1");
+  Query<FabricHealth> fabric_health = query<FabricHealth>("nvmlDeviceGetGpuFabricInfoV");
+  Query<unsigned> c2c_mode = query<unsigned>("nvmlDeviceGetC2cModeInfoV");
 };
 
-/// "NVML error 15 (GPU is lost)".
-std::string describe_nvml_result(int result);
-
-/// Whether a query does not apply here, as opposed to having gone wrong.
-inline bool is_unsupported(int result) {
-  return result == NVML_ERROR_NOT_SUPPORTED || result == NVML_ERROR_NO_PERMISSION ||
-         result == NVML_ERROR_FUNCTION_NOT_FOUND;
-}
+static_assert(Reading::not_supported == NVML_ERROR_NOT_SUPPORTED &&
+              Reading::no_permission == NVML_ERROR_NO_PERMISSION &&
+              Reading::function_not_found == NVML_ERROR_FUNCTION_NOT_FOUND &&
+              Reading::gpu_is_lost == NVML_ERROR_GPU_IS_LOST);
 
 }  // namespace gpuvet

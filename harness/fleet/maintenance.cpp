@@ -5,6 +5,7 @@
 #include <ctime>
 #include <set>
 
+#include "harness/judge/drain.hpp"
 #include "harness/slurm/hostlist.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
@@ -24,12 +25,12 @@ std::optional<std::string> reason_to_drain(const NodeResult& result, const Slurm
   // Someone may have drained it anew meanwhile.
   if (!contains(earlier, now.reason)) earlier += "; " + now.reason;
   const bool is_ours_to_word = earlier.empty() || earlier.starts_with(our_reason_mark);
-  // The first finding is the cause.
+  // One fault that does not drain must not hide another that does.
+  const auto* cause = find_by(result.findings, true, calls_for_drain);
   if (drains_failed && result.verdict == Status::fail && !result.is_only_slower && is_ours_to_word &&
-      !result.findings.empty() && result.findings.front().is_fault_of_node()) {
-    const auto& cause = result.findings.front();
+      cause != nullptr) {
     return printable(fmt::format("{}{}{}: {:.200}", our_reason_mark, result.simulated ? "SIMULATED " : "",
-                                 cause.code, cause.message));
+                                 cause->code, cause->message));
   }
   if (!was_resumed || result.verdict == Status::pass) return std::nullopt;
   return earlier.empty() ? our_reason_mark + "not accepted" : earlier;

@@ -122,7 +122,9 @@ class Rank {
       // NCCL changes its protocol with the size. The odd counts leave a remainder for every division.
       for (const std::size_t count :
            {std::size_t{1}, std::size_t{1021}, std::size_t{32768}, spec_.large_count | 1U}) {
-        for (const auto& type : sum_types) check_sum(device, type, count);
+        for (const auto& type : sum_types) {
+          if (holds_sum_of(type, ranks())) check_sum(device, type, count);
+        }
       }
     }
     if (!spec_.trials.empty()) time_trials(device);

@@ -29,9 +29,15 @@ inline constexpr std::array sum_types{
     SumType{"int64", ncclInt64, 8, 62, 0},
 };
 
+/// Each rank adds at least 1, so a type cannot hold the sum of more ranks than it has exact numbers.
+constexpr bool holds_sum_of(const SumType& type, int ranks) {
+  return static_cast<std::uint64_t>(ranks) <= (std::uint64_t{1} << type.exact_bits);
+}
+
 /// The type's bits for a positive whole number that it holds exactly.
 std::uint64_t encode_exactly(const SumType& type, std::uint64_t number);
 
+/// The type must hold the sum of this many ranks.
 struct Sum {
   SumType type;
   std::size_t count;

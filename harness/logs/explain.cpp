@@ -4,11 +4,13 @@
 
 #include "harness/diagnosis/verdict.hpp"
 #include "harness/diagnosis/xid.hpp"
+#include "harness/logs/dump_report.hpp"
 #include "harness/logs/line_reader.hpp"
 #include "harness/logs/sanity_log.hpp"
 #include "harness/logs/sieve.hpp"
 #include "harness/logs/weigh.hpp"
 #include "harness/model/catalogue.hpp"
+#include "harness/observe/dump_finder.hpp"
 #include "harness/slurm/hostlist.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
@@ -23,14 +25,15 @@ constexpr std::size_t most_lines_per_clue = 100'000;
 constexpr std::uint64_t lines_between_reviews = 50'000;
 
 /// The sieve's patterns are these, then the circumstances', then the rules'.
-enum Fixed : std::uint8_t { own_finding, sanity_start, fixed_count };
+enum Fixed : std::uint8_t { own_finding, sanity_start, dump_start, job_failure, fixed_count };
 
 std::vector<std::string> all_patterns() {
   const auto codes =
       each(catalogue(), [](const CatalogueEntry& entry) { return RE2::QuoteMeta(std::string{entry.code}); });
   std::vector<std::string> patterns{
       fmt::format(R"(\b(error|warning|gpuvet:(?: SIMULATED)?) ({})(?:: | \[))", fmt::join(codes, "|")),
-      SanityLog::pattern};
+      SanityLog::pattern, DumpFinder::pattern,
+      R"(srun: error|slurmstepd: error|Segmentation fault|core dumped|Traceback \(most recent)"};
   append(patterns, CircumstanceReader::patterns());
   append(patterns, each(log_rules(), &LogRule::pattern));
   return patterns;
@@ -40,8 +43,13 @@ class StoryReader {
  public:
   void read(const std::string& file, Interruption& interruption) {
     const auto name = file == "-" ? "standard input" : file;
+    const auto layers_before = sanity_.layers().size();
+    const auto order_before = order_;
     too_long_ += LogFile{file, interruption}.for_each_line(
         [&](std::uint64_t number, std::string_view text) { take({name, number, ++order_, text}); });
+    const auto dumps = finder_.finish();
+    for (const auto& dump : dumps) dumps_.add(dump, name, order_before + 1);
+    has_plain_log_ = has_plain_log_ || (dumps.empty() && sanity_.layers().size() == layers_before);
     circumstances_.end_file();
     sanity_.end_file();
     own_column_.reset();
@@ -60,8 +68,10 @@ class StoryReader {
       sightings.push_back(
           {finding("scheduler.no-gpu-allocated", layer.reason).quoting(*known.job_described), Weight::cause});
     }
+    append(sightings, dumps_.sightings());
     report.findings = weigh(sightings, known);
     report.inventory = each(known.inventory, [](const auto& entry) { return entry.second; });
+    dumps_.fill_in(report);
     std::ranges::sort(report.inventory, precedes_by_number, &ListedNode::node);
     if (sanity_.is_simulated()) report.simulated = "node";
 
@@ -72,7 +82,8 @@ class StoryReader {
                                .status = Status::fail,
                                .reason = cause->code + ": " + cause->message,
                                .findings = {*cause}});
-    } else if (report.checks.empty()) {
+    } else if (has_plain_log_ || has_job_failure_) {
+      // A sound sanity job or dump does not explain a failure beside it.
       report.checks.push_back({.name = "log.cause",
                                .reason = fmt::format("no known cause in {}; next, {}",
                                                      counted(order_, "line"), next_step(known))});
@@ -98,6 +109,7 @@ class StoryReader {
 
   void take(const LogLine& line) {
     if (sanity_.is_following(line)) sanity_.follow(line);
+    if (finder_.is_following() && finder_.take(line.number, line.text)) return;
     if (own_column_ && is_within_own_finding(line)) return;
     if (circumstances_.is_following(line) && followed_++ < 2 * most_lines_per_clue)
       circumstances_.follow(line);
@@ -139,8 +151,10 @@ class StoryReader {
     const RE2& regex = sieve_.regex(index);
     const re2::StringPiece text{line.text.data(), line.text.size()};
 
+    if (index == dump_start) return finder_.take(line.number, line.text);
     if (place < first_rule_ && lines_[place]++ >= most_lines_per_clue) return false;
     if (index == own_finding) return see_own_finding(line, regex);
+    if (index == job_failure && RE2::PartialMatch(text, regex)) has_job_failure_ = true;
     if (index == sanity_start && RE2::PartialMatch(text, regex)) sanity_.begin(line);
     if (place < first_rule_)
       return index >= fixed_count && circumstances_.see(place - fixed_count, regex, line);
@@ -178,6 +192,7 @@ class StoryReader {
     if (std::string pci; address.in(line.text.substr(start, end - start), &pci))
       found->on({.pci = to_lower(pci) + ".0"});
     if (found->code == "hardware.nvlink" && fatal.in(line.text)) found->severity = Severity::error;
+    if (number == 149 && contains(line.text, "Nonfatal")) found->severity = Severity::warning;
     // These two often come in the wake of another Xid.
     const bool may_follow = found->action == Action::fix_job || found->code == "hardware.reset-required";
     const Weight weight = may_follow ? Weight::cause : Weight::root;
@@ -219,6 +234,11 @@ class StoryReader {
   Sightings sightings_;
   CircumstanceReader circumstances_{sightings_};
   SanityLog sanity_;
+  DumpFinder finder_;
+  DumpReport dumps_;
+  /// A file that is neither a sanity job's log nor a dump.
+  bool has_plain_log_ = false;
+  bool has_job_failure_ = false;
   std::optional<std::size_t> own_column_;
   std::uint64_t order_ = 0;
   std::size_t followed_ = 0;

@@ -98,6 +98,10 @@ constexpr auto catalogue_entries = std::to_array<CatalogueEntry>({
      "Run `nvidia-modprobe -u -c 0` on the host, and load nvidia_uvm at boot."},
     {"driver.fabric-manager", fix_config, "Fabric Manager has not set up the NVSwitch fabric.",
      "Run `systemctl restart nvidia-fabricmanager` and read its log. Its version must equal the driver's."},
+    {"driver.persistence-off", fix_config,
+     "Persistence mode is off, so jobs start slowly and the driver forgets ECC errors between jobs.",
+     "Run `systemctl enable --now nvidia-persistenced`, and check that the daemon starts with "
+     "--persistence-mode."},
 
     {"visibility.no-device", fix_job, "CUDA sees no GPU.",
      "Check that this is a GPU node, that the job asked for GPUs, and what CUDA_VISIBLE_DEVICES holds."},
@@ -135,6 +139,13 @@ constexpr auto catalogue_entries = std::to_array<CatalogueEntry>({
      "Drain the node, then reseat the card and its riser."},
     {"hardware.throttled", repair, "Heat or the power supply is slowing a GPU down.",
      "Check airflow, fans, heat sink and power cables."},
+    {"hardware.power-limit", fix_config,
+     "A GPU's power limit is below its default, so heavy jobs run more slowly.",
+     "If that is not the site's policy, restore the default with `nvidia-smi -i GPU -pl WATTS`."},
+    {"hardware.inforom", repair,
+     "A GPU's InfoROM is corrupt. It holds the ECC counts and the list of bad memory.",
+     "Drain and power-cycle the node. If `nvidia-smi` still warns of the InfoROM, have the vendor reflash or "
+     "replace the GPU."},
     {"hardware.memory", repair, "GPU memory returned something other than what was written.",
      "Drain the node, repeat the run with the same --seed, and replace the GPU if it fails again."},
     {"hardware.compute", repair, "A GPU computed a wrong answer.",

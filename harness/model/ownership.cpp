@@ -121,6 +121,12 @@ std::optional<Usage> usage_of(const Gpu& gpu, const Snapshot& snapshot) {
   return instance == nullptr ? device->usage : instance->usage;
 }
 
+std::uint64_t lanes_of(const Gpu& gpu, const Health& health, const Snapshot& snapshot) {
+  const auto* card = find_by(snapshot.kernel.gpus, gpu.pci, &PciGpu::pci);
+  if (card == nullptr || card->slot_lanes <= 0) return health.max_pcie_width.value;
+  return std::min(health.max_pcie_width.value, static_cast<std::uint64_t>(card->slot_lanes));
+}
+
 std::string labels_of(const std::vector<Gpu>& gpus) {
   return gpus.empty() ? "no GPU" : fmt::to_string(fmt::join(each(gpus, &Gpu::label), ", "));
 }

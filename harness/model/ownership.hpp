@@ -29,6 +29,8 @@ Gpu gpu_at(const std::string& pci, const Snapshot& snapshot);
 
 const NvmlDevice* nvml_device_of(const Gpu& gpu, const Snapshot& snapshot);
 std::optional<Usage> usage_of(const Gpu& gpu, const Snapshot& snapshot);
+/// The most lanes that the GPU and its slot allow. Some boards give a card fewer lanes by design.
+std::uint64_t lanes_of(const Gpu& gpu, const Health& health, const Snapshot& snapshot);
 
 /// "gpu0, gpu3".
 std::string labels_of(const std::vector<Gpu>& gpus);

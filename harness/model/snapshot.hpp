@@ -1,4 +1,4 @@
-// What one look at a node shows, from the host or from inside a container. Facts only; suites/ judges them.
+// What one look at a node shows, from the host or from inside a container. Facts only; judge/ judges them.
 // PCI addresses have sysfs's form, "0000:07:00.0". A `result` is the library's own code, where 0 is success.
 #pragma once
 
@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "harness/model/finding.hpp"
+#include "harness/model/health.hpp"
 #include "harness/support/ranges.hpp"
 
 namespace gpuvet {
@@ -26,14 +27,21 @@ struct PciGpu {
   std::string name;
   std::optional<int> minor;
   bool excluded = false;
+  /// The most lanes that the port above it has; 0 if that is not known.
+  int slot_lanes = 0;
+  /// What the slowest port between it and the CPU can carry at best, in GB/s; 0 if that is not known.
+  double slowest_port_gbs = 0;
 
   [[nodiscard]] bool is_set_aside() const { return excluded || driver == "vfio-pci" || driver == "pci-stub"; }
 };
-GPUVET_WIRE(PciGpu, pci, driver, responds, is_display, uuid, name, minor, excluded)
+GPUVET_STORED(PciGpu, pci, driver, responds, is_display, uuid, name, minor, excluded, slot_lanes,
+              slowest_port_gbs)
 
 struct KernelView {
   /// In PCI order.
   std::vector<PciGpu> gpus;
+  /// False in a sandbox that hides the PCI bus.
+  bool shows_bus = false;
   int nvswitches = 0;
   bool module_loaded = false;
   std::string module_version;
@@ -43,7 +51,7 @@ struct KernelView {
     return card.is_display && has(gpus, false, &PciGpu::is_display);
   }
 };
-GPUVET_WIRE(KernelView, gpus, nvswitches, module_loaded, module_version)
+GPUVET_STORED(KernelView, gpus, shows_bus, nvswitches, module_loaded, module_version)
 
 /// What open() said about each device file: 0 or an errno.
 struct DeviceFiles {
@@ -73,7 +81,7 @@ struct LoadedLibrary {
 
   [[nodiscard]] bool works() const { return !path.empty() && init_result == 0; }
 };
-GPUVET_WIRE(LoadedLibrary, path, error, init_result)
+GPUVET_STORED(LoadedLibrary, path, error, init_result)
 
 struct CudaDevice {
   std::string bare_uuid;
@@ -81,7 +89,7 @@ struct CudaDevice {
   std::string pci;
   std::size_t total_bytes = 0;
 };
-GPUVET_WIRE(CudaDevice, bare_uuid, name, pci, total_bytes)
+GPUVET_STORED(CudaDevice, bare_uuid, name, pci, total_bytes)
 
 struct CudaView {
   LoadedLibrary library;
@@ -89,7 +97,7 @@ struct CudaView {
   int version = 0;
   std::vector<CudaDevice> devices;
 };
-GPUVET_WIRE(CudaView, library, version, devices)
+GPUVET_STORED(CudaView, library, version, devices)
 
 /// Who uses a GPU or MIG instance. NVML's PIDs may belong to another namespace, so they are only ever shown.
 struct Usage {
@@ -102,8 +110,20 @@ struct Usage {
   /// Where GPU memory is a NUMA node, the kernel may go on counting pages after their process has gone.
   bool is_numa_memory = false;
 };
-GPUVET_WIRE(Usage, processes_result, compute_pids, has_graphics, memory_result, used_bytes, total_bytes,
-            is_numa_memory)
+GPUVET_STORED(Usage, processes_result, compute_pids, has_graphics, memory_result, used_bytes, total_bytes,
+              is_numa_memory)
+
+/// A number, or "unsupported", "not permitted" or "not in this source", or {"error": NVML's code}.
+void to_json(Message& json, const Reading& reading);
+void from_json(const Message& json, Reading& reading);
+void to_json(Message& json, const Health& health);
+void from_json(const Message& json, Health& health);
+
+/// sysfs's form of an address from CUDA or NVML, which differ in letter case and in the domain's width.
+std::string canonical_pci(const std::string& address);
+
+/// "NVML error 15 (GPU is lost)".
+std::string describe_nvml_result(int result);
 
 struct NvLink {
   int index = 0;
@@ -112,44 +132,25 @@ struct NvLink {
   bool active = false;
   bool to_switch = false;
   std::string remote_pci;
-};
-GPUVET_WIRE(NvLink, index, result, active, to_switch, remote_pci)
-
-/// One figure from NVML, which counts only if `result` is 0.
-struct Reading {
-  int result = 0;
-  std::uint64_t value = 0;
-};
-GPUVET_WIRE(Reading, result, value)
-
-struct LinkErrors {
-  int link = 0;
+  /// The error counters of an active link.
   Reading bad_packets;
+  Reading replays;
   Reading recoveries;
 };
-GPUVET_WIRE(LinkErrors, link, bad_packets, recoveries)
+GPUVET_STORED(NvLink, index, result, active, to_switch, remote_pci, bad_packets, replays, recoveries)
 
-struct Health {
-  /// Since the driver was loaded.
-  Reading uncorrected_errors;
-  Reading remap_pending;
-  Reading remap_failed;
-  Reading recovery_action;
-  Reading pcie_width;
-  Reading most_pcie_width;
-  Reading pcie_generation;
-  Reading most_pcie_generation;
-  Reading clock_reasons;
-  std::vector<LinkErrors> links;
-};
-GPUVET_WIRE(Health, uncorrected_errors, remap_pending, remap_failed, recovery_action, pcie_width,
-            most_pcie_width, pcie_generation, most_pcie_generation, clock_reasons, links)
-
+/// A GPU's registration with the NVSwitch fabric.
 struct Fabric {
+  // NVML's numbers for the state.
+  static constexpr int not_supported = 0;
+  static constexpr int not_started = 1;
+  static constexpr int in_progress = 2;
+  static constexpr int completed = 3;
+
   int state = 0;
   int status = 0;
 };
-GPUVET_WIRE(Fabric, state, status)
+GPUVET_STORED(Fabric, state, status)
 
 struct MigInstance {
   std::string uuid;
@@ -157,11 +158,13 @@ struct MigInstance {
   unsigned compute_instance = 0;
   Usage usage;
 };
-GPUVET_WIRE(MigInstance, uuid, gpu_instance, compute_instance, usage)
+GPUVET_STORED(MigInstance, uuid, gpu_instance, compute_instance, usage)
 
 struct NvmlDevice {
   std::string uuid;
   std::string name;
+  /// "Hopper", as nvidia-smi writes it.
+  std::string architecture;
   std::string vbios;
   std::string pci;
   std::optional<int> minor;
@@ -170,11 +173,15 @@ struct NvmlDevice {
   std::vector<NvLink> links;
   Health health;
   std::optional<Fabric> fabric;
+  bool can_mig = false;
   bool mig_enabled = false;
   std::vector<MigInstance> instances;
+
+  [[nodiscard]] std::vector<NvLink> active_links() const { return those(links, &NvLink::active); }
+  [[nodiscard]] bool has_switch_link() const { return has(active_links(), true, &NvLink::to_switch); }
 };
-GPUVET_WIRE(NvmlDevice, uuid, name, vbios, pci, minor, compute_mode, usage, links, health, fabric,
-            mig_enabled, instances)
+GPUVET_STORED(NvmlDevice, uuid, name, architecture, vbios, pci, minor, compute_mode, usage, links, health,
+              fabric, can_mig, mig_enabled, instances)
 
 struct NvmlView {
   LoadedLibrary library;
@@ -183,7 +190,7 @@ struct NvmlView {
   /// One result for each device that NVML counts but cannot identify, other than for lack of permission.
   std::vector<int> unreachable;
 };
-GPUVET_WIRE(NvmlView, library, driver_version, devices, unreachable)
+GPUVET_STORED(NvmlView, library, driver_version, devices, unreachable)
 
 /// A process that has a GPU's device file open or mapped.
 struct Holder {
@@ -223,7 +230,7 @@ GPUVET_WIRE(Headroom, files, threads)
 struct JobEnvironment {
   std::optional<std::string> mask;
   std::string slurm_job;
-  /// Under MPS or Slurm's shards, other processes on our GPUs are no fault.
+  /// Under MPS or Slurm's shards, another job may start on our GPUs at any time.
   bool shares_gpus = false;
   std::map<std::string, std::string> nccl_variables;
   std::optional<Headroom> headroom;
@@ -269,6 +276,10 @@ struct Snapshot {
   std::string nccl_path;
   /// Set if the survey hung or crashed. What it had not reached is then empty.
   std::optional<Setback> cut_short;
+
+  [[nodiscard]] bool has_nvswitch() const {
+    return kernel.nvswitches > 0 || std::ranges::any_of(nvml.devices, &NvmlDevice::has_switch_link);
+  }
 };
 GPUVET_WIRE(Snapshot, environment, grant, kernel, nvml, cuda, files, occupants, nccl_path, cut_short)
 

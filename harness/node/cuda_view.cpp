@@ -3,7 +3,6 @@
 #include <array>
 
 #include "harness/driver/cuda_api.hpp"
-#include "harness/node/kernel_view.hpp"
 
 namespace gpuvet {
 namespace {

@@ -6,15 +6,15 @@
 
 namespace gpuvet {
 
-/// The error counters are read for the active ones of `links`.
-Health read_health(const NvmlApi& nvml, nvmlDevice_t handle, const std::vector<NvLink>& links);
+Health read_health(const NvmlApi& nvml, nvmlDevice_t handle);
+void read_link_errors(const NvmlApi& nvml, nvmlDevice_t handle, NvLink& link);
 
 /// A GPU at one moment under load.
-struct Vitals {
-  Reading clock_reasons;
+struct LoadSample {
+  /// Only what load changes: the PCIe link, the reasons for lower clocks, and the temperatures.
+  Health health;
   Reading megahertz;
   Reading milliwatts;
-  Reading celsius;
 };
 
 /// For asking about one GPU again and again. Throws if NVML does not know it.
@@ -22,10 +22,7 @@ class HealthProbe {
  public:
   explicit HealthProbe(const Gpu& gpu);
 
-  [[nodiscard]] Health health(const std::vector<NvLink>& links = {}) const {
-    return read_health(nvml_, handle_, links);
-  }
-  [[nodiscard]] Vitals vitals() const;
+  [[nodiscard]] LoadSample sample() const;
 
  private:
   NvmlApi nvml_;

@@ -18,6 +18,7 @@ struct HostPaths {
   }
   [[nodiscard]] fs::path shared_memory() const { return fs::path{root} / "dev/shm"; }
   [[nodiscard]] fs::path driver() const { return fs::path{root} / "proc/driver/nvidia"; }
+  [[nodiscard]] fs::path uptime() const { return fs::path{root} / "proc/uptime"; }
   [[nodiscard]] fs::path pci_devices() const { return fs::path{root} / "sys/bus/pci/devices"; }
 };
 GPUVET_WIRE(HostPaths, root)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "harness/model/pcie.hpp"
 #include "harness/support/descriptor.hpp"
 #include "harness/support/text.hpp"
 
@@ -13,8 +14,28 @@ constexpr std::string_view vga_class = "0x0300";
 constexpr std::string_view compute_class = "0x0302";
 constexpr std::string_view nvswitch_class = "0x0680";
 
+int max_lanes_of(const fs::path& port) {
+  return parse_integer<int>(trim(read_file(port / "max_link_width").value_or(""))).value_or(0);
+}
+
+/// In sysfs a device lies below the ports that lead to it.
+double slowest_port_above(const fs::path& device) {
+  double slowest = 0;
+  std::error_code missing;
+  for (auto port = fs::canonical(device, missing).parent_path(); path_exists(port / "max_link_speed");
+       port = port.parent_path()) {
+    // "16.0 GT/s PCIe", or "Unknown".
+    const auto transfers = parse_decimal(split(read_file(port / "max_link_speed").value_or(""), ' ').front());
+    const double rate = pcie_gbs(transfers.value_or(0), max_lanes_of(port));
+    if (rate > 0 && (slowest == 0 || rate < slowest)) slowest = rate;
+  }
+  return slowest;
+}
+
 PciGpu read_gpu(const HostPaths& paths, const fs::path& device) {
-  PciGpu gpu{.pci = device.filename()};
+  PciGpu gpu{.pci = device.filename(),
+             .slot_lanes = max_lanes_of(device / ".."),
+             .slowest_port_gbs = slowest_port_above(device)};
   std::error_code unbound;
   gpu.driver = fs::read_symlink(device / "driver", unbound).filename();
   // The revision is read too, because a healthy virtual function has all ones for its vendor and device.
@@ -48,6 +69,7 @@ KernelView read_kernel_view(const HostPaths& paths) {
   KernelView view{.module_loaded = path_exists(paths.driver()),
                   .module_version = module_version(read_file(paths.driver() / "version").value_or(""))};
   for (const auto& device : list_folder(paths.pci_devices()).value_or(std::vector<fs::path>{})) {
+    view.shows_bus = true;
     if (trim(read_file(device / "vendor").value_or("")) != nvidia_vendor) continue;
     const auto kind = read_file(device / "class").value_or("");
     if (kind.starts_with(nvswitch_class)) ++view.nvswitches;
@@ -63,12 +85,6 @@ DeviceFiles try_device_files(const HostPaths& paths, const std::vector<int>& min
   DeviceFiles files{.control = try_open(paths.control_file()), .uvm = try_open(paths.uvm_file())};
   for (const int minor : minors) files.by_minor[minor] = try_open(paths.gpu_file(minor));
   return files;
-}
-
-std::string canonical_pci(const std::string& address) {
-  std::string text = to_lower(address);
-  while (text.starts_with('0') && text.find(':') > 4) text.erase(0, 1);
-  return text;
 }
 
 }  // namespace gpuvet

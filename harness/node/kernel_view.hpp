@@ -9,7 +9,4 @@ KernelView read_kernel_view(const HostPaths& paths);
 
 DeviceFiles try_device_files(const HostPaths& paths, const std::vector<int>& minors);
 
-/// sysfs's form of an address from CUDA or NVML, which differ in letter case and in the domain's width.
-std::string canonical_pci(const std::string& address);
-
 }  // namespace gpuvet

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "harness/node/health_view.hpp"
-#include "harness/node/kernel_view.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
 
@@ -14,12 +13,26 @@ constexpr unsigned nvml_text_size = 96;
 constexpr unsigned most_links = 36;
 constexpr unsigned most_processes = 4096;
 
+/// By NVML's number.
+constexpr std::array architecture_names{"",       "",       "Kepler",       "Maxwell", "Pascal",   "Volta",
+                                        "Turing", "Ampere", "Ada Lovelace", "Hopper",  "Blackwell"};
+
 using Text = std::array<char, nvml_text_size>;
 
 /// Such a NUMA node is only near the GPU. One that is the GPU's memory has no cores.
 bool has_cores(unsigned numa_node) {
   return !trim(read_file(fmt::format("/sys/devices/system/node/node{}/cpulist", numa_node)).value_or(""))
               .empty();
+}
+
+bool is_numa_memory(const NvmlApi& nvml, nvmlDevice_t handle) {
+  unsigned node = 0;
+  const nvmlReturn_t result = nvml.numa_node(handle, &node);
+  if (result != NVML_ERROR_FUNCTION_NOT_FOUND)
+    return result == NVML_SUCCESS && static_cast<int>(node) >= 0 && !has_cores(node);
+  // Drivers before 550 lack that query. Of the GPUs that they know, only the GH200 has such memory.
+  Text name{};
+  return nvml.name(handle, name.data(), nvml_text_size) == NVML_SUCCESS && contains(name.data(), "GH200");
 }
 
 Usage query_usage(const NvmlApi& nvml, nvmlDevice_t handle) {
@@ -34,6 +47,12 @@ Usage query_usage(const NvmlApi& nvml, nvmlDevice_t handle) {
   for (unsigned i = 0; usage.processes_result == NVML_SUCCESS && i < count; ++i) {
     usage.compute_pids.push_back(processes[i].pid);
   }
+  // The clients of MPS have a list of their own.
+  count = most_processes;
+  if (nvml.mps_processes(handle, &count, processes.data()) != NVML_SUCCESS) count = 0;
+  for (unsigned i = 0; i < count; ++i) {
+    if (!has(usage.compute_pids, processes[i].pid)) usage.compute_pids.push_back(processes[i].pid);
+  }
   count = most_processes;
   usage.has_graphics = nvml.graphics_processes(handle, &count, processes.data()) == NVML_SUCCESS && count > 0;
 
@@ -41,9 +60,7 @@ Usage query_usage(const NvmlApi& nvml, nvmlDevice_t handle) {
   usage.memory_result = nvml.memory(handle, &memory);
   usage.used_bytes = memory.used;
   usage.total_bytes = memory.total;
-  unsigned node = 0;
-  usage.is_numa_memory =
-      nvml.numa_node(handle, &node) == NVML_SUCCESS && static_cast<int>(node) >= 0 && !has_cores(node);
+  usage.is_numa_memory = is_numa_memory(nvml, handle);
   return usage;
 }
 
@@ -61,6 +78,7 @@ std::optional<NvLink> read_link(const NvmlApi& nvml, nvmlDevice_t handle, unsign
   }
   if (!link.active) return link;
 
+  read_link_errors(nvml, handle, link);
   nvmlPciInfo_t remote{};
   if (nvml.link_remote_pci(handle, index, &remote) == NVML_SUCCESS)
     link.remote_pci = canonical_pci(remote.busId);
@@ -103,6 +121,8 @@ std::vector<MigInstance> read_instances(const NvmlApi& nvml, nvmlDevice_t parent
 
 void read_details(const NvmlApi& nvml, nvmlDevice_t handle, NvmlDevice& device) {
   if (Text name{}; nvml.name(handle, name.data(), nvml_text_size) == NVML_SUCCESS) device.name = name.data();
+  if (unsigned code = 0; nvml.architecture(handle, &code) == NVML_SUCCESS && code < architecture_names.size())
+    device.architecture = architecture_names.at(code);
   if (Text vbios{}; nvml.vbios(handle, vbios.data(), nvml_text_size) == NVML_SUCCESS)
     device.vbios = vbios.data();
   if (nvmlPciInfo_t pci{}; nvml.pci(handle, &pci) == NVML_SUCCESS) device.pci = canonical_pci(pci.busId);
@@ -113,12 +133,12 @@ void read_details(const NvmlApi& nvml, nvmlDevice_t handle, NvmlDevice& device) 
   }
   unsigned current = 0;
   unsigned pending = 0;
-  device.mig_enabled =
-      nvml.mig_mode(handle, &current, &pending) == NVML_SUCCESS && current == NVML_DEVICE_MIG_ENABLE;
+  device.can_mig = nvml.mig_mode(handle, &current, &pending) == NVML_SUCCESS;
+  device.mig_enabled = device.can_mig && current == NVML_DEVICE_MIG_ENABLE;
   if (device.mig_enabled) device.instances = read_instances(nvml, handle);
   device.usage = query_usage(nvml, handle);
   device.links = read_links(nvml, handle);
-  device.health = read_health(nvml, handle, device.links);
+  device.health = read_health(nvml, handle);
 }
 
 void read_devices(const NvmlApi& nvml, NvmlView& view) {

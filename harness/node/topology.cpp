@@ -12,21 +12,13 @@ Connection connection_between(const Gpu& one, const Gpu& other, const Snapshot& 
   const auto* first = nvml_device_of(one, snapshot);
   const auto* second = nvml_device_of(other, snapshot);
   if (first == nullptr || second == nullptr) return Connection::pcie;
-  if (has(active_links(*first), second->pci, &NvLink::remote_pci)) return Connection::nvlink;
-  return has_switch_link(*first) && has_switch_link(*second) ? Connection::nvswitch : Connection::pcie;
+  if (has(first->active_links(), second->pci, &NvLink::remote_pci)) return Connection::nvlink;
+  return first->has_switch_link() && second->has_switch_link() ? Connection::nvswitch : Connection::pcie;
 }
 
 std::string_view format_as(Connection connection) {
   if (connection == Connection::pcie) return "PCIe";
   return connection == Connection::nvswitch ? "NVSwitch" : "direct NVLink";
-}
-
-std::vector<NvLink> active_links(const NvmlDevice& device) { return those(device.links, &NvLink::active); }
-
-bool has_switch_link(const NvmlDevice& device) { return has(active_links(device), true, &NvLink::to_switch); }
-
-bool has_nvswitch(const Snapshot& snapshot) {
-  return snapshot.kernel.nvswitches > 0 || std::ranges::any_of(snapshot.nvml.devices, has_switch_link);
 }
 
 bool is_all_nvlink(const std::vector<Gpu>& gpus, const Snapshot& snapshot) {
@@ -37,32 +29,26 @@ bool is_all_nvlink(const std::vector<Gpu>& gpus, const Snapshot& snapshot) {
   });
 }
 
-std::uint64_t lanes_of(const Gpu& gpu, const Health& health, const HostPaths& paths) {
-  const auto slot = parse_integer<std::uint64_t>(
-      trim(read_file(paths.pci_devices() / gpu.pci / "../max_link_width").value_or("")));
-  return slot > 0U ? std::min(health.most_pcie_width.value, *slot) : health.most_pcie_width.value;
-}
-
 std::optional<int> numa_node_of(const Gpu& gpu, const HostPaths& paths) {
   const auto node =
       parse_integer<int>(trim(read_file(paths.pci_devices() / gpu.pci / "numa_node").value_or("")));
   return node >= 0 ? node : std::nullopt;
 }
 
-std::string path_to_host(const Gpu& gpu, const Snapshot& snapshot, const HostPaths& paths) {
+std::string path_to_host(const Gpu& gpu, const Snapshot& snapshot) {
   const auto* device = nvml_device_of(gpu, snapshot);
-  if (device == nullptr || device->health.most_pcie_generation.result != 0 ||
-      device->health.most_pcie_width.result != 0)
+  if (device == nullptr || device->health.max_pcie_generation.result != 0 ||
+      device->health.max_pcie_width.result != 0)
     return "PCIe";
-  return fmt::format("PCIe gen{} x{}", device->health.most_pcie_generation.value,
-                     lanes_of(gpu, device->health, paths));
+  return fmt::format("PCIe gen{} x{}", device->health.max_pcie_generation.value,
+                     lanes_of(gpu, device->health, snapshot));
 }
 
 std::string path_between(const Gpu& one, const Gpu& other, const Snapshot& snapshot, const HostPaths& paths) {
   const auto connection = connection_between(one, other, snapshot);
   if (connection == Connection::nvswitch) return "NVSwitch";
   if (connection == Connection::nvlink) {
-    const auto links = std::ranges::count(active_links(*nvml_device_of(one, snapshot)),
+    const auto links = std::ranges::count(nvml_device_of(one, snapshot)->active_links(),
                                           nvml_device_of(other, snapshot)->pci, &NvLink::remote_pci);
     return counted(static_cast<std::size_t>(links), "NVLink");
   }
@@ -80,8 +66,8 @@ std::string path_between(const Gpu& one, const Gpu& other, const Snapshot& snaps
       numa_node_of(one, paths) == numa_node_of(other, paths) ? "one NUMA node" : "two NUMA nodes";
   if (shared > 0) distance = shared == 1 ? "one host bridge" : "one switch";
 
-  const auto near = path_to_host(one, snapshot, paths);
-  const auto far = path_to_host(other, snapshot, paths);
+  const auto near = path_to_host(one, snapshot);
+  const auto far = path_to_host(other, snapshot);
   return fmt::format("{}, {}", near == far ? near : near + " to " + far, distance);
 }
 

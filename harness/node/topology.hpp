@@ -16,19 +16,13 @@ Connection connection_between(const Gpu& one, const Gpu& other, const Snapshot& 
 /// "NVSwitch", "direct NVLink", "PCIe".
 std::string_view format_as(Connection connection);
 
-std::vector<NvLink> active_links(const NvmlDevice& device);
-bool has_switch_link(const NvmlDevice& device);
-bool has_nvswitch(const Snapshot& snapshot);
-
 /// Whether NVLink joins each of them to each other one.
 bool is_all_nvlink(const std::vector<Gpu>& gpus, const Snapshot& snapshot);
 
-/// The most that the GPU and its slot allow. Some boards give a card fewer lanes by design.
-std::uint64_t lanes_of(const Gpu& gpu, const Health& health, const HostPaths& paths);
 std::optional<int> numa_node_of(const Gpu& gpu, const HostPaths& paths);
 
 /// These name a path so that those with one name should be equally fast; see Conditions::topology.
-std::string path_to_host(const Gpu& gpu, const Snapshot& snapshot, const HostPaths& paths);
+std::string path_to_host(const Gpu& gpu, const Snapshot& snapshot);
 std::string path_between(const Gpu& one, const Gpu& other, const Snapshot& snapshot, const HostPaths& paths);
 std::string path_among(const std::vector<Gpu>& gpus, const Snapshot& snapshot);
 

@@ -7,7 +7,7 @@
 namespace gpuvet {
 
 void watch_xids(const std::vector<Gpu>& gpus, const std::function<void(const XidsSeen&)>& publish) {
-  constexpr unsigned milliseconds_per_wait = 50;
+  constexpr unsigned milliseconds_per_wait = 25;
   constexpr int most_events_at_once = 1000;
 
   const NvmlApi nvml;
@@ -32,7 +32,7 @@ void watch_xids(const std::vector<Gpu>& gpus, const std::function<void(const Xid
       nvmlEventData_t event{};
       result = nvml.await_event(events, &event, milliseconds_per_wait);
       if (result == NVML_SUCCESS && uuids.contains(event.device))
-        seen[uuids.at(event.device)].numbers.insert(static_cast<int>(event.eventData));
+        ++seen[uuids.at(event.device)].counts[static_cast<int>(event.eventData)];
     }
     if (result == NVML_SUCCESS || result == NVML_ERROR_TIMEOUT) continue;
     for (const auto& [handle, uuid] : uuids) seen[uuid].result = result;

@@ -4,7 +4,6 @@
 
 #include <functional>
 #include <map>
-#include <set>
 
 #include "harness/model/gpu.hpp"
 
@@ -13,9 +12,10 @@ namespace gpuvet {
 struct XidsOfGpu {
   /// Not 0 if NVML would not listen, or stopped.
   int result = 0;
-  std::set<int> numbers;
+  /// How often each number came.
+  std::map<int, int> counts;
 };
-GPUVET_WIRE(XidsOfGpu, result, numbers)
+GPUVET_WIRE(XidsOfGpu, result, counts)
 
 /// By the whole GPU's UUID.
 using XidsSeen = std::map<std::string, XidsOfGpu>;

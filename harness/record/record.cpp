@@ -130,7 +130,7 @@ class Recorder {
     behaviour_["query_results"] = queries_.result_codes(static_cast<unsigned>(device->links.size()));
     behaviour_["query_results"]["memory"] = usage().memory_result;
     behaviour_["query_results"]["processes"] = usage().processes_result;
-    behaviour_["links"] = {{"present", device->links.size()}, {"active", active_links(*device).size()}};
+    behaviour_["links"] = {{"present", device->links.size()}, {"active", device->active_links().size()}};
     behaviour_["shows_kernel_files"] = !node_.kernel.module_version.empty();
     const auto idle = figures_["used_bytes"]["idle"] = queries_.used_memory();
     behaviour_["v1_memory_includes_reserve"] = idle.at("v1") > idle.at("v2");

@@ -50,7 +50,7 @@ std::vector<Curve> curves_of(const Report& report, const std::string& figure) {
     for (const auto& one : check.measurements) {
       if (one.name != figure || one.conditions.bytes == 0) continue;
       seen.rate_by_size[one.conditions.bytes] = one.value;
-      if (one.expected && one.judged_by != "host")
+      if (one.expected && one.judged_by != "host" && one.judged_by != "hardware")
         expected.rate_by_size[one.conditions.bytes] = *one.expected;
     }
     if (!seen.rate_by_size.empty()) curves.push_back(seen);

@@ -21,6 +21,10 @@ std::string inventory_of(const Report& report) {
                 : fmt::format("{} x {}", listed.gpus, listed.model.empty() ? "GPU" : listed.model)]
         .push_back(listed.node);
   std::string text;
+  for (const auto& gpu : report.gpus)
+    text +=
+        printable(fmt::format("{:7}{}  {}, driver {}", gpu.label, gpu.pci, gpu.name, report.driver_version)) +
+        '\n';
   for (const auto& [kind, nodes] : by_kind)
     text += printable(fmt::format("{}: {}", kind, compress_hostlist(nodes))) + '\n';
   return text;

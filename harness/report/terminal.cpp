@@ -15,7 +15,7 @@ namespace gpuvet {
 namespace {
 
 constexpr std::size_t line_width = 100;
-constexpr std::size_t name_width = 24;
+constexpr std::size_t name_width = 26;
 constexpr std::size_t cell_width = 20;
 constexpr std::size_t most_findings = 20;
 

@@ -134,20 +134,25 @@ void PlannedCheck::settle_as_blocked_by(const CheckResult& cause) {
           .reason = fmt::format("blocked by {} ({}): {}", cause.name, cause.mode, cause.reason)});
 }
 
-Plan plan_checks(const RunOptions& options, const std::vector<Gpu>& gpus) {
+Plan plan_checks(const RunOptions& options, const std::vector<Gpu>& gpus, const std::vector<Gpu>& listed) {
   std::vector modes{Mode::host};
   append(modes, options.container_modes());
   Plan plan;
   for (const Mode mode : modes) {
     for (const auto& check : registered_checks()) {
-      if (is_planned(check.spec, mode, options)) append(plan, instances_of(check, mode, gpus));
+      if (!is_planned(check.spec, mode, options)) continue;
+      append(plan, instances_of(check, mode, gpus.empty() && check.spec.needs_only_nvml ? listed : gpus));
     }
   }
   for (auto& check : plan) check.is_selected = is_selected(check, options);
 
   const auto selected = those(plan, &PlannedCheck::is_selected);
+  const bool gives_gpus_work = std::ranges::any_of(
+      selected, [](const PlannedCheck& check) { return check.spec->work != Work::judging; });
   return those(plan, [&](const PlannedCheck& check) {
     if (check.is_selected || check.spec->stage <= Stage::visibility) return true;
+    // Work that breaks a GPU must not pass, whatever was selected.
+    if (check.spec->stage == Stage::last_look) return gives_gpus_work;
     return check.spec->stage <= Stage::kernel &&
            std::ranges::any_of(selected, [&](const PlannedCheck& later) { return rests_on(later, check); });
   });
@@ -201,6 +206,7 @@ bool plan_matches(const Plan& plan, const std::string& glob) {
 }
 
 const PlannedCheck* blocker_of(const PlannedCheck& check, const Plan& plan) {
+  if (check.spec->needs_only_nvml && !check.assignment.gpus.empty()) return nullptr;
   for (const auto& lower : plan) {
     if (!lower.result || lower.was_blocked || lower.result->status == Status::pass) continue;
     // A mode that --gpu-flag auto has set aside is the one skip that nothing can get past.

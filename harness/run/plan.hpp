@@ -39,7 +39,9 @@ using Plan = std::vector<PlannedCheck>;
 
 /// In running order: by mode, then by stage. Pairs come in the rounds of a tournament, so that neighbours in
 /// the list can run side by side.
-Plan plan_checks(const RunOptions& options, const std::vector<Gpu>& gpus);
+/// `listed` are the GPUs that NVML lists.
+Plan plan_checks(const RunOptions& options, const std::vector<Gpu>& gpus,
+                 const std::vector<Gpu>& listed = {});
 
 /// A check that the glob would match on a node with enough GPUs, if there is one.
 std::optional<std::string> example_of(const std::string& glob, const RunOptions& options);

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "harness/model/ownership.hpp"
 #include "harness/speed/judge.hpp"
 #include "harness/speed/profile_file.hpp"
 #include "harness/support/ranges.hpp"
@@ -20,7 +21,9 @@ bool shares_node(const Situation& situation) {
 
 void review_speeds(Plan& plan, Stage stage, const Situation& situation, const std::vector<Profile>& profiles,
                    const std::function<void()>& run_stage) {
-  Yardsticks yardsticks{.profiles = profiles, .shares_node = shares_node(situation)};
+  Yardsticks yardsticks{.profiles = profiles,
+                        .shares_node = shares_node(situation),
+                        .shares_gpus = situation.host.environment.shares_gpus};
   std::vector<PlannedCheck*> checks;
   for (auto& check : plan) {
     if (!check.is_timed() || check.spec->stage != stage || !check.result) continue;
@@ -39,7 +42,9 @@ void review_speeds(Plan& plan, Stage stage, const Situation& situation, const st
 
   const auto as_timed = [&](const PlannedCheck* check) {
     const auto& gpus = check->assignment.gpus;
-    return Timed{*check->result, gpus, kinds_of(gpus.empty() ? situation.owned : gpus, &Gpu::name)};
+    const auto* device = gpus.size() == 1 ? nvml_device_of(gpus.front(), situation.host) : nullptr;
+    return Timed{*check->result, gpus, kinds_of(gpus.empty() ? situation.owned : gpus, &Gpu::name),
+                 device == nullptr ? Health{} : device->health};
   };
   std::set<const PlannedCheck*> repeated;
   std::vector<CheckResult> judged;
@@ -74,8 +79,12 @@ std::vector<Profile> profiles_for(const std::vector<Gpu>& gpus, const RunOptions
     throw UsageError{fmt::format("--profile is for another GPU model: it has {:.300}, and {} is '{}'",
                                  fmt::to_string(fmt::join(models, ", ")), gpu.label, gpu.name)};
   }
-  for (const auto& file : list_folder(options.profile_folder).value_or(std::vector<fs::path>{}))
-    append(profiles, read_profiles(file));
+  for (const auto& file : list_folder(options.profile_folder).value_or(std::vector<fs::path>{})) {
+    for (auto& profile : read_profiles(file)) {
+      for (auto& figure : profile.figures) figure.is_shipped = true;
+      profiles.push_back(profile);
+    }
+  }
   return those(profiles, [&](const Profile& profile) {
     return std::ranges::any_of(gpus, [&](const Gpu& gpu) { return profile.is_for(gpu.name); });
   });

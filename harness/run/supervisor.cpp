@@ -23,7 +23,6 @@ namespace {
 constexpr double seconds_to_survey = 120;
 constexpr double seconds_to_launch = 120;
 constexpr double seconds_to_await_another_run = 120;
-constexpr double seconds_to_hear_of_xids = 30;
 
 }  // namespace
 
@@ -45,14 +44,19 @@ void Supervisor::run() {
       require_matches_on_this_node();
       profiles_ = profiles_for(owned_, options_);
     }
-    run_host_checks(host_is_sound);
+    run_stages(Mode::host, Stage::health, Stage::occupancy);
+    if (host_is_sound &&
+        has(plan_, Stage::last_look, [](const PlannedCheck& check) { return check.spec->stage; }))
+      xid_listener_.emplace(crews_.at(Mode::host), owned_, seconds_to_survey, [this] { wait(); });
+    run_stages(Mode::host, Stage::kernel, Stage::comparison);
 
     if (host_is_sound && scratch_) launch_containers();
     for (const Mode mode : options_.container_modes()) {
-      if (launches_[mode].started) snapshots_[mode] = survey(mode);
+      if (launches_[mode].started) snapshots_[mode] = survey(mode, {.paths = options_.paths});
       run_stages(mode, Stage::container_runtime, Stage::comparison);
       crews_.erase(mode);
     }
+    take_last_look();
   });
 }
 
@@ -105,16 +109,20 @@ void Supervisor::show(Mode mode, const std::string& doing) const {
 }
 
 void Supervisor::survey_host() {
-  snapshots_[Mode::host] = survey(Mode::host);
+  snapshots_[Mode::host] = survey(Mode::host, {.paths = options_.paths,
+                                               .find_occupants = true,
+                                               .find_nccl = scratch_ && !path_exists(options_.our_nccl),
+                                               .find_grant = true,
+                                               .find_headroom = true});
   owned_ = owned_gpus(snapshots_[Mode::host]);
-  plan_ = plan_checks(options_, owned_);
+  plan_ = plan_checks(options_, owned_, listed_gpus(host()));
 }
 
 void Supervisor::await_our_turn() {
   const bool only_looks =
       std::ranges::all_of(plan_, [](const PlannedCheck& check) { return check.spec->work == Work::judging; });
   // The user's own command may begin with a preflight.
-  if (only_looks || host().environment.shares_gpus || !options_.command.words.empty()) return;
+  if (only_looks || !options_.command.words.empty()) return;
   if (claim_.take(owned_, options_.paths)) return;
 
   show(Mode::host, "waiting for another run of gpuvet");
@@ -127,13 +135,7 @@ void Supervisor::await_our_turn() {
   survey_host();
 }
 
-Snapshot Supervisor::survey(Mode mode) {
-  const bool is_host = mode == Mode::host;
-  const SurveyTask task{.paths = options_.paths,
-                        .find_occupants = is_host,
-                        .find_nccl = is_host && scratch_ && !path_exists(options_.our_nccl),
-                        .find_grant = is_host,
-                        .find_headroom = is_host};
+Snapshot Supervisor::survey(Mode mode, const SurveyTask& task) {
   const auto& surveyor = crews_.at(mode).start("survey", task, options_.timeout.value_or(seconds_to_survey));
   show(mode, "looking at the node");
   while (!surveyor.is_over) wait();
@@ -180,22 +182,27 @@ void Supervisor::launch_containers() {
   launches_[Mode::nvccli].is_optional = works(Mode::nv);
 }
 
-// Killing a job raises Xids of its own, so the listener stops before the teardown checks.
-void Supervisor::run_host_checks(bool host_is_sound) {
-  run_stages(Mode::host, Stage::health, Stage::occupancy);
-  const auto* reader = find_by(plan_, "health.xids",
-                               [](const PlannedCheck& check) { return family_of(check.assignment.name); });
-  if (reader != nullptr && host_is_sound)
-    xid_listener_.emplace(crews_.at(Mode::host), owned_, seconds_to_hear_of_xids, [this] { wait(); });
-  run_stages(Mode::host, Stage::kernel, Stage::site);
-  if (xid_listener_) xids_ = xid_listener_->finish();
-  run_stages(Mode::host, Stage::counters, Stage::comparison);
+void Supervisor::take_last_look() {
+  if (xid_listener_) {
+    at_end_ = survey(Mode::host, {.paths = options_.paths, .is_passive = true});
+    xids_ = xid_listener_->finish();
+  }
+  run_stages(Mode::host, Stage::last_look, Stage::last_look);
 }
 
 void Supervisor::run_stages(Mode mode, Stage first, Stage last) {
   for (Stage stage = first; stage <= last; stage = static_cast<Stage>(static_cast<int>(stage) + 1)) {
+    const auto is_due = [&](const PlannedCheck& check) {
+      return check.spec->stage == stage && check.mode == mode;
+    };
+    if (std::ranges::none_of(plan_, is_due)) continue;
     const auto situation = situation_for(mode, stage);
-    run_stage(stage, situation);
+    // Killing a job raises Xids of its own.
+    if (stage == Stage::teardown && xid_listener_) {
+      xid_listener_->ignore_during([&] { run_stage(stage, situation); });
+    } else {
+      run_stage(stage, situation);
+    }
     review_speeds(plan_, stage, situation, profiles_, [&] { run_stage(stage, situation); });
   }
 }
@@ -231,7 +238,11 @@ Situation Supervisor::situation_for(Mode mode, Stage stage) const {
                       .meeting = options_.meeting,
                       .command = options_.command};
   for (auto& profile : situation.profiles) profile.figures.clear();
-  if (stage == Stage::counters) situation.xids = xids_;
+  if (stage == Stage::last_look) {
+    situation.at_end = at_end_;
+    situation.seconds_so_far = seconds_since(began_);
+    situation.xids = xids_;
+  }
   if (stage == Stage::container_launch && launches_.contains(mode)) situation.launch = launches_.at(mode);
   for (const auto& check : plan_) {
     const bool is_comparable = stage == Stage::comparison && (check.mode == mode || check.mode == Mode::host);

@@ -9,6 +9,7 @@
 #include "harness/run/gpu_claim.hpp"
 #include "harness/run/plan.hpp"
 #include "harness/run/xid_listener.hpp"
+#include "harness/survey/survey.hpp"
 
 namespace gpuvet {
 
@@ -45,10 +46,10 @@ class Supervisor {
 
   void survey_host();
   void await_our_turn();
-  Snapshot survey(Mode mode);
+  Snapshot survey(Mode mode, const SurveyTask& task);
   void require_matches_on_this_node() const;
   void launch_containers();
-  void run_host_checks(bool host_is_sound);
+  void take_last_look();
   void run_stages(Mode mode, Stage first, Stage last);
   void run_stage(Stage stage, const Situation& situation);
   [[nodiscard]] Situation situation_for(Mode mode, Stage stage) const;
@@ -67,6 +68,7 @@ class Supervisor {
   std::vector<Profile> profiles_;
   std::optional<XidListener> xid_listener_;
   XidsSeen xids_;
+  std::optional<Snapshot> at_end_;
   std::map<Mode, Snapshot> snapshots_;
   Container container_;
   std::map<Mode, Launch> launches_;

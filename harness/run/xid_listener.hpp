@@ -5,7 +5,8 @@
 
 namespace gpuvet {
 
-/// The supervisor's end of the helper that runs watch_xids.
+/// The supervisor's end of the helper that runs watch_xids. That helper also keeps the GPUs open. Without
+/// persistence mode, the driver would otherwise start them anew for each worker, and forget their errors.
 class XidListener {
  public:
   /// `wait` lets the crew take in news. This returns once the helper listens, or is lost.
@@ -19,11 +20,27 @@ class XidListener {
     while (helper_.messages.size() > 1) helper_.messages.pop_front();
   }
 
-  /// All Xids up to now, or nothing if the helper was lost. Then ends the helper.
+  /// Leaves out the Xids that come while `work` runs.
+  void ignore_during(const std::function<void()>& work) {
+    const auto before = all_so_far();
+    work();
+    for (const auto& [uuid, heard] : all_so_far()) {
+      for (const auto& [number, count] : heard.counts) ignored_[uuid][number] += count;
+    }
+    for (const auto& [uuid, heard] : before) {
+      for (const auto& [number, count] : heard.counts) ignored_[uuid][number] -= count;
+    }
+  }
+
+  /// The Xids that count, or nothing if the helper was lost. Then ends the helper.
   XidsSeen finish() {
-    // The first may have been on its way already.
-    await_messages(2);
-    auto seen = helper_.is_over ? XidsSeen{} : helper_.messages.back().at("seen").get<XidsSeen>();
+    auto seen = all_so_far();
+    for (auto& [uuid, heard] : seen) {
+      const auto& ignored = ignored_[uuid];
+      std::erase_if(heard.counts, [&](const auto& entry) {
+        return ignored.contains(entry.first) && ignored.at(entry.first) >= entry.second;
+      });
+    }
     helper_.allowed_seconds = 0;
     helper_.deadline = Clock::now();
     while (!helper_.is_over) wait_();
@@ -31,6 +48,12 @@ class XidListener {
   }
 
  private:
+  XidsSeen all_so_far() {
+    // The first may have been on its way already.
+    await_messages(2);
+    return helper_.is_over ? XidsSeen{} : helper_.messages.back().at("seen").get<XidsSeen>();
+  }
+
   void await_messages(int count) {
     for (; count > 0; --count) {
       helper_.messages.clear();
@@ -40,6 +63,7 @@ class XidListener {
 
   Crew::Worker& helper_;
   std::function<void()> wait_;
+  std::map<std::string, std::map<int, int>> ignored_;
 };
 
 }  // namespace gpuvet

@@ -15,6 +15,7 @@ std::span<const FigureKind> figure_kinds() {
       {"device_to_host", "GB/s", "performance.host-bandwidth"},
       {"tensor_fp16", "TFLOPS", "performance.compute"},
       {"tensor_fp16_sustained", "TFLOPS", "performance.compute"},
+      {"cublas_fp16_sustained", "TFLOPS", "performance.compute"},
       {"peer_copy", "GB/s", "performance.peer-bandwidth"},
       {"peer_copy_both_ways", "GB/s", "performance.peer-bandwidth"},
       {"all_reduce_busbw", "GB/s", "performance.nccl-bandwidth"},

@@ -28,6 +28,11 @@ std::span<const FigureKind> figure_kinds();
 /// Null for a measurement that is no such speed.
 const FigureKind* figure_kind(std::string_view name);
 
+/// The name of the measurement that says at which SM clock a figure was measured.
+inline std::string clock_of_figure(const std::string& name) { return name + "_sm_clock"; }
+/// A check has this measurement only if the power cap held its GPU's clock down most of the time.
+inline const std::string at_power_cap_measurement = "at_power_cap";
+
 /// With its unit. Throws std::logic_error for a name that figure_kinds() lacks.
 Measurement speed(std::string_view name, double value, Conditions conditions = {});
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/model/health.hpp"
 #include "harness/speed/profile.hpp"
 
 namespace gpuvet {
@@ -10,6 +11,8 @@ struct Timed {
   /// Empty for all together.
   std::vector<Gpu> gpus;
   std::string model;
+  /// Only of a check on one GPU.
+  Health settings;
 };
 
 struct Yardsticks {
@@ -18,6 +21,8 @@ struct Yardsticks {
   std::vector<CheckResult> on_host;
   /// GPUs that are not ours may be using PCIe meanwhile.
   bool shares_node = false;
+  /// Under MPS or shards, another job may have started on our own GPUs.
+  bool shares_gpus = false;
 };
 
 /// The results of one stage, in the same order, with their speeds' limits filled in and the slow ones set

@@ -13,6 +13,8 @@ struct Expectation {
   /// 0 only shows the expected figure.
   double min = 0;
   std::string source;
+  /// It came with gpuvet, so it was measured on another site's machine.
+  bool is_shipped = false;
 };
 GPUVET_WIRE(Expectation, name, conditions, expected, min, source)
 

@@ -37,7 +37,7 @@ auto each_entry(const StoredValue& list, const char* noun, Reader reader) {
 
 /// A topology that no check reports would leave its figure unused, and say nothing.
 void require_conditions(const FigureKind& kind, const Conditions& conditions) {
-  const bool is_within_gpu = kind.name == "device_copy" || kind.name.starts_with("tensor");
+  const bool is_within_gpu = kind.name == "device_copy" || kind.unit == "TFLOPS";
   const auto topology = to_lower(conditions.topology);
   const bool is_known = contains(topology, "*") ||
                         (is_within_gpu ? topology.empty() || topology.starts_with("mig, ")

@@ -5,6 +5,8 @@
 #include <optional>
 
 #define GPUVET_WIRE NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE
+/// For a struct that users also save. Its members' names are a contract, and an older file may lack some.
+#define GPUVET_STORED NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 
 template <typename Value>
 struct nlohmann::adl_serializer<std::optional<Value>> {

@@ -130,7 +130,7 @@ struct Measurement {
   Conditions conditions;
   std::optional<double> min;
   std::optional<double> expected;
-  /// Where `min` comes from: "profile", "siblings" or "host". Empty if the speed was not judged.
+  /// Where `min` comes from: "profile", "siblings", "host" or "hardware". Empty if the speed was not judged.
   std::string judged_by;
 };
 

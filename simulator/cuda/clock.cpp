@@ -69,3 +69,9 @@ GPUVET_EXPORT cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end
 }  // namespace gpuvet::simulator
 
 void gpuvet_spend_stream_time(double seconds) { gpuvet::simulator::seconds_since_event += seconds; }
+
+int gpuvet_current_gpu() {
+  int position = -1;
+  gpuvet::simulator::guarded([&] { position = gpuvet::simulator::current_context().device.position; });
+  return position;
+}

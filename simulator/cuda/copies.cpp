@@ -46,7 +46,7 @@ double pcie_rate_of(int position) {
       if (client->loads_pcie) sharers.insert(client->pid);
     }
   }
-  return pcie_rate / (state.has(pcie_narrow, {position}) ? 2 : 1) / static_cast<double>(sharers.size());
+  return pcie_rate * state.pcie_factor(position) / static_cast<double>(sharers.size());
 }
 
 Path path_to_host(const void* memory, std::size_t bytes) {

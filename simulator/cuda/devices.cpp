@@ -1,9 +1,11 @@
 // cuInit and what can be asked without a context.
 #include <pthread.h>
 
+#include <cctype>
 #include <cstdio>
 
 #include "simulator/cuda/driver.hpp"
+#include "simulator/node/rates.hpp"
 
 namespace gpuvet::simulator {
 namespace {
@@ -45,6 +47,14 @@ int attribute_of(CUdevice_attribute attribute, DeviceId device) {
       return state.compute_capability / 10;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
       return state.compute_capability % 10;
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+      return sm_megahertz * 1000;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
+      return memory_megahertz * 1000;
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH:
+      return memory_bus_bits;
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED:
+      return state.behaves("gpu_memory", "hosts") ? 1 : 0;
     default:
       throw Failure{CUDA_ERROR_INVALID_VALUE};
   }
@@ -108,8 +118,9 @@ GPUVET_EXPORT cuDeviceGetName(char* name, int size, CUdevice device) {
 
 GPUVET_EXPORT cuDeviceGetPCIBusId(char* text, int size, CUdevice device) {
   return guarded([&] {
-    std::snprintf(text, static_cast<std::size_t>(size), "0000:%02X:00.0",
-                  driver().state->gpu(device_at(device).position).bus);
+    auto address = driver().state->pci_address(device_at(device).position);
+    for (char& letter : address) letter = static_cast<char>(std::toupper(letter));
+    std::snprintf(text, static_cast<std::size_t>(size), "%s", address.c_str());
   });
 }
 

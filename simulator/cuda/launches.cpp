@@ -36,6 +36,7 @@ Kernel kernel() {
 }
 
 std::list all_kernels{kernel<kernels::Gate, kernels::gate>(),
+                      kernel<kernels::CheckProduct, kernels::check_product>(),
                       kernel<kernels::CopyWides, kernels::copy_wides>(),
                       kernel<kernels::SweepFloats, kernels::sweep_floats>(),
                       kernel<kernels::MultiplyTiles, kernels::multiply_tiles>(),
@@ -135,8 +136,7 @@ double seconds_of_grid(int position, int multiprocessors, const Reach& reach) {
   if (operations == 0)
     return static_cast<double>(reach.accesses() * sizeof(Wide)) / memory_rate /
            driver().factor(slow_memory, {position});
-  return operations / multiprocessors / tensor_rate_per_sm / driver().factor(slow_compute, {position}) *
-         (driver().has(throttle, {position}) ? 2 : 1);
+  return operations / multiprocessors / tensor_rate_per_sm / driver().state->tensor_factor(position);
 }
 
 void run_grid(int position, const std::function<void()>& thread, std::uint64_t threads, unsigned block_size,

@@ -10,6 +10,10 @@ inline constexpr double pcie_rate = 25e9;
 inline constexpr double collective_rate_over_nvlink = 200e9;
 inline constexpr double collective_rate_over_pcie = 10e9;
 inline constexpr double network_rate = 20e9;
+/// A specification that these rates fit.
+inline constexpr int sm_megahertz = 1400;
+inline constexpr int memory_megahertz = 1300;
+inline constexpr int memory_bus_bits = 5120;
 /// In operations a second.
 inline constexpr double tensor_rate_per_sm = 2e12;
 

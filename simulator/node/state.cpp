@@ -4,24 +4,56 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstdio>
+#include <cmath>
 #include <cstdlib>
 #include <stdexcept>
 
+#include "harness/model/pcie.hpp"
 #include "harness/support/descriptor.hpp"
 
 namespace gpuvet::simulator {
 
-const Fault* State::find(FaultKind kind, const Place& place) const {
+namespace {
+
+bool is_at(const State& state, const Fault& fault, FaultKind kind, const Place& place) {
   const auto agree = [](const auto& one, const auto& other) { return !one || !other || one == other; };
+  const Place& at = fault.place;
+  return fault.kind == kind && agree(at.gpu, place.gpu) && agree(at.peer, place.peer) &&
+         agree(at.link, place.link) && agree(at.mode, place.mode) && agree(at.route, place.route) &&
+         agree(at.sm, place.sm) && (!fault.waits_for_load || state.gpu(*at.gpu).launches > 0);
+}
+
+}  // namespace
+
+const Fault* State::find(FaultKind kind, const Place& place) const {
   const auto all = faults();
-  const auto found = std::ranges::find_if(all, [&](const Fault& fault) {
-    const Place& at = fault.place;
-    return fault.kind == kind && agree(at.gpu, place.gpu) && agree(at.peer, place.peer) &&
-           agree(at.link, place.link) && agree(at.mode, place.mode) && agree(at.route, place.route) &&
-           agree(at.sm, place.sm);
-  });
+  const auto found =
+      std::ranges::find_if(all, [&](const Fault& fault) { return is_at(*this, fault, kind, place); });
   return found == all.end() ? nullptr : &*found;
+}
+
+double State::factor(FaultKind kind, const Place& place) const {
+  double product = 1;
+  for (const Fault& fault : faults()) product *= is_at(*this, fault, kind, place) ? fault.factor : 1;
+  return product;
+}
+
+// Power rises with the cube of the clock.
+double State::clock_factor(int position) const {
+  return std::cbrt(factor(FaultKind::power_limit, {position}));
+}
+
+double State::tensor_factor(int position) const {
+  return clock_factor(position) * factor(FaultKind::slow_compute, {position}) /
+         (has(FaultKind::throttle, {position}) ? 2 : 1);
+}
+
+double State::pcie_factor(int position) const {
+  const Health& recorded = gpu(position).recorded;
+  const auto lanes = static_cast<double>(recorded.pcie_width.is_set() ? recorded.pcie_width.value : 16);
+  const auto generation = recorded.max_pcie_generation.is_set() ? recorded.max_pcie_generation.value : 4;
+  return pcie_gbs(pcie_transfers(generation), lanes) / pcie_gbs(pcie_transfers(4), 16) /
+         (has(FaultKind::pcie_narrow, {position}) ? 2 : 1);
 }
 
 bool State::behaves(std::string_view behaviour, std::string_view choice) const {
@@ -64,11 +96,7 @@ bool State::has_peer_access(int position, int peer) const {
   return has_nvlink(position, peer) || behaves("pcie_peers", "yes");
 }
 
-std::string State::pci_address(int position) const {
-  std::array<char, 24> text{};
-  std::snprintf(text.data(), text.size(), "0000:%02x:00.0", gpu(position).bus);
-  return text.data();
-}
+std::string State::pci_address(int position) const { return gpu(position).pci.data(); }
 
 std::string node_folder() {
   const char* folder = std::getenv(folder_variable);

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "gpuvet/report.hpp"
+#include "harness/model/health.hpp"
 #include "simulator/node/variants.hpp"
 
 namespace gpuvet::simulator {
@@ -75,6 +76,14 @@ enum class FaultKind : std::uint8_t {
   tensor_wrong,
   sm_idle,
   xid,
+  ecc_rising,
+  sram_threshold,
+  unrepairable_memory,
+  inforom_corrupt,
+  pcie_replays,
+  fabric_unhealthy,
+  power_limit,
+  product_wrong,
 };
 
 /// How data crosses between two GPUs.
@@ -98,6 +107,8 @@ struct Fault {
   /// Where a bad bit lies, from 0 to 1.
   double at = 0;
   int xid = 0;
+  /// The part is sound until its GPU has run a kernel.
+  bool waits_for_load = false;
 };
 
 enum class Topology : std::uint8_t { pcie, bridged, mesh, nvswitch };
@@ -117,7 +128,8 @@ struct Client {
 };
 
 struct GpuState {
-  int bus;
+  /// In sysfs's form.
+  Text pci;
   int minor;
   int nvml_rank;
   int cuda_rank;
@@ -126,6 +138,13 @@ struct GpuState {
   std::uint64_t launches;
   /// Contexts so far that have timed anything.
   std::uint64_t timings;
+  /// Questions about its ECC errors so far.
+  std::uint64_t ecc_queries;
+  /// What a dump says of it. The simulator fills in what is not in that source.
+  Health recorded;
+  /// From a dump too: NVML's state and status of its registration with the fabric, or 0.
+  int fabric_state;
+  int fabric_status;
   /// Without a prefix.
   Text uuid;
   std::array<Text, most_instances> instance_uuids;
@@ -148,6 +167,8 @@ struct State {
   int instance_count;
   int gpu_count;
   int fault_count;
+  /// The number of --fault options. One with gpu=all gives a fault for each GPU.
+  int fault_spec_count;
   Topology topology;
   bool is_exclusive;
   bool has_profile;
@@ -156,7 +177,7 @@ struct State {
   int noise_seed;
   std::uint64_t memory_bytes;
   std::array<std::uint8_t, behaviours.size()> choices;
-  std::array<Fault, most_faults> all_faults;
+  std::array<Fault, std::size_t{most_faults + most_links} * most_gpus> all_faults;
   std::array<GpuState, most_gpus> gpus;
 
   [[nodiscard]] GpuState& gpu(int position) { return gpus.at(static_cast<std::size_t>(position)); }
@@ -172,9 +193,13 @@ struct State {
   }
   [[nodiscard]] const Fault* find(FaultKind kind, const Place& place = {}) const;
   /// 1 where no such fault slows this place down.
-  [[nodiscard]] double factor(FaultKind kind, const Place& place = {}) const {
-    return has(kind, place) ? find(kind, place)->factor : 1;
-  }
+  [[nodiscard]] double factor(FaultKind kind, const Place& place = {}) const;
+  /// What a lowered power limit leaves of a GPU's clock.
+  [[nodiscard]] double clock_factor(int position) const;
+  /// The same for its tensor cores, with every other fault that slows them.
+  [[nodiscard]] double tensor_factor(int position) const;
+  /// What its PCIe link carries under load, where generation 4 x16 is 1.
+  [[nodiscard]] double pcie_factor(int position) const;
   /// Throws std::logic_error for a name or a choice that variants.hpp does not have.
   [[nodiscard]] bool behaves(std::string_view behaviour, std::string_view choice) const;
 
@@ -196,6 +221,9 @@ struct State {
   /// In sysfs's form.
   [[nodiscard]] std::string pci_address(int position) const;
 };
+
+/// No GPU has such an address, also in a dump.
+inline std::string switch_address(int index) { return "0000:c" + std::to_string(index + 4) + ":1f.0"; }
 
 /// The node that the environment names, or null.
 State* attached_state();

@@ -36,6 +36,8 @@ inline constexpr auto behaviours = std::to_array<BehaviourVariants>({
     {"unconnected_links", {"inactive", "absent"}},
     {"idle_links", {"active", "asleep"}},
     {"kernel_files", {"present", "hidden"}},
+    {"gpu_memory", {"own", "hosts"}},
+    {"cublas", {"usable", "unusable"}},
     {"monitors", {"none", "running"}},
 });
 

@@ -1,6 +1,7 @@
 // Starting NVML, finding devices, and what they are.
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <list>
 
 #include "simulator/nvml/library.hpp"
@@ -62,10 +63,16 @@ const Handle* handle_of(nvmlDevice_t device) {
   return nullptr;
 }
 
-void fill_pci(nvmlPciInfo_t* pci, int bus) {
-  *pci = {.bus = static_cast<unsigned>(bus)};
-  std::snprintf(pci->busIdLegacy, sizeof pci->busIdLegacy, "0000:%02X:00.0", pci->bus & 0xffU);
-  std::snprintf(pci->busId, sizeof pci->busId, "00000000:%02X:00.0", pci->bus & 0xffU);
+void fill_pci(nvmlPciInfo_t* pci, const std::string& address) {
+  char* rest = nullptr;
+  *pci = {};
+  pci->domain = static_cast<unsigned>(std::strtoul(address.c_str(), &rest, 16));
+  pci->bus = static_cast<unsigned>(std::strtoul(rest + 1, &rest, 16));
+  pci->device = static_cast<unsigned>(std::strtoul(rest + 1, &rest, 16));
+  std::snprintf(pci->busIdLegacy, sizeof pci->busIdLegacy, "%04X:%02X:%02X%.2s", pci->domain & 0xffffU,
+                pci->bus & 0xffU, pci->device & 0xffU, rest);
+  std::snprintf(pci->busId, sizeof pci->busId, "%08X:%02X:%02X%.2s", pci->domain, pci->bus & 0xffU,
+                pci->device & 0xffU, rest);
 }
 
 GPUVET_EXPORT nvmlInit_v2() {
@@ -122,6 +129,16 @@ GPUVET_EXPORT nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned size) 
   return query(device, [&](const State& state, Handle) { return give_text(state.model.data(), name, size); });
 }
 
+GPUVET_EXPORT nvmlDeviceGetArchitecture(nvmlDevice_t device, nvmlDeviceArchitecture_t* architecture) {
+  return query(device, [&](const State& state, Handle) {
+    // NVML counts up from Pascal, which is 4.
+    constexpr std::array first_capabilities{70, 75, 80, 89, 90, 100};
+    return answer(architecture, 4 + std::ranges::count_if(first_capabilities, [&](int first) {
+                                  return state.compute_capability >= first;
+                                }));
+  });
+}
+
 GPUVET_EXPORT nvmlDeviceGetVbiosVersion(nvmlDevice_t device, char* version, unsigned size) {
   return query(device,
                [&](const State& state, Handle) { return give_text(state.vbios.data(), version, size); });
@@ -135,7 +152,7 @@ GPUVET_EXPORT nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned size) 
 
 GPUVET_EXPORT nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t* pci) {
   return query(device, [&](const State& state, Handle handle) {
-    fill_pci(pci, state.gpu(handle.position).bus);
+    fill_pci(pci, state.pci_address(handle.position));
     return NVML_SUCCESS;
   });
 }

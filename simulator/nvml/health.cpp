@@ -1,129 +1,230 @@
-// The health queries. A recording from real hardware checks which are supported.
-#include <algorithm>
-#include <chrono>
-#include <thread>
-#include <vector>
+// The health queries. The recordings of real hardware check which are supported.
+#include <functional>
 
-#include "simulator/node/clients.hpp"
+#include "harness/driver/nvml_records.hpp"
+#include "simulator/node/rates.hpp"
 #include "simulator/nvml/library.hpp"
 
 namespace gpuvet::simulator {
 namespace {
 
-template <typename Target, typename Value>
-nvmlReturn_t tell(nvmlDevice_t device, Target* target, Value value, int from_capability = 0,
-                  int below_capability = 1000) {
-  return query(device, [&](const State& state, Handle) {
-    const bool applies =
-        state.compute_capability >= from_capability && state.compute_capability < below_capability;
-    return applies && state.behaves("health_queries", "supported") ? answer(target, value)
-                                                                   : NVML_ERROR_NOT_SUPPORTED;
+constexpr std::uint64_t default_milliwatts = 400'000;
+
+Health sound_health(const State& state) {
+  Health health;
+  for (const auto& field : health_fields) health.*field.member = Reading::of(0);
+  health.pcie_width = health.max_pcie_width = Reading::of(16);
+  health.max_pcie_generation = Reading::of(4);
+  // Sound GPUs have counted some since the node was booted.
+  health.pcie_replays = Reading::of(120);
+  // A sound GPU under load is often at its power cap.
+  health.clock_reasons = Reading::of(clock_reason::power_cap);
+  health.celsius = health.memory_celsius = Reading::of(60);
+  health.power_limit_milliwatts = health.default_power_limit_milliwatts = Reading::of(default_milliwatts);
+  health.persistence_mode = Reading::of(1);
+
+  const Reading unsupported{Reading::not_supported};
+  health.has_c2c = unsupported;
+  if (state.compute_capability >= 80) {
+    health.retired_pages = unsupported;
+  } else {
+    health.remap_failed = health.remapped_rows = health.sram_threshold_exceeded = unsupported;
+  }
+  if (state.compute_capability < 90 || state.topology != Topology::nvswitch)
+    health.fabric_degraded = health.fabric_route_unhealthy = health.fabric_recovering = unsupported;
+  return health;
+}
+
+void add_faults(const State& state, int position, Health& health) {
+  using enum FaultKind;
+  const GpuState& gpu = state.gpu(position);
+  const auto set_if = [&](FaultKind kind, Reading& reading, std::uint64_t value = 1) {
+    if (state.has(kind, {position})) reading = Reading::of(value);
+  };
+  for (Reading* errors : {&health.uncorrected_errors, &health.lifetime_uncorrected_errors}) {
+    set_if(ecc, *errors, errors->value + 1);
+    set_if(ecc_under_load, *errors, errors->value + (gpu.launches > 0 ? 1 : 0));
+    set_if(ecc_rising, *errors, errors->value + gpu.ecc_queries);
+  }
+  set_if(sram_threshold, health.sram_threshold_exceeded);
+  set_if(unrepairable_memory, health.unrepairable_memory);
+  set_if(row_remap, health.remap_pending);
+  set_if(row_remap_failed, health.remap_failed);
+  set_if(inforom_corrupt, health.inforom_corrupt);
+  set_if(reset_required, health.recovery_action, recovery::reset);
+  set_if(pcie_narrow, health.pcie_width, health.pcie_width.value / 2);
+  set_if(pcie_replays, health.pcie_replays, health.pcie_replays.value + (500 * gpu.launches));
+  set_if(fabric_unhealthy, health.fabric_route_unhealthy);
+  set_if(throttle, health.clock_reasons, clock_reason::hardware_slowdown | clock_reason::hardware_thermal);
+  set_if(throttle, health.celsius, 95);
+  set_if(power_limit, health.power_limit_milliwatts,
+         static_cast<std::uint64_t>(static_cast<double>(health.power_limit_milliwatts.value) *
+                                    state.factor(power_limit, {position})));
+}
+
+/// `convert` gives NVML's form of the value.
+template <typename Target, typename Convert = std::identity>
+nvmlReturn_t tell(nvmlDevice_t device, Target* target, Reading Health::* question, Convert convert = {}) {
+  return query(device, [&](State& state, Handle handle) {
+    const auto reading = health_of(state, handle.position, question);
+    return reading.is_known() ? answer(target, convert(reading.value))
+                              : static_cast<nvmlReturn_t>(reading.result);
   });
 }
 
-using EventSet = std::vector<nvmlEventData_t>;
-
-bool suffers(nvmlDevice_t device, FaultKind kind) {
-  const Handle* handle = initialised_state() == nullptr ? nullptr : handle_of(device);
-  return handle != nullptr && initialised_state()->has(kind, {handle->position});
+/// For a query that fills in a record. `member` is the part that holds the answer.
+template <typename Record>
+nvmlReturn_t tell_in(nvmlDevice_t device, void* record, unsigned Record::* member,
+                     Reading Health::* question) {
+  auto& own = *static_cast<Record*>(record);
+  return own.version == Record{}.version ? tell(device, &(own.*member), question)
+                                         : NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
 }
 
 }  // namespace
 
+Reading health_of(State& state, int position, Reading Health::* question) {
+  if (!state.behaves("health_queries", "supported")) return {Reading::not_supported};
+  Health health = sound_health(state);
+  for (const auto& field : health_fields) {
+    if (const auto& recorded = state.gpu(position).recorded.*field.member;
+        recorded.result != Reading::not_in_source)
+      health.*field.member = recorded;
+  }
+  // An idle link saves power.
+  if (question == &Health::pcie_generation)
+    return occupancy_of(state, position, -1).live.empty() ? Reading::of(1) : health.max_pcie_generation;
+  if (question == &Health::uncorrected_errors) ++state.gpu(position).ecc_queries;
+  add_faults(state, position, health);
+  return health.*question;
+}
+
 GPUVET_EXPORT nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t /*type*/,
-                                          nvmlEccCounterType_t /*counter*/, unsigned long long* count) {
-  const bool has_new_error = suffers(device, FaultKind::ecc_under_load) &&
-                             initialised_state()->gpu(handle_of(device)->position).launches > 0;
-  return tell(device, count, suffers(device, FaultKind::ecc) || has_new_error ? 1 : 0);
+                                          nvmlEccCounterType_t counter, unsigned long long* count) {
+  return tell(
+      device, count,
+      counter == NVML_VOLATILE_ECC ? &Health::uncorrected_errors : &Health::lifetime_uncorrected_errors);
 }
 
 GPUVET_EXPORT nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned* corrected, unsigned* uncorrected,
                                         unsigned* pending, unsigned* failed) {
-  *uncorrected = *pending = suffers(device, FaultKind::row_remap) ? 1 : 0;
-  *failed = suffers(device, FaultKind::row_remap_failed) ? 1 : 0;
-  return tell(device, corrected, 0, 80);
+  *corrected = 0;
+  tell(device, uncorrected, &Health::remapped_rows);
+  tell(device, pending, &Health::remap_pending);
+  return tell(device, failed, &Health::remap_failed);
 }
 
 GPUVET_EXPORT nvmlDeviceGetRetiredPagesPendingStatus(nvmlDevice_t device, nvmlEnableState_t* pending) {
-  return tell(device, pending,
-              suffers(device, FaultKind::row_remap) ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED, 0, 80);
+  unsigned pages = 0;
+  const nvmlReturn_t result = tell(device, &pages, &Health::retired_pages);
+  return result == NVML_SUCCESS ? tell(device, pending, &Health::remap_pending,
+                                       [](std::uint64_t value) { return value != 0 ? 1 : 0; })
+                                : result;
+}
+
+GPUVET_EXPORT nvmlDeviceValidateInforom(nvmlDevice_t device) {
+  bool is_corrupt = false;
+  const nvmlReturn_t result = tell(device, &is_corrupt, &Health::inforom_corrupt);
+  return is_corrupt ? NVML_ERROR_CORRUPTED_INFOROM : result;
 }
 
 GPUVET_EXPORT nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned* lanes) {
-  return tell(device, lanes, suffers(device, FaultKind::pcie_narrow) ? 8 : 16);
+  return tell(device, lanes, &Health::pcie_width);
 }
 
 GPUVET_EXPORT nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned* lanes) {
-  return tell(device, lanes, 16);
-}
-
-GPUVET_EXPORT nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t device, unsigned* generation) {
-  return tell(device, generation, 4);
+  return tell(device, lanes, &Health::max_pcie_width);
 }
 
 GPUVET_EXPORT nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t device, unsigned* generation) {
-  // An idle link saves power.
-  const Handle* handle = initialised_state() == nullptr ? nullptr : handle_of(device);
-  const bool is_idle =
-      handle == nullptr || occupancy_of(*initialised_state(), handle->position, -1).live.empty();
-  return tell(device, generation, is_idle ? 1 : 4);
+  return tell(device, generation, &Health::pcie_generation);
+}
+
+GPUVET_EXPORT nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t device, unsigned* generation) {
+  return tell(device, generation, &Health::max_pcie_generation);
+}
+
+GPUVET_EXPORT nvmlDeviceGetPcieReplayCounter(nvmlDevice_t device, unsigned* count) {
+  return tell(device, count, &Health::pcie_replays);
 }
 
 GPUVET_EXPORT nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long* reasons) {
-  // A sound GPU under load is often at its power cap.
-  return tell(device, reasons,
-              suffers(device, FaultKind::throttle) ? 0x48U : nvmlClocksEventReasonSwPowerCap);
+  return tell(device, reasons, &Health::clock_reasons);
 }
 
 GPUVET_EXPORT nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long* reasons) {
-  return nvmlDeviceGetCurrentClocksEventReasons(device, reasons);
+  return tell(device, reasons, &Health::clock_reasons);
 }
 
-GPUVET_EXPORT nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t /*type*/, unsigned* megahertz) {
-  return tell(device, megahertz, suffers(device, FaultKind::throttle) ? 700 : 1400);
+GPUVET_EXPORT nvmlDeviceGetPowerManagementLimit(nvmlDevice_t device, unsigned* milliwatts) {
+  return tell(device, milliwatts, &Health::power_limit_milliwatts);
 }
 
-GPUVET_EXPORT nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned* milliwatts) {
-  return tell(device, milliwatts, 300'000);
+GPUVET_EXPORT nvmlDeviceGetPowerManagementDefaultLimit(nvmlDevice_t device, unsigned* milliwatts) {
+  return tell(device, milliwatts, &Health::default_power_limit_milliwatts);
+}
+
+GPUVET_EXPORT nvmlDeviceGetPersistenceMode(nvmlDevice_t device, nvmlEnableState_t* mode) {
+  return tell(device, mode, &Health::persistence_mode);
+}
+
+GPUVET_EXPORT nvmlDeviceGetVirtualizationMode(nvmlDevice_t device, nvmlGpuVirtualizationMode_t* mode) {
+  return tell(device, mode, &Health::is_virtual);
 }
 
 GPUVET_EXPORT nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t /*sensor*/,
                                        unsigned* celsius) {
-  return tell(device, celsius, suffers(device, FaultKind::throttle) ? 95 : 60);
+  return tell(device, celsius, &Health::celsius);
 }
 
-GPUVET_EXPORT nvmlEventSetCreate(nvmlEventSet_t* set) {
-  if (initialised_state() == nullptr) return NVML_ERROR_UNINITIALIZED;
-  return answer(set, reinterpret_cast<nvmlEventSet_t>(new EventSet));
+GPUVET_EXPORT nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned* milliwatts) {
+  return tell(device, milliwatts, &Health::power_limit_milliwatts,
+              [](std::uint64_t limit) { return limit / 4 * 3; });
 }
 
-GPUVET_EXPORT nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t set) {
-  const nvmlReturn_t result = tell(device, &types, types);
-  if (result != NVML_SUCCESS || (types & nvmlEventTypeXidCriticalError) == 0) return result;
-  const int position = handle_of(device)->position;
-  for (const Fault& fault : initialised_state()->faults()) {
-    // A GPU's first kernel raises its Xids, and nothing from before registration is delivered.
-    if (fault.kind == FaultKind::xid && fault.place.gpu == position &&
-        initialised_state()->gpu(position).launches == 0)
-      reinterpret_cast<EventSet*>(set)->push_back({.device = device,
-                                                   .eventType = nvmlEventTypeXidCriticalError,
-                                                   .eventData = static_cast<unsigned>(fault.xid)});
-  }
-  return result;
-}
-
-GPUVET_EXPORT nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t* event, unsigned milliseconds) {
-  auto& coming = *reinterpret_cast<EventSet*>(set);
-  const auto due = std::ranges::find_if(coming, [](const nvmlEventData_t& one) {
-    return initialised_state()->gpu(handle_of(one.device)->position).launches > 0;
+GPUVET_EXPORT nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t /*type*/, unsigned* megahertz) {
+  return query(device, [&](const State& state, Handle handle) {
+    if (!state.behaves("health_queries", "supported")) return NVML_ERROR_NOT_SUPPORTED;
+    return answer(megahertz, sm_megahertz * state.clock_factor(handle.position) /
+                                 (state.has(FaultKind::throttle, {handle.position}) ? 2 : 1));
   });
-  if (due == coming.end()) {
-    std::this_thread::sleep_for(std::chrono::milliseconds{milliseconds});
-    return NVML_ERROR_TIMEOUT;
-  }
-  *event = *due;
-  coming.erase(due);
-  return NVML_SUCCESS;
+}
+
+// Not every nvml.h declares the rest, so their symbols are given apart from their names here.
+#define GPUVET_NEWER_EXPORT(name, symbol)                  \
+  GPUVET_EXPORT name(nvmlDevice_t, void*) __asm__(symbol); \
+  GPUVET_EXPORT name(nvmlDevice_t device, void* record)
+
+GPUVET_NEWER_EXPORT(tell_sram_status, "nvmlDeviceGetSramEccErrorStatus") {
+  return tell_in(device, record, &SramStatus::threshold_exceeded, &Health::sram_threshold_exceeded);
+}
+
+GPUVET_NEWER_EXPORT(tell_repair_status, "nvmlDeviceGetRepairStatus") {
+  return tell_in(device, record, &RepairStatus::channel_pending, &Health::repair_pending);
+}
+
+GPUVET_NEWER_EXPORT(tell_unrepairable_memory, "nvmlDeviceGetUnrepairableMemoryFlag_v1") {
+  return tell_in(device, record, &UnrepairableMemory::is_set, &Health::unrepairable_memory);
+}
+
+GPUVET_NEWER_EXPORT(tell_c2c_mode, "nvmlDeviceGetC2cModeInfoV") {
+  return tell(device, static_cast<unsigned*>(record), &Health::has_c2c);
+}
+
+GPUVET_NEWER_EXPORT(tell_fabric_health, "nvmlDeviceGetGpuFabricInfoV") {
+  auto& fabric = *static_cast<FabricHealth*>(record);
+  if (fabric.version != FabricHealth{}.version) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  return query(device, [&](State& state, Handle handle) {
+    fabric.mask = 0;
+    for (const auto& [place, question] :
+         {std::pair{FabricHealth::degraded_bandwidth, &Health::fabric_degraded},
+          {FabricHealth::route_unhealthy, &Health::fabric_route_unhealthy},
+          {FabricHealth::route_recovery, &Health::fabric_recovering}}) {
+      if (const auto reading = health_of(state, handle.position, question); reading.is_known())
+        fabric.mask |= (reading.is_set() ? FabricHealth::yes : FabricHealth::no) << place;
+    }
+    return state.compute_capability < 90 ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+  });
 }
 
 }  // namespace gpuvet::simulator

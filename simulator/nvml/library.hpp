@@ -22,7 +22,10 @@ struct Handle {
 State* initialised_state();
 /// Null for a pointer that is no handle of ours.
 const Handle* handle_of(nvmlDevice_t device);
-void fill_pci(nvmlPciInfo_t* pci, int bus);
+void fill_pci(nvmlPciInfo_t* pci, const std::string& address);
+
+/// What a GPU answers to a question about its health: a fault's value, or else a dump's, or else a sound one.
+Reading health_of(State& state, int position, Reading Health::* question);
 
 /// Runs the body of a query on a device; it is given the state and the handle.
 template <typename Body>

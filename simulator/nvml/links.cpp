@@ -1,4 +1,5 @@
 // NVLink and the fabric.
+#include <map>
 #include <span>
 
 #include "simulator/nvml/library.hpp"
@@ -6,7 +7,6 @@
 namespace gpuvet::simulator {
 namespace {
 
-constexpr int first_switch_bus = 0xc4;
 constexpr unsigned recovery_action_field = 230;
 /// Every link has counted these since the node was booted.
 constexpr std::uint64_t old_errors = 1234;
@@ -28,15 +28,25 @@ nvmlReturn_t query_link(nvmlDevice_t device, unsigned link, Body body) {
   });
 }
 
-nvmlReturn_t read_field(nvmlDevice_t device, const State& node, Handle own, nvmlFieldValue_t& field) {
+nvmlReturn_t read_field(nvmlDevice_t device, State& node, Handle own, nvmlFieldValue_t& field) {
   field.valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
-  if (field.fieldId == recovery_action_field && node.behaves("health_queries", "supported"))
-    return answer(&field.value.uiVal, node.has(FaultKind::reset_required, {own.position}) ? 1 : 0);
+  const std::map<unsigned, Reading Health::*> questions{{recovery_action_field, &Health::recovery_action},
+                                                        {NVML_FI_DEV_MEMORY_TEMP, &Health::memory_celsius},
+                                                        {NVML_FI_DEV_RETIRED_DBE, &Health::retired_pages},
+                                                        {NVML_FI_DEV_RETIRED_SBE, &Health::retired_pages}};
+  if (const auto question = questions.find(field.fieldId); question != questions.end()) {
+    const auto reading = health_of(node, own.position, question->second);
+    // All retired pages count as due to double-bit errors.
+    field.value.uiVal = field.fieldId == NVML_FI_DEV_RETIRED_SBE ? 0 : static_cast<unsigned>(reading.value);
+    return static_cast<nvmlReturn_t>(reading.result);
+  }
   if (node.behaves("link_fields", "unsupported")) return NVML_ERROR_NOT_SUPPORTED;
   if (field.fieldId == NVML_FI_DEV_NVLINK_LINK_COUNT)
     return answer(&field.value.uiVal, visible_links(node, own));
   const bool is_blackwell = node.compute_capability >= 100;
-  const bool counts_packets = field.fieldId == (is_blackwell ? 208 : NVML_FI_DEV_NVLINK_ERROR_DL_CRC);
+  const bool counts_packets = is_blackwell ? field.fieldId == 208
+                                           : field.fieldId == NVML_FI_DEV_NVLINK_ERROR_DL_CRC ||
+                                                 field.fieldId == NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY;
   if (counts_packets || field.fieldId == (is_blackwell ? 215 : NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY)) {
     field.valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
     const bool is_noisy =
@@ -56,7 +66,7 @@ nvmlReturn_t read_field(nvmlDevice_t device, const State& node, Handle own, nvml
 }  // namespace
 
 GPUVET_EXPORT nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t* fields) {
-  return query(device, [&](const State& state, Handle handle) {
+  return query(device, [&](State& state, Handle handle) {
     for (auto& field : std::span{fields, static_cast<std::size_t>(count)})
       field.nvmlReturn = read_field(device, state, handle, field);
     return NVML_SUCCESS;
@@ -83,18 +93,20 @@ GPUVET_EXPORT nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned 
     if (!is_up) return NVML_ERROR_NOT_SUPPORTED;
     const int far_end = state.wired_to(handle.position, static_cast<int>(link));
     fill_pci(pci,
-             far_end == to_switch ? first_switch_bus + static_cast<int>(link % 4) : state.gpu(far_end).bus);
+             far_end == to_switch ? switch_address(static_cast<int>(link % 4)) : state.pci_address(far_end));
     return NVML_SUCCESS;
   });
 }
 
 GPUVET_EXPORT nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t* fabric) {
-  return query(device, [&](const State& state, Handle) {
+  return query(device, [&](const State& state, Handle handle) {
     if (state.compute_capability < 90) return NVML_ERROR_NOT_SUPPORTED;
     *fabric = {};
     if (state.topology != Topology::nvswitch) return NVML_SUCCESS;
-    return answer(&fabric->state, state.has(FaultKind::fabric_down) ? NVML_GPU_FABRIC_STATE_IN_PROGRESS
-                                                                    : NVML_GPU_FABRIC_STATE_COMPLETED);
+    if (state.has(FaultKind::fabric_down)) return answer(&fabric->state, NVML_GPU_FABRIC_STATE_IN_PROGRESS);
+    const GpuState& gpu = state.gpu(handle.position);
+    fabric->status = gpu.fabric_status == 0 ? NVML_SUCCESS : NVML_ERROR_UNKNOWN;
+    return answer(&fabric->state, gpu.fabric_state == 0 ? NVML_GPU_FABRIC_STATE_COMPLETED : gpu.fabric_state);
   });
 }
 

@@ -32,7 +32,7 @@ const std::vector<FaultForm> forms{
     {"gpu-missing", gpu_missing, {"gpu"}, {}},
     {"gpu-uninitialised", gpu_uninitialised, {"gpu"}, {}},
     {"off-bus", off_bus, {"gpu"}, {}},
-    {"nvlink-down", nvlink_down, {"gpu", "link"}, {}},
+    {"nvlink-down", nvlink_down, {"gpu", "link"}, {"when"}},
     {"peer-disabled", peer_disabled, {"gpu", "peer"}, {"mode"}},
     {"peer-corrupt", peer_corrupt, {"gpu", "peer"}, {"mode", "by"}},
     {"peer-dropped", peer_dropped, {"gpu", "peer"}, {"mode", "by"}},
@@ -53,15 +53,23 @@ const std::vector<FaultForm> forms{
     {"memory-stuck-bit", memory_stuck_bit, {"gpu", "at"}, {}},
     {"memory-alias", memory_alias, {"gpu"}, {}},
     {"sm-wrong", sm_wrong, {"gpu", "sm"}, {}},
-    {"ecc", ecc, {"gpu"}, {}},
+    {"ecc", ecc, {"gpu"}, {"when"}},
     {"ecc-under-load", ecc_under_load, {"gpu"}, {}},
-    {"row-remap", row_remap, {"gpu"}, {}},
-    {"row-remap-failed", row_remap_failed, {"gpu"}, {}},
-    {"reset-required", reset_required, {"gpu"}, {}},
-    {"pcie-narrow", pcie_narrow, {"gpu"}, {}},
-    {"throttle", throttle, {"gpu"}, {}},
-    {"nvlink-errors", nvlink_errors, {"gpu", "link"}, {}},
-    {"xid", xid, {"gpu", "number"}, {}},
+    {"row-remap", row_remap, {"gpu"}, {"when"}},
+    {"row-remap-failed", row_remap_failed, {"gpu"}, {"when"}},
+    {"reset-required", reset_required, {"gpu"}, {"when"}},
+    {"pcie-narrow", pcie_narrow, {"gpu"}, {"when"}},
+    {"throttle", throttle, {"gpu"}, {"when"}},
+    {"nvlink-errors", nvlink_errors, {"gpu", "link"}, {"when"}},
+    {"xid", xid, {"gpu", "number"}, {"when"}},
+    {"ecc-rising", ecc_rising, {"gpu"}, {"when"}},
+    {"sram-threshold", sram_threshold, {"gpu"}, {"when"}},
+    {"unrepairable-memory", unrepairable_memory, {"gpu"}, {"when"}},
+    {"inforom-corrupt", inforom_corrupt, {"gpu"}, {"when"}},
+    {"pcie-replays", pcie_replays, {"gpu"}, {"when"}},
+    {"fabric-unhealthy", fabric_unhealthy, {"gpu"}, {"when"}},
+    {"power-limit", power_limit, {"gpu", "factor"}, {"when"}},
+    {"product-wrong", product_wrong, {"gpu"}, {}},
     {"copy-corrupt", copy_corrupt, {"gpu"}, {}},
     {"tensor-wrong", tensor_wrong, {"gpu", "sm"}, {}},
     {"sm-idle", sm_idle, {"gpu", "sm"}, {}},
@@ -136,6 +144,10 @@ std::optional<std::string> why_impossible(const State& state, const Fault& fault
     case fabric_down:
       if (state.topology != Topology::nvswitch) return "this node has no NVSwitch";
       break;
+    case fabric_unhealthy:
+      if (state.topology != Topology::nvswitch || state.compute_capability < 90 || state.instance_count > 0)
+        return "only an NVSwitch fabric from Hopper on reports its health";
+      break;
     case row_remap_failed:
       if (state.compute_capability < 80) return "GPUs before Ampere remap no rows";
       break;
@@ -167,6 +179,16 @@ std::optional<std::string> why_impossible(const State& state, const Fault& fault
   return std::nullopt;
 }
 
+/// A fault of another node is only checked.
+void add_if_possible(State& state, const Fault& fault, bool is_here) {
+  // Against the healthy node, so that the order of the faults does not matter.
+  const int earlier = std::exchange(state.fault_count, 0);
+  const auto obstacle = why_impossible(state, fault);
+  state.fault_count = earlier;
+  if (obstacle) throw UsageError{*obstacle};
+  if (is_here) state.all_faults.at(static_cast<std::size_t>(state.fault_count++)) = fault;
+}
+
 }  // namespace
 
 void add_fault(State& state, const std::string& spec) {
@@ -177,25 +199,26 @@ void add_fault(State& state, const std::string& spec) {
       throw UsageError{
           fmt::format("no such fault; the faults are {}", fmt::join(each(forms, &FaultForm::name), ", "))};
     const Arguments arguments{*form, colon == std::string::npos ? "" : spec.substr(colon + 1)};
-    const Fault fault{form->kind,
-                      {.gpu = arguments.below("gpu", state.gpu_count),
-                       .peer = arguments.below("peer", state.gpu_count),
-                       .link = arguments.below("link", state.link_count),
-                       .mode = arguments.choice<Mode>("mode", {"host", "nv", "nvccli"}),
-                       .route = arguments.choice<Route>("by", {"copy", "stores", "loads"}),
-                       .sm = arguments.below(
-                           "sm", state.multiprocessors / (state.instance_count == 0 ? 1 : most_instances))},
-                      arguments.fraction("factor", 0.001, 1),
-                      arguments.fraction("at", 0, 0),
-                      arguments.below("number", 1000).value_or(0)};
-    // Against the healthy node, so that the order of the faults does not matter.
-    const int earlier = std::exchange(state.fault_count, 0);
-    const auto obstacle = why_impossible(state, fault);
-    state.fault_count = earlier;
-    if (obstacle) throw UsageError{*obstacle};
-    if (earlier == most_faults) throw UsageError{fmt::format("a node takes at most {} faults", most_faults)};
-    if (arguments.text("node").value_or(node_name()) == node_name()) {
-      state.all_faults.at(static_cast<std::size_t>(state.fault_count++)) = fault;
+    const bool is_on_all = to_lower(arguments.text("gpu").value_or("")) == "all";
+    Fault fault{form->kind,
+                {.gpu = is_on_all ? 0 : arguments.below("gpu", state.gpu_count),
+                 .peer = arguments.below("peer", state.gpu_count),
+                 .link = arguments.below("link", state.link_count),
+                 .mode = arguments.choice<Mode>("mode", {"host", "nv", "nvccli"}),
+                 .route = arguments.choice<Route>("by", {"copy", "stores", "loads"}),
+                 .sm = arguments.below(
+                     "sm", state.multiprocessors / (state.instance_count == 0 ? 1 : most_instances))},
+                arguments.fraction("factor", 0.001, 1),
+                arguments.fraction("at", 0, 0),
+                arguments.below("number", 1000).value_or(0),
+                arguments.choice<int>("when", {"load"}).has_value()};
+    if (state.fault_spec_count++ == most_faults)
+      throw UsageError{fmt::format("a node takes at most {} faults", most_faults)};
+    const bool is_here = arguments.text("node").value_or(node_name()) == node_name();
+    if (!is_on_all) return add_if_possible(state, fault, is_here);
+    for (int gpu = 0; gpu < std::max(state.gpu_count, 1); ++gpu) {
+      fault.place.gpu = gpu;
+      if (fault.place.peer != gpu) add_if_possible(state, fault, is_here);
     }
   } catch (const UsageError& error) {
     throw UsageError{fmt::format("fault '{}': {}", spec, error.what())};

@@ -13,6 +13,7 @@
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
 #include "harness/support/usage_error.hpp"
+#include "simulator/setup/dumped_node.hpp"
 
 namespace gpuvet::simulator {
 namespace {
@@ -135,6 +136,8 @@ void read_hardware(Fields& fields, State& state) {
   state.topology = static_cast<Topology>(fields.choice("topology", {"pcie", "bridged", "mesh", "nvswitch"}));
   state.is_exclusive = fields.choice("compute_mode", {"default", "exclusive-process"}) == 1;
   state.has_profile = fields.choice("profile", {"matching", "none"}) == 0;
+  const bool is_virtual = fields.choice("machine", {"physical", "virtual"}) == 1;
+  for (auto& gpu : state.gpus) gpu.recorded.is_virtual = Reading::of(is_virtual ? 1 : 0);
   state.noise_percent = fields.number("noise_percent", 0, 0, 20);
   state.noise_seed = fields.number("noise_seed", 0, 0, INT_MAX);
 
@@ -184,7 +187,7 @@ void name_gpus(State& state) {
   const int count = state.gpu_count;
   for (int position = 0; position < count; ++position) {
     GpuState& gpu = state.gpu(position);
-    gpu.bus = buses.at(static_cast<std::size_t>(position));
+    fmt::format_to(gpu.pci.data(), "0000:{:02x}:00.0", buses.at(static_cast<std::size_t>(position)));
     gpu.minor = (position + (count / 2)) % count;
     gpu.nvml_rank = (position + 1) % count;
     gpu.cuda_rank = count - 1 - position;
@@ -203,7 +206,10 @@ bool is_node_file(const std::string& preset_or_file) {
 std::unique_ptr<State> load_node(const std::string& preset_or_file) {
   try {
     const bool is_file = is_node_file(preset_or_file);
-    auto fields = is_file ? read_fields(preset_or_file) : read_preset(preset_or_file);
+    const auto dump = is_file ? read_dump(preset_or_file) : std::nullopt;
+    auto fields = dump      ? Fields{node_keys_of(*dump), "a dump"}
+                  : is_file ? read_fields(preset_or_file)
+                            : read_preset(preset_or_file);
     if (const std::string base = fields.text("preset", "").data(); !base.empty())
       fields.fall_back_on(read_preset(base));
 
@@ -216,6 +222,7 @@ std::unique_ptr<State> load_node(const std::string& preset_or_file) {
     read_behaviour(fields, *state);
     fields.require_none_left();
     name_gpus(*state);
+    if (dump) copy_gpus(*dump, *state);
     return state;
   } catch (const UsageError& error) {
     throw UsageError{fmt::format("simulated node '{}': {}", preset_or_file, error.what())};

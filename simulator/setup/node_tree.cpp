@@ -27,7 +27,7 @@ void write_pci_device(const fs::path& device, std::string_view vendor, std::stri
 
 void write_bus(const State& state, const HostPaths& paths) {
   const bool is_loaded = state.is_driver_loaded();
-  write_pci_device(paths.pci_devices() / "0000:02:00.0", "0x1a03", "0x030000", "ast");  // The BMC's display.
+  write_pci_device(paths.pci_devices() / "0000:02:1f.0", "0x1a03", "0x030000", "ast");  // The BMC's display.
   for (int position = 0; position < state.gpu_count; ++position) {
     if (!state.is_probed(position)) continue;
     write_pci_device(paths.pci_devices() / state.pci_address(position), "0x10de", "0x030200",
@@ -35,7 +35,7 @@ void write_bus(const State& state, const HostPaths& paths) {
   }
   const int switches = state.compute_capability < 90 ? 6 : 4;
   for (int index = 0; state.topology == Topology::nvswitch && index < switches; ++index) {
-    write_pci_device(paths.pci_devices() / fmt::format("0000:c{}:00.0", index + 4), "0x10de", "0x068000",
+    write_pci_device(paths.pci_devices() / switch_address(index), "0x10de", "0x068000",
                      is_loaded ? "nvidia-nvswitch" : "");
   }
 }
@@ -74,7 +74,7 @@ void write_device_files(const State& state, const HostPaths& paths, bool links_d
 void link_parts(const State& state, const fs::path& folder, const fs::path& parts) {
   fs::create_directories(folder / "lib");
   fs::create_directories(folder / "bin");
-  for (const char* library : {"libcuda.so.1", "libnvidia-ml.so.1", "libnccl.so.2"}) {
+  for (const char* library : {"libcuda.so.1", "libnvidia-ml.so.1", "libnccl.so.2", "libcublas.so.12"}) {
     // An empty file does not load, and keeps a real driver on this machine from standing in.
     state.gpu_count == 0 ? write(folder / "lib" / library, "")
                          : fs::create_symlink(parts / library, folder / "lib" / library);

@@ -29,17 +29,52 @@ TEST_F(Depth, HealthyNodesPassWithNearlyAllMemoryAndEverySmTested) {
   EXPECT_THAT(standard("mig-a100"), Passes());
 }
 
-TEST_F(Depth, WhatTheDriverDoesNotTellIsASkipAndASharedGpusMemoryIsLeftAlone) {
-  environment["SLURM_SHARDS_ON_NODE"] = "1";
-  const auto outcome = standard(node_like(
-      "single-h100", {{"behaviour", {{"health_queries", "unsupported"}, {"link_fields", "unsupported"}}}}));
+TEST_F(Depth, WhatTheDriverDoesNotTellIsASkip) {
+  const auto outcome =
+      standard(tiny("single-h100", 1,
+                    {{"behaviour", {{"health_queries", "unsupported"}, {"link_fields", "unsupported"}}}}));
   EXPECT_THAT(outcome, Passes());
   EXPECT_EQ(outcome.statuses("health"), "skip");
-  EXPECT_EQ(outcome.statuses("memory"), "skip");
+}
+
+TEST_F(Depth, MpsHidesNoBadMemory) {
+  environment["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = "100";
+  EXPECT_THAT(standard(tiny("single-h100", 1), {"--fault", "memory-stuck-bit:gpu=0,at=0.5"}),
+              EndsWith(1, "hardware.memory"));
+}
+
+TEST_F(Depth, AnIntegratedGpuLeavesTheHostMostOfItsMemory) {
+  const auto outcome = run({"--simulate", tiny("single-h100", 1, {{"behaviour", {{"gpu_memory", "hosts"}}}}),
+                            "--only", "memory.addresses"});
+  ASSERT_THAT(outcome, Passes());
+  const auto memory = outcome.checks("memory.addresses").at(0).at("measurements");
+  EXPECT_NEAR(memory[0].value("value", 0.0) / memory[1].value("value", 0.0), 0.25, 0.01);
+}
+
+TEST_F(Depth, DamageDuringAQuickRunFailsItWhateverWasSelected) {
+  for (const auto& [fault, code] : Environment{{"xid:gpu=all,number=149", "hardware.nvlink"},
+                                               {"row-remap:gpu=all,when=load", "hardware.row-remap"}}) {
+    const auto outcome = quick(tiny("dgx-h100", 2), {"--only", "runtime.kernel", "--fault", fault});
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_EQ(outcome.codes(), (Words{code, code}));
+    EXPECT_EQ(outcome.statuses("runtime.kernel"), "pass");
+  }
+}
+
+TEST_F(Depth, AFaultThatStopsCudaHidesNoneThatNvmlShows) {
+  for (const auto& [fault, code] : Environment{{"fabric-down", "driver.fabric-manager"},
+                                               {"uvm-missing", "driver.uvm-missing"},
+                                               {"off-bus:gpu=0", "hardware.fallen-off-bus"}}) {
+    EXPECT_EQ(quick(small_dgx(3), {"--fault", fault, "--fault", "row-remap-failed:gpu=2"}).codes(),
+              (Words{code, "hardware.row-remap"}));
+  }
+  EXPECT_THAT(
+      quick(small_dgx(3), {"--fault", "fabric-down", "--fault", "gpu-missing:gpu=1", "--expect-gpus", "3"}),
+      EndsWith(1, "hardware.gpu-missing"));
 }
 
 TEST_F(Depth, EachFaultGivesItsFindingAndPartAndNoOther) {
-  const auto node = tiny("dgx-a100", 3);
+  const auto node = tiny("dgx-h100", 3);
   for (const auto& fault : deep_fault_cases) {
     const FaultPlace place{.gpu = pick(3), .link = pick(12), .sm = pick(8), .at = pick(1000)};
     SCOPED_TRACE(fault.spec(place));

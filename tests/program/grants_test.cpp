@@ -117,23 +117,42 @@ TEST_F(Grants, AnEpilogWaitsForMemoryButNotForEver) {
 }
 
 TEST_F(Grants, AHealthCheckIsPassiveAndDrainsOnlyForTheNodesOwnFaults) {
-  for (const char* fault :
-       {"driver-missing", "off-bus:gpu=1", "nvlink-down:gpu=1,link=2", "ecc:gpu=7", "leftover-process:gpu=0"})
+  for (const char* fault : {"driver-missing", "off-bus:gpu=1", "nvlink-down:gpu=1,link=2", "ecc:gpu=7",
+                            "leftover-process:gpu=0", "ecc-rising:gpu=2", "fabric-down", "uvm-missing"})
     EXPECT_EQ(hook("health", "dgx-a100", {"--fault", fault}).status, 1) << fault;
   EXPECT_EQ(hook("health", "dgx-a100", {"--fault", "gpu-missing:gpu=3", "--expect-gpus", "8"}).status, 1);
+  EXPECT_THAT(hook("health", "single-h100", {"--fault", "gpu-missing:gpu=0", "--expect-gpus", "1"}).out,
+              HasSubstr("hardware.gpu-missing"));
+  EXPECT_THAT(hook("health", "dgx-a100", {"--fault", "stub-library", "--fault", "ecc:gpu=1"}).out,
+              HasSubstr("hardware.ecc-uncorrectable"));
   // Only a context would meet the first two.
   for (const char* fault : {"driver-crash:gpu=0", "compute-prohibited:gpu=0", "device-busy:gpu=0"}) {
     const auto outcome = hook("health", "dgx-a100", {"--fault", fault});
     EXPECT_EQ(outcome.status, 0) << fault;
     EXPECT_EQ(outcome.err, "");
   }
-  for (const char* fault : {"uvm-missing", "driver-hang"}) {
+  for (const char* fault : {"stub-library", "driver-hang"}) {
     const auto outcome = hook("health", "dgx-a100", {"--fault", fault});
     EXPECT_EQ(outcome.status, 0) << fault;
     EXPECT_THAT(outcome.err, HasSubstr("cannot tell"));
   }
   EXPECT_THAT(execute({program, "holders", "--simulate", "dgx-a100", "--fault", "off-bus:gpu=1"}).out,
               HasSubstr("Next: reboot"));
+}
+
+TEST_F(Grants, ServicesGetTenMinutesAfterBootButHardwareDoesNot) {
+  const auto after = [&](const std::string& seconds, const Words& faults) {
+    return execute(
+        Words{program, "simulate", "dgx-a100", "--fault", "fabric-down"} + faults +
+        Words{"--", "sh", "-c",
+              R"(echo "$1 9.00" >"$GPUVET_SIMULATED_NODE/proc/uptime"; "$0" hook health --timeout 0.1)",
+              program, seconds});
+  };
+  const auto booting = after("590.25", {});
+  EXPECT_EQ(booting.status, 0);
+  EXPECT_THAT(booting.err, HasSubstr("cannot tell: driver.fabric-manager"));
+  EXPECT_EQ(after("610.25", {}).status, 1);
+  EXPECT_THAT(after("30.00", {"--fault", "row-remap-failed:gpu=2"}).out, HasSubstr("hardware.row-remap"));
 }
 
 }  // namespace

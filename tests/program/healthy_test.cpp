@@ -138,11 +138,14 @@ TEST_F(Healthy, WhatTheDriverCannotShowIsSkippedNotPassed) {
   EXPECT_TRUE(outcome.report.at("gpus").at(0).at("gpu").is_null());
 }
 
-TEST_F(Healthy, ASharedGpuIsNeitherBusyNorSignalled) {
+TEST_F(Healthy, OfSharedGpusTheIdleOnesAreTestedAndTheOthersLeftAlone) {
   environment["SLURM_SHARDS_ON_NODE"] = "1";
-  const auto outcome = quick("single-h100", {"--fault", "device-busy:gpu=0"});
-  EXPECT_THAT(outcome, Passes());
-  EXPECT_EQ(outcome.statuses("teardown."), "skip");
+  EXPECT_THAT(quick("single-h100"), Passes());
+  const auto outcome = quick(small_dgx(), {"--fault", "device-busy:gpu=0"});
+  EXPECT_EQ(outcome.status, 3);
+  EXPECT_EQ(outcome.statuses("runtime.kernel/gpu0"), "inconclusive");
+  EXPECT_EQ(outcome.statuses("runtime.kernel/gpu1"), "pass");
+  EXPECT_EQ(outcome.statuses("teardown.sigint"), "inconclusive");
 }
 
 }  // namespace

@@ -51,6 +51,9 @@ TEST_F(NeverPass, TheWrongNumberOfGpus) {
   const auto under_mig = quick("mig-a100", {"--expect-gpus", "6", "--fault", "gpu-missing:gpu=0"});
   ASSERT_THAT(under_mig, EndsWith(1, "visibility.fewer-than-allocated"));
   EXPECT_THAT(under_mig.first_finding().at("message"), HasSubstr("a PCI bus with 1 GPU"));
+  const auto mig_turned_off = quick(small_dgx(), {"--expect-gpus", "14"});
+  ASSERT_THAT(mig_turned_off, EndsWith(1, "visibility.fewer-than-allocated"));
+  EXPECT_THAT(mig_turned_off.first_finding().at("message"), HasSubstr("MIG is off"));
   environment["CUDA_VISIBLE_DEVICES"] = "0,1";
   EXPECT_THAT(quick("pcie-l40s", {"--expect-gpus", "4"}), EndsWith(1, "visibility.fewer-than-allocated"));
 }

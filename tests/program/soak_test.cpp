@@ -139,8 +139,7 @@ class Soak : public ProgramTest {
     if (has(Words{"gpu-missing", "gpu-uninitialised", "off-bus"}, name))
       return !scenario.is_masked() && scenario.gpus > 1;
     if (name == "nccl-off-nvlink" && scenario.preset == "bridged-a100") return false;
-    if (name.starts_with("nccl-") || name == "shm-leak" || name == "nvlink-down")
-      return scenario.owned.size() > 1;
+    if (name.starts_with("nccl-") || name == "shm-leak") return scenario.owned.size() > 1;
     return true;
   }
 

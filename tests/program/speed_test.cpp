@@ -169,7 +169,8 @@ TEST_F(Speeds, PinnedMemoryIsNearTheGpuOrSaidNotToBe) {
   };
   // A sandbox may refuse every policy.
   EXPECT_THAT(with_numa_node("0"), ContainsRegex("^pinned on NUMA node 0;|any NUMA node"));
-  EXPECT_THAT(with_numa_node("999"), HasSubstr("(PCIe gen4 x16, any NUMA node) is 25.0 GB/s, not judged"));
+  EXPECT_THAT(with_numa_node("999"),
+              HasSubstr("(PCIe gen4 x16, any NUMA node) is 25.0 GB/s, where such hardware"));
 }
 
 TEST_F(Speeds, SustainedLoadFollowsTheGpuAndFindsHeatOrALoss) {
@@ -186,20 +187,51 @@ TEST_F(Speeds, SustainedLoadFollowsTheGpuAndFindsHeatOrALoss) {
   EXPECT_EQ(figure_in(outcome, "compute", "highest_temperature").at("value"), 60);
   EXPECT_EQ(sustain({"--fault", "throttle:gpu=1"}).codes(), Words{"hardware.throttled"});
   EXPECT_EQ(sustain({"--fault", "slow-compute:gpu=1,factor=0.85"}).codes(), Words{"performance.compute"});
+  EXPECT_THAT(outcome.checks("compute").at(0).at("reason"), HasSubstr("libcublas.so.12"));
+  EXPECT_EQ(figure_in(outcome, "compute", "cublas_fp16_sustained").at("judged_by"), "siblings");
+  const auto wrong = sustain({"--fault", "product-wrong:gpu=1"});
+  ASSERT_EQ(wrong.codes(), Words{"hardware.compute"});
+  EXPECT_EQ(wrong.first_finding().at("subject").at("gpu"), 1);
   EXPECT_THAT(run({"--duration", "5"}).err, HasSubstr("--duration needs --level long"));
 }
 
-TEST_F(Speeds, AWrongTensorResultIsTheGpusFaultOnlyOnAPathThatHasMetHardware) {
-  const Words options{"--simulate", tiny("dgx-h100", 2), "--only",  "compute.tensor",
-                      "--only",     "peer.integrity",    "--fault", "tensor-wrong:gpu=0,sm=5"};
+// A real cuBLAS on this machine is tried too, and refuses the simulated driver.
+TEST_F(Speeds, WithoutCublasOurOwnKernelSustainsTheLoad) {
+  const auto outcome = run({"--simulate", tiny("single-h100", 1, {{"behaviour", {{"cublas", "unusable"}}}}),
+                            "--level", "long", "--only", "compute.sustained", "--duration", "0.2"});
+  ASSERT_THAT(outcome, Passes());
+  EXPECT_THAT(outcome.checks("compute").at(0).at("reason"), HasSubstr("own kernel alone"));
+  EXPECT_EQ(figure_in(outcome, "compute", "tensor_fp16_sustained").at("judged_by"), "profile");
+}
+
+TEST_F(Speeds, WrongTensorResultsOnEverySmFailOnlyAModelOnWhichTheKernelHasPassed) {
+  Words options{"--simulate", node_like("single-h100", {{"sms", 2}}),
+                "--only",     "compute.tensor",
+                "--fault",    "tensor-wrong:gpu=0,sm=0"};
+  EXPECT_THAT(run(options), EndsWith(1, "hardware.compute"));
+  append(options, {"--fault", "tensor-wrong:gpu=0,sm=1"});
   const auto untested = run(options);
   EXPECT_EQ(untested.status, 3);
   EXPECT_THAT(untested.checks("compute.tensor").at(0).value("reason", ""),
-              ContainsRegex("^on SM 5 of gpu0.*may be gpuvet's"));
-  EXPECT_EQ(untested.statuses("peer"), "pass");
-  const auto tested = run(options + Words{"--profile", profile_with({{"tensor_path_tested", true}})});
-  ASSERT_THAT(tested, EndsWith(1, "hardware.compute"));
-  EXPECT_EQ(tested.first_finding().at("subject").at("sm"), 5);
+              ContainsRegex("^every SM of gpu0.*may be gpuvet's"));
+  EXPECT_THAT(run(options + Words{"--profile", profile_with({{"tensor_path_tested", true}})}),
+              EndsWith(1, "hardware.compute"));
+}
+
+TEST_F(Speeds, WithoutAProfileOrASoundSiblingTheHardwareStillJudges) {
+  const auto node = tiny("pcie-l40s", 2, {{"profile", "none"}, {"compute_capability", 80}});
+  for (const auto& [fault, code] : Environment{{"slow-compute", "performance.compute"},
+                                               {"slow-memory", "performance.memory-bandwidth"},
+                                               {"slow-host", "performance.host-bandwidth"}})
+    EXPECT_EQ(timed(node, {"--fault", fault + ":gpu=all,factor=0.1"}).codes(), (Words{code, code}));
+}
+
+TEST_F(Speeds, ALoweredPowerLimitIsAWarningAndNoSlowGpu) {
+  const auto outcome = timed(tiny("dgx-a100", 2), {"--fault", "power-limit:gpu=1,factor=0.5"});
+  EXPECT_THAT(outcome, Passes());
+  EXPECT_EQ(outcome.codes("warning"), Words{"hardware.power-limit"});
+  EXPECT_NEAR(figure_in(outcome, "compute.throughput/gpu1", "tensor_fp16").value("value", 0.0), 0.79 * 16,
+              0.1);
 }
 
 TEST_F(Speeds, TheProfileFindsALinkThatIsDownOnEveryGpu) {
@@ -276,7 +308,6 @@ TEST_F(Speeds, ASitesProfileOutranksOursAndABadOneIsNamed) {
 }
 
 TEST_F(Speeds, BenchGivesGoogleBenchmarksJsonWithManualTimesAndRatios) {
-  environment["LD_LIBRARY_PATH"] = build_folder / "tests/stand_ins";
   const auto outcome = bench(tiny("dgx-a100", 2), {"--benchmark_filter=/gpu0|/262144"});
   ASSERT_EQ(outcome.status, 0) << outcome.err << outcome.out;
   const auto results = json::parse(outcome.out);
@@ -290,8 +321,7 @@ TEST_F(Speeds, BenchGivesGoogleBenchmarksJsonWithManualTimesAndRatios) {
   EXPECT_NEAR(peer.value("GB/s", 0.0), 240, 0.01);
   EXPECT_NEAR(peer.value("real_time", 0.0), 1.0, 0.05);
   EXPECT_NEAR(by_kind.at("memory_verify").value("of_device_copy", 0.0), 1, 0.01);
-  EXPECT_NEAR(by_kind.at("tensor_fp16").value("of_cublas", 0.0), 16.0 / 400, 0.001)
-      << by_kind.at("tensor_fp16");
+  EXPECT_NEAR(by_kind.at("tensor_fp16").value("of_cublas", 0.0), 0.8, 0.001) << by_kind.at("tensor_fp16");
   EXPECT_NEAR(by_kind.at("all_gather").value("busbw", 0.0), 200, 2);
 }
 

@@ -23,23 +23,25 @@ std::vector<std::byte> add_up(const Sum& sum, int skipped_rank = -1) {
 }
 
 template <typename Element, typename Working = Element>
-void expect_exact(const SumType& type) {
-  for (const int ranks : {2, 3, 8, 16}) {
-    const Sum sum{type, 3001, ranks, 99};
+void expect_exact(const SumType& type, int most_ranks = 100'000) {
+  for (const int ranks : {2, 3, 8, 16, 255, 256, 257, 2048, 2049, 100'000}) {
+    EXPECT_EQ(holds_sum_of(type, ranks), ranks <= most_ranks) << type.name << " on " << ranks;
+    if (ranks > most_ranks) continue;
+    const Sum sum{type, ranks <= 16 ? 3001U : 11U, ranks, 99};
     auto output = add_up<Element, Working>(sum);
     EXPECT_EQ(sum.check(output).mismatched, 0) << type.name << " on " << ranks;
     EXPECT_EQ(sum.check(add_up<Element, Working>(sum, 1)).mismatched, sum.count)
         << "a missing rank must change every element";
     output.back() ^= std::byte{1};
     EXPECT_EQ(sum.check(output).mismatched, 1);
-    EXPECT_EQ(sum.check(output).first_index, 3000);
+    EXPECT_EQ(sum.check(output).first_index, sum.count - 1);
   }
 }
 
 TEST(ExactSums, HoldInEveryTypeForAnyNumberOfRanks) {
   expect_exact<float>(sum_types[0]);
-  expect_exact<__half, float>(sum_types[1]);
-  expect_exact<__nv_bfloat16, float>(sum_types[2]);
+  expect_exact<__half, float>(sum_types[1], 2048);
+  expect_exact<__nv_bfloat16, float>(sum_types[2], 256);
   expect_exact<std::int32_t>(sum_types[3]);
   expect_exact<std::int64_t>(sum_types[4]);
 }

@@ -1,0 +1,25 @@
+// Verdicts on the answers that a GPU's SMs gave.
+#pragma once
+
+#include <map>
+
+#include "harness/judge/judgement.hpp"
+#include "kernels/exact.hpp"
+
+namespace gpuvet {
+
+struct SmAnswers {
+  /// "FP64", "tensor-core".
+  std::string kind;
+  /// By id, each SM that took part.
+  std::map<int, kernels::SmTally> tallies;
+  int multiprocessors = 0;
+  std::uint64_t seed = 0;
+  /// Whether the kernel is known to give right answers on a sound GPU of this model.
+  bool is_proven = true;
+};
+
+/// An SM that is wrong where others are right always fails. If all are wrong, it takes a proven kernel.
+Judgement judge_sms(const Gpu& gpu, const SmAnswers& answers);
+
+}  // namespace gpuvet

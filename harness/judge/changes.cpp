@@ -1,0 +1,143 @@
+#include "harness/judge/changes.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "harness/judge/health.hpp"
+#include "harness/model/catalogue.hpp"
+#include "harness/model/ownership.hpp"
+#include "harness/model/pcie.hpp"
+#include "harness/support/text.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// A sound link resends a packet now and then.
+constexpr std::uint64_t most_bad_packets = 100;
+
+/// PCIe allows one wrong bit in 10^12, and each costs a replay. DCGM's limit is the same.
+double most_pcie_replays(const Health& health, double seconds) {
+  const bool is_known = health.max_pcie_generation.is_known() && health.max_pcie_width.is_known();
+  const double gigabits = is_known ? pcie_transfers(health.max_pcie_generation.value) *
+                                         static_cast<double>(health.max_pcie_width.value)
+                                   : pcie_transfers(5) * 16;
+  return std::ceil(gigabits * std::max(seconds, 60.0) / 1000);
+}
+
+Finding on_link(const NvLink& link, const Gpu& gpu, const Snapshot& node, const std::string& event) {
+  auto found = finding("hardware.nvlink",
+                       fmt::format("link {} of {} {} during the run", link.index, gpu.label, event));
+  found.subject.link = link.index;
+  const bool is_direct = !link.to_switch && !link.remote_pci.empty();
+  return is_direct ? found.between(gpu, gpu_at(link.remote_pci, node)) : found.on(gpu);
+}
+
+/// Why the second snapshot cannot show this GPU, if it cannot.
+std::optional<Setback> why_out_of_sight(const Gpu& gpu, const Snapshot& after) {
+  if (nvml_device_of(gpu, after) != nullptr) return std::nullopt;
+  const auto* card = find_by(after.kernel.gpus, gpu.pci, &PciGpu::pci);
+  if ((card != nullptr && !card->responds) || has(after.nvml.unreachable, Reading::gpu_is_lost))
+    return Setback::failure(
+        finding("hardware.fallen-off-bus", gpu.label + " stopped answering during the run").on(gpu));
+  if (after.cut_short)
+    return Setback::doubt("the last look at the node did not end: " + after.cut_short->reason);
+  if (!after.nvml.library.works())
+    return Setback::doubt("starting NVML again gave " + describe_nvml_result(after.nvml.library.init_result));
+  return Setback::failure(
+      finding("hardware.gpu-missing", gpu.label + " was lost to the driver during the run").on(gpu));
+}
+
+}  // namespace
+
+Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot& after,
+                         double seconds_between) {
+  Judgement verdict;
+  if (const auto setback = why_out_of_sight(gpu, after)) return verdict.report(*setback);
+  const auto& earlier = *nvml_device_of(gpu, before);
+  const auto& later = *nvml_device_of(gpu, after);
+
+  std::size_t compared = 0;
+  const auto growth = [&](const Reading& first, const Reading& second) -> std::uint64_t {
+    if (!verdict.can_use(first, "an error counter", gpu)) return 0;
+    if (!second.is_known())
+      verdict.cannot_tell("an error counter now gives " + describe_nvml_result(second.result));
+    ++compared;
+    return second.is_known() ? second.value - std::min(first.value, second.value) : 0;
+  };
+  const auto growth_of = [&](Reading Health::* counter) {
+    return growth(earlier.health.*counter, later.health.*counter);
+  };
+
+  // Without persistence mode the first count may start again from 0 at any time.
+  const auto errors =
+      std::max(growth_of(&Health::uncorrected_errors), growth_of(&Health::lifetime_uncorrected_errors));
+  if (errors != 0) {
+    verdict.fail(finding("hardware.ecc-uncorrectable", fmt::format("{} had {} during the run", gpu.label,
+                                                                   counted(errors, "uncorrectable error")))
+                     .on(gpu));
+  }
+  const auto replays = growth_of(&Health::pcie_replays);
+  if (const double limit = most_pcie_replays(earlier.health, seconds_between);
+      static_cast<double>(replays) > limit) {
+    verdict.fail(finding("hardware.pcie", fmt::format("{} had {} during the run; a sound link has at most {}",
+                                                      gpu.label, counted(replays, "PCIe replay"), limit))
+                     .on(gpu));
+  }
+  for (const auto& link : earlier.active_links()) {
+    const auto* now = find_by(later.links, link.index, &NvLink::index);
+    if (now == nullptr || !now->active) continue;  // judge_new_faults names it.
+    const auto bad_packets =
+        std::max(growth(link.bad_packets, now->bad_packets), growth(link.replays, now->replays));
+    const auto recoveries = growth(link.recoveries, now->recoveries);
+    auto noisy = on_link(link, gpu, before,
+                         fmt::format("had {} and retrained {}", counted(bad_packets, "bad packet"),
+                                     counted(recoveries, "time")));
+    if (bad_packets > most_bad_packets || recoveries > 0) {
+      verdict.fail(noisy);
+    } else if (bad_packets > 0) {
+      verdict.warn(noisy.advising(Action::fix_config,
+                                  "Watch whether the counts of `nvidia-smi nvlink -e` keep rising."));
+    }
+  }
+  if (compared == 0) verdict.skip("the driver tells no error counter");
+  return verdict.note(fmt::format("{} within their limits", counted(compared, "counter")));
+}
+
+Judgement judge_new_faults(const Gpu& gpu, const Snapshot& before, const Snapshot& after) {
+  Judgement verdict;
+  if (const auto setback = why_out_of_sight(gpu, after)) return verdict.report(*setback);
+  const auto& earlier = *nvml_device_of(gpu, before);
+  const auto& later = *nvml_device_of(gpu, after);
+
+  bool has_judged = false;
+  for (const auto judge : passive_health_judges) {
+    const auto first = judge(gpu, earlier.health).result();
+    const auto second = judge(gpu, later.health).result();
+    has_judged = has_judged || second.status != Status::skip;
+    if (second.status == Status::inconclusive && first.status != Status::inconclusive)
+      verdict.cannot_tell(second.reason);
+    if (second.status != Status::fail) continue;
+    for (auto found : second.findings) {
+      const bool is_old = std::ranges::any_of(first.findings, [&](const Finding& old) {
+        return old.code == found.code && old.action == found.action;
+      });
+      if (is_old || found.severity != Severity::error) continue;
+      found.message += "; this began during the run";
+      verdict.fail(found);
+    }
+  }
+  for (const auto& link : earlier.active_links()) {
+    has_judged = true;
+    const auto* now = find_by(later.links, link.index, &NvLink::index);
+    if (now != nullptr && now->result != 0) {
+      verdict.cannot_tell(fmt::format("link {} now gives {}", link.index, describe_nvml_result(now->result)));
+    } else if (now == nullptr || !now->active) {
+      verdict.fail(on_link(link, gpu, before, "went down"));
+    }
+  }
+  if (!has_judged) verdict.skip("the driver tells nothing of this GPU's health");
+  return verdict.note("nothing got worse during the run");
+}
+
+}  // namespace gpuvet

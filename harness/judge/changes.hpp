@@ -1,0 +1,15 @@
+// Verdicts on what became of one GPU between two snapshots.
+#pragma once
+
+#include "harness/judge/judgement.hpp"
+
+namespace gpuvet {
+
+/// What was counted before the first snapshot may be months old, so only growth is judged.
+Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot& after,
+                         double seconds_between);
+
+/// Fails for each fault that the second snapshot shows and the first did not.
+Judgement judge_new_faults(const Gpu& gpu, const Snapshot& before, const Snapshot& after);
+
+}  // namespace gpuvet

@@ -1,0 +1,20 @@
+// The least speeds that a GPU's own specification allows. They judge a model that no profile knows, a GPU
+// without siblings, and a node on which every GPU is slow. They must hold for every sound GPU, so they are
+// loose.
+#pragma once
+
+#include "harness/model/report.hpp"
+#include "harness/model/snapshot.hpp"
+#include "harness/model/specification.hpp"
+
+namespace gpuvet {
+
+/// Measurement::judged_by for these floors. Its `expected` is then the hardware's peak.
+inline const std::string judged_by_hardware = "hardware";
+
+// Each gives the measurement back with its floor, or unchanged if the hardware does not tell one.
+Measurement with_memory_floor(Measurement copy, const Specification& gpu);
+Measurement with_tensor_floor(Measurement rate, const Specification& gpu);
+Measurement with_pcie_floor(Measurement copy, const Gpu& gpu, const Snapshot& node);
+
+}  // namespace gpuvet

@@ -1,0 +1,55 @@
+#include "harness/judge/judgement.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/model/catalogue.hpp"
+
+namespace gpuvet {
+
+Judgement& Judgement::note(const std::string& observation) {
+  if (result_.status == Status::pass) result_.reason += (result_.reason.empty() ? "" : "; ") + observation;
+  return *this;
+}
+
+Judgement& Judgement::measure(Measurement measurement) {
+  result_.measurements.push_back(std::move(measurement));
+  return *this;
+}
+
+Judgement& Judgement::warn(Finding found) {
+  found.severity = Severity::warning;
+  result_.findings.push_back(std::move(found));
+  return *this;
+}
+
+Judgement& Judgement::report(const Setback& setback) {
+  if (setback.finding) result_.findings.push_back(*setback.finding);
+  if (!is_setback(result_.status) || (setback.status == Status::fail && result_.status != Status::fail)) {
+    result_.status = setback.status;
+    result_.reason = setback.reason;
+  }
+  return *this;
+}
+
+Judgement& Judgement::skip(const std::string& reason) {
+  if (result_.status != Status::pass) return *this;
+  result_.status = Status::skip;
+  result_.reason = reason;
+  return *this;
+}
+
+bool Judgement::can_use(const Reading& reading, const std::string& what, const Gpu& gpu) {
+  if (reading.is_known() || is_unsupported(reading.result)) return reading.is_known();
+  const auto message =
+      fmt::format("asking for {} on {} gave {}", what, gpu.label, describe_nvml_result(reading.result));
+  reading.result == Reading::gpu_is_lost ? fail(finding("hardware.fallen-off-bus", message).on(gpu))
+                                         : cannot_tell(message);
+  return false;
+}
+
+bool Judgement::require(const Reading& reading, const std::string& what, const Gpu& gpu) {
+  if (is_unsupported(reading.result)) skip("the driver does not tell " + what);
+  return can_use(reading, what, gpu);
+}
+
+}  // namespace gpuvet

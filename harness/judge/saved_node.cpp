@@ -1,0 +1,63 @@
+#include "harness/judge/saved_node.hpp"
+
+#include "harness/judge/health.hpp"
+#include "harness/judge/links.hpp"
+#include "harness/model/catalogue.hpp"
+#include "harness/model/ownership.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// What a live run's driver and visibility checks would look into. A saved snapshot only shows that it is
+/// there.
+void judge_driver_state(const Snapshot& node, Judgement& verdict) {
+  for (const auto& card : node.kernel.gpus) {
+    const auto gpu = gpu_at(card.pci, node);
+    if (card.is_set_aside() || node.kernel.is_console(card)) continue;
+    if (!card.responds) {
+      verdict.fail(
+          finding("hardware.fallen-off-bus", gpu.label + " no longer answers on the PCI bus").on(gpu));
+    } else if (!has(node.nvml.devices, card.pci, &NvmlDevice::pci)) {
+      verdict.cannot_tell(gpu.label +
+                          " is on the PCI bus, but NVML did not list it; run `gpuvet run` on the node");
+    }
+  }
+  if (node.nvml.devices.empty()) verdict.cannot_tell("it shows no GPU");
+  if (!node.nvml.unreachable.empty())
+    verdict.cannot_tell("NVML could not reach a GPU: " + describe_nvml_result(node.nvml.unreachable.front()));
+  if (node.cuda.library.init_result != 0 || !node.cuda.library.error.empty())
+    verdict.cannot_tell("CUDA did not start there; run `gpuvet run` on the node for the cause");
+}
+
+}  // namespace
+
+std::vector<Gpu> whole_gpus(const Snapshot& node) {
+  auto gpus = each(node.nvml.devices, [&](const NvmlDevice& device) { return gpu_at(device.pci, node); });
+  std::ranges::sort(gpus, {}, &Gpu::pci);
+  return gpus;
+}
+
+Judgement judge_saved_node(const Snapshot& node) {
+  Judgement verdict;
+  judge_driver_state(node, verdict);
+  const auto add = [&](const Judgement& part) {
+    const auto& result = part.result();
+    for (const auto& found : result.findings) {
+      found.severity == Severity::warning ? verdict.warn(found)
+                                          : verdict.report({result.status, found.message, found});
+    }
+    if (result.status == Status::inconclusive) verdict.cannot_tell(result.reason);
+  };
+  add(judge_fabric_registration(node));
+  for (const auto& gpu : whole_gpus(node)) {
+    const auto& health = nvml_device_of(gpu, node)->health;
+    for (const auto judge : passive_health_judges) add(judge(gpu, health));
+    add(judge_clocks(gpu, {health}));
+    add(judge_idle_pcie_link(gpu, node));
+    add(judge_links(gpu, node, {}));
+  }
+  add(judge_persistence(node.nvml.devices));
+  return verdict;
+}
+
+}  // namespace gpuvet

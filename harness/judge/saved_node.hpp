@@ -1,0 +1,13 @@
+#pragma once
+
+#include "harness/judge/judgement.hpp"
+
+namespace gpuvet {
+
+/// Every verdict that needs no work on a GPU, for all GPUs of a snapshot that somebody saved.
+Judgement judge_saved_node(const Snapshot& node);
+
+/// The whole GPUs that NVML lists, in PCI order.
+std::vector<Gpu> whole_gpus(const Snapshot& node);
+
+}  // namespace gpuvet

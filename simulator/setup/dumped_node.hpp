@@ -1,0 +1,23 @@
+// A simulated node that answers as a real machine did.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "harness/observe/dump.hpp"
+#include "harness/support/files.hpp"
+#include "simulator/node/state.hpp"
+
+namespace gpuvet::simulator {
+
+/// The one dump in a file, or nothing if it holds none. Throws UsageError for several, and for one that
+/// cannot be simulated.
+std::optional<Dump> read_dump(const fs::path& file);
+
+/// The keys of a node file that describe the dump's machine as a whole.
+nlohmann::json node_keys_of(const Dump& dump);
+
+/// Gives each GPU the address, UUID and readings that it has in the dump.
+void copy_gpus(const Dump& dump, State& state);
+
+}  // namespace gpuvet::simulator

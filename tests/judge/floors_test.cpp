@@ -1,0 +1,130 @@
+#include "harness/judge/floors.hpp"
+
+#include <gtest/gtest.h>
+
+#include "harness/node/kernel_view.hpp"
+#include "harness/speed/figures.hpp"
+#include "harness/speed/judge.hpp"
+#include "tests/judge/sound_node.hpp"
+
+namespace gpuvet::test {
+namespace {
+
+const Specification h100_specification{90, 132, 1'980'000, 2'619'000, 5120};
+
+Timed measured(int position, std::vector<Measurement> measurements, const Health& settings = {}) {
+  const auto label = fmt::format("gpu{}", position);
+  return {{.name = "timed/" + label, .status = Status::pass, .measurements = std::move(measurements)},
+          {{.label = label}},
+          "H100",
+          settings};
+}
+
+/// Of the first check. A warning adds "!".
+std::string first_verdict(const std::vector<Timed>& checks, const Yardsticks& yardsticks = {}) {
+  const auto result = judge_speeds(checks, yardsticks).front();
+  return fmt::format("{}{}", result.status,
+                     has(result.findings, Severity::warning, &Finding::severity) ? "!" : "");
+}
+
+Yardsticks with_figure(const std::string& name, double expected, bool is_shipped) {
+  return {
+      .profiles = {{.models = {"*"}, .figures = {{name, {"*"}, expected, 0.75 * expected, "", is_shipped}}}}};
+}
+
+// The peaks are those of NVIDIA's data sheets.
+TEST(Floors, FollowFromTheSpecification) {
+  EXPECT_NEAR(*with_memory_floor({}, h100_specification).expected, 3350, 10);
+  EXPECT_NEAR(*with_memory_floor({}, {89, 142, 2'520'000, 9'001'000, 384}).expected, 864, 1);
+  EXPECT_NEAR(*with_tensor_floor({}, {80, 108, 1'410'000}).expected, 312, 1);
+  EXPECT_NEAR(*with_tensor_floor({}, {70, 80, 1'530'000}).expected, 125, 1);
+  EXPECT_FALSE(with_tensor_floor({}, {75, 22, 1'785'000}).min);
+  EXPECT_FALSE(with_memory_floor({}, {121, 48, 2'500'000, 8'533'000, 0}).min);
+}
+
+TEST(Floors, JudgeAnUnknownModelAloneOrAmongEquallySlowSiblings) {
+  const auto copy = [](int position, double rate) {
+    return measured(position, {with_memory_floor(speed("device_copy", rate), h100_specification)});
+  };
+  EXPECT_EQ(first_verdict({copy(0, 2540)}), "pass");
+  EXPECT_EQ(first_verdict({copy(0, 1000)}), "fail");
+  EXPECT_EQ(first_verdict({copy(0, 1000), copy(1, 1000), copy(2, 1000)}), "fail");
+  EXPECT_EQ(first_verdict({copy(0, 1000)}, with_figure("device_copy", 1100, false)), "pass");
+  EXPECT_EQ(first_verdict({copy(0, 1000)}, {.shares_gpus = true}), "inconclusive");
+}
+
+// The figures are those of an AWS p5, whose GPUs have Gen5 x16 behind a Gen4 x8 uplink.
+TEST(Floors, ASlowerPortAboveTheGpuIsNoFault) {
+  auto node = sound_node(2);
+  const auto upload = [&](int position, double rate) {
+    const auto place = static_cast<std::size_t>(position);
+    return measured(
+        position,
+        {with_pcie_floor(speed("host_to_device", rate, {"PCIe gen5 x16"}), gpu_of(node, place), node)},
+        node.nvml.devices[place].health);
+  };
+  const auto ours = with_figure("host_to_device", 51, true);
+  EXPECT_EQ(first_verdict({upload(0, 14.2)}, ours), "fail");
+  node.kernel.gpus[0].slowest_port_gbs = 16;
+  EXPECT_EQ(first_verdict({upload(0, 14.2), upload(1, 51)}, ours), "pass");
+  EXPECT_EQ(first_verdict({upload(0, 3)}, ours), "fail");
+  // An emulated port that claims less than was copied through it.
+  node.kernel.gpus[0].slowest_port_gbs = 0.25;
+  EXPECT_EQ(first_verdict({upload(0, 14.2)}, ours), "fail");
+
+  for (auto& device : node.nvml.devices) device.health.is_virtual = Reading::of(1);
+  EXPECT_EQ(first_verdict({upload(0, 14.2), upload(1, 14.3)}, ours), "pass!");
+  EXPECT_EQ(first_verdict({upload(0, 14.2), upload(1, 51)}, ours), "fail");
+  EXPECT_EQ(first_verdict({upload(0, 14.2)}, with_figure("host_to_device", 51, false)), "fail");
+}
+
+TEST(Floors, TheSlowestPortComesFromSysfs) {
+  const ScratchFolder root{"sysfs"};
+  const HostPaths paths{root.path()};
+  auto folder = root.path() / "sys/devices/pci0000:00";
+  for (const auto& [address, transfers, lanes] :
+       std::vector<std::array<std::string, 3>>{{"0000:00:01.0", "16.0 GT/s PCIe\n", "8\n"},
+                                               {"0000:01:00.0", "Unknown\n", "255\n"},
+                                               {"0000:02:00.0", "32.0 GT/s PCIe\n", "16\n"},
+                                               {"0000:03:00.0", "2.5 GT/s PCIe\n", "1\n"}}) {
+    fs::create_directories(folder /= address);
+    replace_files({{folder / "max_link_speed", transfers}, {folder / "max_link_width", lanes}});
+  }
+  replace_files({{folder / "vendor", "0x10de\n"}, {folder / "class", "0x030200\n"}});
+  fs::create_directories(paths.pci_devices());
+  fs::create_directory_symlink(folder, paths.pci_devices() / folder.filename());
+  const auto card = read_kernel_view(paths).gpus.at(0);
+  EXPECT_EQ(card.slowest_port_gbs, 16);
+  EXPECT_EQ(card.slot_lanes, 16);
+}
+
+TEST(Floors, ThePowerCapExplainsASmallLossButNotFifteenPercent) {
+  const auto tensor = [](int position, double rate, double megahertz, bool is_capped = true) {
+    auto check = measured(
+        position, {speed("tensor_fp16", rate), {.name = clock_of_figure("tensor_fp16"), .value = megahertz}});
+    if (is_capped) check.result.measurements.push_back({.name = at_power_cap_measurement, .value = 100});
+    return check;
+  };
+  const auto best = tensor(1, 100, 1000);
+  EXPECT_EQ(first_verdict({tensor(0, 88, 880), best}), "pass");
+  EXPECT_EQ(first_verdict({tensor(0, 88, 880, false), best}), "fail");
+  EXPECT_EQ(first_verdict({tensor(0, 88, 1000), best}), "fail");
+  EXPECT_EQ(first_verdict({tensor(0, 85, 850), best}), "fail");
+
+  auto limited = tensor(0, 70, 700);
+  limited.settings = {.power_limit_milliwatts = Reading::of(300),
+                      .default_power_limit_milliwatts = Reading::of(700)};
+  EXPECT_EQ(first_verdict({limited, best}, with_figure("tensor_fp16", 100, true)), "pass");
+  EXPECT_EQ(first_verdict({limited, best}, with_figure("tensor_fp16", 100, false)), "fail");
+}
+
+TEST(Floors, ASlowMajorityOverPcieIsNoPass) {
+  const auto pair = [](int position, double rate) {
+    return measured(position, {speed("peer_copy", rate, {"PCIe gen4 x16, one switch"})});
+  };
+  EXPECT_EQ(first_verdict({pair(0, 2.5), pair(1, 2.5), pair(2, 25)}), "inconclusive");
+  EXPECT_EQ(first_verdict({pair(0, 15), pair(1, 15), pair(2, 25)}), "pass");
+}
+
+}  // namespace
+}  // namespace gpuvet::test
