@@ -26,6 +26,7 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(pugixml REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(tomlplusplus 3.3 REQUIRED)
+find_package(ZLIB REQUIRED)
 # Debian's RE2 comes without a CMake package.
 find_library(GPUVET_RE2 re2 REQUIRED)
 find_path(GPUVET_RE2_INCLUDE re2/re2.h REQUIRED)

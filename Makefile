@@ -18,7 +18,7 @@ build: build/build.ninja
 run:
 	@MAKE="$(MAKE)" scripts/run-here $(ARGS)
 
-test: build/build.ninja .toolchain/singularityce/bin/singularity
+test: build/build.ninja .toolchain/singularityce/bin/singularity .toolchain/older-nccl
 	@scripts/check-test-host
 	@scripts/install-slurm || [ -z "$$CI" ]
 	@scripts/install-readers || [ -z "$$CI" ]
@@ -74,6 +74,10 @@ clean:
 # It and Apptainer each have a `singularity`, so it needs a prefix of its own.
 .toolchain/singularityce/bin/singularity: | .toolchain/.complete
 	@scripts/create-environment "$(CURDIR)/.toolchain/singularityce" singularityce=3.9.5
+
+# For the tests of the real NCCL, beside the toolchain's own release.
+.toolchain/older-nccl: | .toolchain/.complete
+	@"$(TOOLS)/python3" -m pip install --quiet --no-deps --root-user-action=ignore --target $@ nvidia-nccl-cu12==2.27.5
 
 build/build.ninja: .toolchain/.complete CMakePresets.json
 	@"$(TOOLS)/cmake" --preset default --log-level=WARNING

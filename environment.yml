@@ -23,6 +23,7 @@ dependencies:
   - pugixml=1.15
   - tomlplusplus=3.3
   - simdjson=4.6
+  - zlib=1.3
   - re2=2023.03.02  # later ones need dozens of Abseil's libraries, which every helper process would load
   - apptainer=1.4.5
   # For tests and linters.
@@ -31,6 +32,7 @@ dependencies:
   - junitparser=4.0
   - actionlint=1.7
   - jq
+  - pip
   - clang-format=22
   - clang-tools=22
   - clang-22  # for the built-in headers that clang-tidy needs

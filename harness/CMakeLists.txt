@@ -55,6 +55,7 @@ add_library(gpuvet_core STATIC
   job/sizes.cpp
   job/sums.cpp
   job/timed_collectives.cpp
+  job/transport.cpp
   judge/arithmetic.cpp
   judge/changes.cpp
   judge/drain.cpp
@@ -67,6 +68,7 @@ add_library(gpuvet_core STATIC
   logs/dump_report.cpp
   logs/explain.cpp
   logs/line_reader.cpp
+  logs/nccl_findings.cpp
   logs/private_names.cpp
   logs/redact.cpp
   logs/rules.cpp
@@ -134,6 +136,7 @@ add_library(gpuvet_core STATIC
   speed/judge.cpp
   speed/profile.cpp
   speed/profile_file.cpp
+  speed/profile_review.cpp
   support/environment.cpp
   support/file_tree.cpp
   support/files.cpp
@@ -145,7 +148,7 @@ add_library(gpuvet_core STATIC
 target_include_directories(gpuvet_core SYSTEM PRIVATE "${GPUVET_RE2_INCLUDE}")
 target_link_libraries(gpuvet_core
   PUBLIC gpuvet_settings fmt::fmt GTest::gtest nlohmann_json::nlohmann_json
-  PRIVATE gpuvet_kernels "${GPUVET_RE2}" pugixml::pugixml simdjson::simdjson tomlplusplus::tomlplusplus)
+  PRIVATE gpuvet_kernels "${GPUVET_RE2}" pugixml::pugixml simdjson::simdjson tomlplusplus::tomlplusplus ZLIB::ZLIB)
 gpuvet_embed(gpuvet_core gpuvet_log_rules "${CMAKE_CURRENT_SOURCE_DIR}/logs/rules.toml")
 gpuvet_embed(gpuvet_core gpuvet_page_style "${CMAKE_CURRENT_SOURCE_DIR}/report/page.css")
 gpuvet_embed(gpuvet_core gpuvet_fleet_script "${CMAKE_CURRENT_SOURCE_DIR}/report/fleet_page.js")

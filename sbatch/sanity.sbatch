@@ -71,10 +71,15 @@ container=()
 if [[ -n $image ]]; then
   container=("$(command -v apptainer || echo singularity)" exec "$gpu_flag" "${runtime_args[@]}" "$image")
 fi
-if "${container[@]}" python3 --version; then
+# Only a shell that starts and finds no Python excuses this step. A container or a Python that cannot start fails it.
+no_python=42
+"${container[@]}" sh -c "command -v python3 || exit $no_python"
+if (($? != no_python)); then
   step "${container[@]}" python3 -c "$probe"
   status=$?
-  ((status < 128)) || exit "$status"
+  echo "The PyTorch probe exited with status $status"
+  # Above 128 is a signal, but a container runtime that fails exits with 255.
+  ((status < 128 || status == 255)) || exit "$status"
   ((status == 0)) || verdict=1
 else
   echo "There is no Python, so PyTorch was not tried"

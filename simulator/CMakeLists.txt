@@ -31,7 +31,7 @@ add_library(gpuvet_simulated_cuda SHARED
   cuda/clock.cpp cuda/contexts.cpp cuda/copies.cpp cuda/devices.cpp cuda/launches.cpp cuda/mask.cpp cuda/memory.cpp)
 gpuvet_simulated_part(gpuvet_simulated_cuda libcuda.so.1)
 
-add_library(gpuvet_simulated_nvml SHARED nvml/devices.cpp nvml/events.cpp nvml/health.cpp nvml/links.cpp nvml/usage.cpp)
+add_library(gpuvet_simulated_nvml SHARED nvml/devices.cpp nvml/events.cpp nvml/for_nccl.cpp nvml/health.cpp nvml/links.cpp nvml/usage.cpp)
 gpuvet_simulated_part(gpuvet_simulated_nvml libnvidia-ml.so.1)
 
 add_library(gpuvet_simulated_nccl SHARED nccl/communicator.cpp nccl/exports.cpp nccl/reduce.cpp nccl/segment.cpp)

@@ -2,8 +2,8 @@
 #include <fmt/ranges.h>
 
 #include "harness/check/check.hpp"
-#include "harness/diagnosis/nccl_log.hpp"
 #include "harness/job/job.hpp"
+#include "harness/job/transport.hpp"
 #include "harness/slurm/hostlist.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
@@ -69,12 +69,9 @@ GPUVET_CHECK_F(BetweenNodes, nccl, between_nodes, .stage = Stage::network, .work
   measure({.name = "algbw", .value = algbw, .unit = "GB/s"});
   measure({.name = "busbw", .value = algbw * bus_factor(trial.collective, ranks), .unit = "GB/s"});
 
-  std::set<Transport> used;
-  for (const auto& rank : finished.ranks) {
-    for (const auto& channel : channels_in(rank.nccl_log)) used.insert(channel.transport);
-  }
-  note(fmt::format("{} ranks on {} agree, through {}; the speed is not judged here", ranks,
-                   compress_hostlist(nodes_), fmt::join(used, " and ")));
+  note(fmt::format("{} ranks on {} agree", ranks, compress_hostlist(nodes_)));
+  adopt(judge_transport(spec, finished, host()));
+  note("the speed is not judged here");
 }
 
 }  // namespace

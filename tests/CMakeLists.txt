@@ -6,6 +6,13 @@ find_program(GPUVET_JQ jq REQUIRED)
 find_program(GPUVET_PYTHON python3 REQUIRED)
 find_library(GPUVET_CUDA_STUB libcuda.so PATH_SUFFIXES stubs lib/stubs lib64/stubs HINTS "${cuda_root}" REQUIRED)
 
+# It patches a real NCCL's machine code, so it is built for x86-64 alone.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_library(gpuvet_both_nccls SHARED real_nccl/both_nccls.cpp real_nccl/fake_cuda.cpp real_nccl/redirect.cpp)
+  target_link_libraries(gpuvet_both_nccls PRIVATE gpuvet_settings gpuvet_simulated_cuda)
+  set_target_properties(gpuvet_both_nccls PROPERTIES CXX_VISIBILITY_PRESET default)
+endif()
+
 set(example "${PROJECT_SOURCE_DIR}/examples/site")
 add_executable(gpuvet_site_program embedding/misbehaving_checks.cpp "${example}/checks.cpp")
 target_link_libraries(gpuvet_site_program PRIVATE gpuvet::harness)
@@ -35,6 +42,9 @@ target_compile_definitions(gpuvet_tests PRIVATE
   GPUVET_PYTHON="${GPUVET_PYTHON}"
   GPUVET_CUDA_STUB="${GPUVET_CUDA_STUB}")
 add_dependencies(gpuvet_tests gpuvet gpuvet_application gpuvet_site_program)
+if(TARGET gpuvet_both_nccls)
+  add_dependencies(gpuvet_tests gpuvet_both_nccls)
+endif()
 gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 
 # A site would build against the installed tree with the machine's own compiler.

@@ -48,6 +48,9 @@ class ResultStream : public testing::EmptyTestEventListener {
 
 int run_worker(ParentLink& parent) {
   const auto order = parent.await().get<WorkOrder>();
+  // GoogleTest aborts in a working folder that has been deleted.
+  std::error_code error;
+  if (fs::current_path(error).empty()) fs::current_path("/", error);
   testing::InitGoogleTest();
   auto& listeners = testing::UnitTest::GetInstance()->listeners();
   delete listeners.Release(listeners.default_result_printer());

@@ -8,6 +8,7 @@ add_library(gpuvet_cli OBJECT
   node_commands.cpp
   offline_commands.cpp
   options.cpp
+  outputs.cpp
   record_command.cpp
   run_command.cpp
   simulate_command.cpp

@@ -19,6 +19,9 @@ using CommandBody = std::function<int(Interruption&)>;
 /// One line on standard error.
 void complain(const std::string& message);
 
+/// For `run` or `teardown` that was refused, perhaps before its options were read; see Outputs.
+void set_aside_outputs_of(const CLI::App& command);
+
 /// Each declares its options on its own sub-command.
 CommandBody declare_run(CLI::App& command);
 CommandBody declare_teardown(CLI::App& command);

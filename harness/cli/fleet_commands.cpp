@@ -3,6 +3,7 @@
 
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
+#include "harness/cli/outputs.hpp"
 #include "harness/cli/progress_line.hpp"
 #include "harness/diagnosis/verdict.hpp"
 #include "harness/fleet/acceptance.hpp"
@@ -149,8 +150,17 @@ CommandBody declare_report(CLI::App& command) {
         fs::equivalent(request->before, request->out, error) ||
         fs::equivalent(request->before, fs::path{request->out} / json_file_name, error))
       throw UsageError{"--out would overwrite --before; name another folder"};
-    const auto before = request->before.empty() ? std::vector<StoredNode>{} : nodes_in(request->before);
-    auto fleet = merge_reports(request->sources, request->out, interruption, complain);
+    std::vector<StoredNode> before;
+    Fleet fleet;
+    try {
+      if (!request->before.empty()) before = nodes_in(request->before);
+      fleet = merge_reports(request->sources, request->out, interruption, complain);
+    } catch (const UsageError&) {
+      Outputs outputs;
+      outputs.folder = request->out;
+      outputs.set_earlier_pass_aside();
+      throw;
+    }
     if (fleet.interrupted_by) return print_fleet(fleet, request->prints_json);
     if (!request->before.empty())
       fleet.since_before = compare_runs(before, nodes_of(fleet, fs::path{request->out} / json_file_name));

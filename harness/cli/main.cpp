@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <iostream>
 #include <map>
+#include <span>
 
 #include "harness/cli/commands.hpp"
 #include "harness/cli/helpers.hpp"
@@ -20,6 +21,20 @@ extern "C" const char gpuvet_build_description[];
 
 namespace gpuvet {
 namespace {
+
+int parse_and_run(CLI::App& app, const std::map<const CLI::App*, CommandBody>& bodies, std::span<char*> words,
+                  Interruption& interruption) {
+  try {
+    app.parse(static_cast<int>(words.size()), words.data());
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError{std::string{error.what()} + "; see --help"};
+  }
+  if (app.get_subcommands().empty())
+    throw UsageError{"a command is needed, such as `gpuvet run`; see --help"};
+  return bodies.at(app.get_subcommands().front())(interruption);
+}
 
 int run_command(int count, char** words) {
   // First of all, so that no signal finds us unprepared.
@@ -66,17 +81,9 @@ int run_command(int count, char** words) {
   }();
 
   try {
-    app.parse(count, words);
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
-  } catch (const CLI::ParseError& error) {
-    throw UsageError{std::string{error.what()} + "; see --help"};
-  }
-  if (app.get_subcommands().empty())
-    throw UsageError{"a command is needed, such as `gpuvet run`; see --help"};
-  try {
-    return bodies.at(app.get_subcommands().front())(interruption);
+    return parse_and_run(app, bodies, {words, static_cast<std::size_t>(count)}, interruption);
   } catch (const std::exception&) {
+    for (const char* name : {"run", "teardown"}) set_aside_outputs_of(*app.get_subcommand(name));
     // A signal cuts calls short, and what they then throw is no news.
     if (const auto signal = interruption.signal()) return 128 + *signal;
     throw;

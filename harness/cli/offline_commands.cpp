@@ -72,6 +72,8 @@ CommandBody declare_redact(CLI::App& command) {
       if (text.append(block.data(), count).size() > largest_to_redact)
         file.refuse("it is larger than 256 MiB; cut out the part that matters");
     }
+    if (file.is_damaged() && !interruption.signal())
+      file.refuse("it is compressed with gzip, and cut short or damaged");
     text = redact(text, interruption);
     if (const auto signal = interruption.signal()) return 128 + *signal;
     // A file keeps its bytes, but a terminal would obey some of them.

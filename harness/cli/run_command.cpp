@@ -4,12 +4,13 @@
 
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
+#include "harness/cli/outputs.hpp"
 #include "harness/cli/progress_line.hpp"
 #include "harness/diagnosis/verdict.hpp"
 #include "harness/report/files.hpp"
-#include "harness/report/prometheus.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/run/supervisor.hpp"
+#include "harness/speed/profile_review.hpp"
 #include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
@@ -18,8 +19,7 @@ namespace {
 struct RunRequest {
   RunOptions options{.seed = std::random_device{}()};
   NodeChoice node;
-  std::string out;
-  std::string prometheus;
+  Outputs outputs;
   bool prints_json = false;
   bool lists = false;
   bool is_multinode = false;
@@ -29,25 +29,10 @@ struct RunRequest {
     add_whole_number<int>(command, "--expect-gpus", "Fail unless exactly this many GPUs are visible", 1,
                           [&](int count) { options.expected_gpus = count; });
     node.declare(command);
-    add_text(command, "--out", "DIR", "Write report.json, junit.xml and report.html here", out);
+    add_text(command, "--out", "DIR", "Write report.json, junit.xml and report.html here", outputs.folder);
     add_text(command, "--prometheus", "FILE",
-             "Write metrics here, for the node exporter's textfile collector", prometheus);
+             "Write metrics here, for the node exporter's textfile collector", outputs.prometheus);
     command.add_flag("--json", prints_json, "Print report.json instead of the summary");
-  }
-
-  /// Tries every file, so that trouble with one leaves no other stale. Gives the first trouble.
-  [[nodiscard]] std::optional<std::system_error> store(const Report& report) const {
-    std::optional<std::system_error> trouble;
-    const auto write = [&](const std::string& place, const char* what, auto writer) {
-      try {
-        if (!place.empty()) writer();
-      } catch (const std::system_error& error) {
-        if (!trouble) trouble.emplace(error.code(), fmt::format("cannot write {} to '{}'", what, place));
-      }
-    };
-    write(out, "reports", [&] { write_reports(report, out); });
-    write(prometheus, "metrics", [&] { replace_file(prometheus, render_prometheus(report)); });
-    return trouble;
   }
 };
 
@@ -84,7 +69,7 @@ int check_node(RunRequest& request, Interruption& interruption) {
   };
 
   // Should we be killed, an earlier run's pass must not be taken for ours.
-  if (const auto trouble = request.store(current_report()); trouble && !is_lack_of_room(*trouble))
+  if (const auto trouble = request.outputs.store(current_report()); trouble && !is_lack_of_room(*trouble))
     throw UsageError{trouble->what()};
   if (!request.prints_json) std::cout << render_heading(current_report()) << std::flush;
 
@@ -93,20 +78,21 @@ int check_node(RunRequest& request, Interruption& interruption) {
   request.node.leave();
   const auto report = current_report();
   int status = exit_status_of(report.verdict, report.interrupted_by);
-  if (const auto trouble = request.store(report)) {
+  if (const auto trouble = request.outputs.store(report)) {
     complain(trouble->what());
     if (status == 0) status = exit_inconclusive;
   }
+  for (const auto& remark : remarks_on_profiles(options.profiles, report)) complain(remark);
   std::cout << (request.prints_json ? render_json(report) : render_summary(report, is_lively(STDOUT_FILENO)));
   return status;
 }
 
 int check_with_other_nodes(RunRequest& request, Interruption& interruption) {
-  auto& meeting = request.options.meeting = meeting_of_step(request.out);
+  auto& meeting = request.options.meeting = meeting_of_step(request.outputs.folder);
   if (std::error_code error; !fs::create_directories(meeting.folder, error) && !path_exists(meeting.folder))
-    throw UsageError{fmt::format("cannot write to '{}': {}", request.out, error.message())};
+    throw UsageError{fmt::format("cannot write to '{}': {}", request.outputs.folder, error.message())};
   request.options.shared_folders.push_back(meeting.folder);
-  request.out = folder_of_node(request.out, node_name());
+  request.outputs.folder = folder_of_node(request.outputs.folder, node_name());
   try {
     const int status = check_node(request, interruption);
     meeting.leave();
@@ -118,6 +104,24 @@ int check_with_other_nodes(RunRequest& request, Interruption& interruption) {
 }
 
 }  // namespace
+
+void set_aside_outputs_of(const CLI::App& command) {
+  const auto typed = [&](const char* name) {
+    const auto& values = command.get_option(name)->results();
+    return values.empty() ? "" : values.back();
+  };
+  const auto is_given = [&](const char* name) {
+    const auto* flag = command.get_option_no_throw(name);
+    return flag != nullptr && flag->count() > 0;
+  };
+  if (is_given("--list")) return;
+  Outputs outputs;
+  outputs.folder = typed("--out");
+  outputs.prometheus = typed("--prometheus");
+  if (is_given("--multinode") && !outputs.folder.empty())
+    outputs.folder = folder_of_node(outputs.folder, node_name());
+  outputs.set_earlier_pass_aside();
+}
 
 CommandBody declare_run(CLI::App& command) {
   const auto request = std::make_shared<RunRequest>();

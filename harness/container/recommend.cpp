@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "harness/model/check_name.hpp"
 #include "harness/support/ranges.hpp"
 
 namespace gpuvet {
@@ -16,6 +17,10 @@ std::optional<std::string> objection_to(Mode mode, const std::vector<CheckResult
   for (const Status status : {Status::fail, Status::inconclusive}) {
     if (const auto* check = find_by(own, status, &CheckResult::status)) return "did not pass " + check->name;
   }
+  // A fault of the node may have kept every kernel from running in this mode.
+  const auto kernels =
+      those(own, [](const CheckResult& check) { return family_of(check.name) == "runtime.kernel"; });
+  if (!kernels.empty() && !has(kernels, Status::pass, &CheckResult::status)) return "ran no kernel";
   return std::nullopt;
 }
 

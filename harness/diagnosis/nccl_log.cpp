@@ -1,9 +1,11 @@
 #include "harness/diagnosis/nccl_log.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 
 #include "harness/diagnosis/quote.hpp"
-#include "harness/model/catalogue.hpp"
+#include "harness/support/pattern.hpp"
 
 namespace gpuvet {
 namespace {
@@ -24,41 +26,11 @@ std::optional<int> rank_in(const std::string& word) {
   return parse_integer<int>(word.substr(0, word.find('[')));
 }
 
-struct NcclRule {
-  std::string_view phrase;
-  std::string_view code;
-  std::string_view message;
-};
-
-// Causes come before the socket errors that they bring about on other ranks.
-constexpr auto nccl_rules = std::to_array<NcclRule>({
-    {"driver version is insufficient", "nccl.library-unusable",
-     "this NCCL was built for a newer CUDA than the driver supports"},
-    {"API call is not supported in the installed CUDA driver", "nccl.library-unusable",
-     "this NCCL needs a newer driver"},
-    {"no kernel image is available", "nccl.library-unusable", "this NCCL has no code for this GPU"},
-    {"named symbol not found", "nccl.library-unusable", "this NCCL has no code for this GPU"},
-    {"invalid device function", "nccl.library-unusable", "this NCCL has no code for this GPU"},
-    {"failed to extend /dev/shm", "nccl.shm-exhausted", "/dev/shm is too small or too full for NCCL"},
-    {"Error while creating shared memory segment", "nccl.shm-exhausted",
-     "NCCL cannot create a shared memory segment"},
-    {"Duplicate GPU detected", "nccl.duplicate-gpu", "NCCL takes two ranks' GPUs for the same one"},
-    {"Multiple Ranks are using the same GPU", "nccl.duplicate-gpu",
-     "NCCL takes two ranks' GPUs for the same one"},
-    {"Failed to bind NVLink SHARP", "driver.fabric-manager",
-     "the NVSwitch fabric refused NCCL's multicast memory"},
-    {"P2P is disabled between NVLINK connected GPUs", "peer.unavailable",
-     "NCCL found no peer access between GPUs that NVLink connects"},
-    {"failed with error Cannot allocate memory", "nccl.memlock-limit",
-     "NCCL cannot register memory with the network adapter"},
-    {"Cuda failure 'out of memory'", "runtime.out-of-memory", "NCCL cannot allocate its buffers"},
-    {"Cuda failure 2 'out of memory'", "runtime.out-of-memory", "NCCL cannot allocate its buffers"},
-    {"no socket interface found", "nccl.network",
-     "NCCL finds no network interface that it may use; is it up?"},
-    {"No route to host", "nccl.network", "NCCL has no route to another rank"},
-    {"Network is unreachable", "nccl.network", "NCCL has no route to another rank"},
-    {"Connection timed out", "nccl.network", "NCCL's connection to another rank timed out"},
-});
+/// NCCL's number for a GPU: the hexadecimal digits of its PCI address, in one piece.
+std::optional<std::uint64_t> nccl_id_of(std::string pci) {
+  std::erase_if(pci, [](char letter) { return letter == ':' || letter == '.'; });
+  return parse_integer<std::uint64_t>(pci, 16);
+}
 
 }  // namespace
 
@@ -89,13 +61,27 @@ std::optional<Evidence> planned_without_nvlink(const std::string& log) {
   return contains(ring->text, ", type NVL") || contains(ring->text, ", type NVB") ? std::nullopt : ring;
 }
 
-std::optional<Finding> diagnose_nccl_log(const std::string& log) {
-  for (const auto& rule : nccl_rules) {
-    if (const auto line = quote_line(nccl_source, log, {rule.phrase})) {
-      return finding(rule.code, std::string{rule.message}).quoting(*line);
-    }
+// "GPU/0-7000 :GPU/0-7000 (0/5000.0/LOC) GPU/0-f000 (4/24.0/PIX) …". Older versions have no "0-".
+std::optional<Evidence> path_without_nvlink(const std::string& log, const Gpu& from, const Gpu& to) {
+  const auto name_of = [](const Gpu& gpu) {
+    return fmt::format(R"(GPU/(?:[0-9a-f]+-)?{:x})", nccl_id_of(gpu.pci).value_or(0));
+  };
+  const Pattern path{
+      fmt::format(R"({} :.*?{} \(\d+/[\d.]+/(PIX|PXB|PXN|PHB|SYS|NVL|NVB)\))", name_of(from), name_of(to))};
+  for (int number = 1; const auto& line : split(log, '\n')) {
+    if (std::string type; contains(line, " :GPU/") && path.in(line, &type))
+      return type.starts_with("NV") ? std::nullopt
+                                    : std::optional{Evidence{nccl_source, number, trim(line).substr(0, 400)}};
+    ++number;
   }
   return std::nullopt;
+}
+
+// A sound start may warn of plugins that it does not need, so the last warning is the one of the failed call.
+std::optional<Evidence> last_warning_in(const std::string& log) {
+  const auto warning = log.rfind("NCCL WARN");
+  if (warning == std::string::npos) return std::nullopt;
+  return quote_last_line(nccl_source, std::string_view{log}.substr(0, log.find('\n', warning)));
 }
 
 }  // namespace gpuvet

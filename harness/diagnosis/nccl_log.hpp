@@ -26,7 +26,9 @@ std::vector<Channel> channels_in(const std::string& log);
 /// Peer-to-peer includes PCIe. If NCCL planned its paths and none is over NVLink, the line that shows it.
 std::optional<Evidence> planned_without_nvlink(const std::string& log);
 
-/// The cause behind a failed NCCL call, where the log tells it.
-std::optional<Finding> diagnose_nccl_log(const std::string& log);
+/// If NCCL's table of paths joins these two GPUs by PCIe, the line that shows it.
+std::optional<Evidence> path_without_nvlink(const std::string& log, const Gpu& from, const Gpu& to);
+
+std::optional<Evidence> last_warning_in(const std::string& log);
 
 }  // namespace gpuvet

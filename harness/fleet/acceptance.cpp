@@ -5,6 +5,7 @@
 #include "harness/diagnosis/quote.hpp"
 #include "harness/fleet/maintenance.hpp"
 #include "harness/fleet/pairs.hpp"
+#include "harness/fleet/sources.hpp"
 #include "harness/fleet/summary.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/report/files.hpp"
@@ -69,7 +70,8 @@ class Acceptance {
     for (const auto& node : plan_.to_test)
       results_[node.name] = {.node = node.name, .reason = unfinished_reason};
     recall_released();
-    write_reports(fleet(), options_.out);
+    recall_other_nodes();
+    write_reports(with_earlier_blame(fleet()), options_.out);
 
     const bool has_finished = attempt([&] { test(); }) && !interruption_.signal();
     if (!has_finished) attempt([&] { window_.cancel_own_jobs(); });
@@ -79,11 +81,16 @@ class Acceptance {
         set_back(result, Setback::doubt("its own checks passed, but the run ended before its pairs"));
     }
 
-    auto outcome = fleet();
-    if (!attempt([&] { settle_drains(outcome.nodes, options_.drains_failed && has_finished, journal_); }))
+    auto outcome = with_earlier_blame(fleet());
+    // Only the nodes that were named this time are drained or released.
+    auto named = those(outcome.nodes, [&](const NodeResult& node) { return results_.contains(node.node); });
+    if (!attempt([&] { settle_drains(named, options_.drains_failed && has_finished, journal_); }))
       troubles_.emplace_back("nodes that did not pass may be undrained; run the same command again");
     if (options_.releases_passed && has_finished)
-      attempt([&] { release_passed(outcome.nodes, options_.reservation, journal_); });
+      attempt([&] { release_passed(named, options_.reservation, journal_); });
+    for (auto changed = named.begin(); auto& node : outcome.nodes) {
+      if (results_.contains(node.node)) node = *changed++;
+    }
     attempt([&] { write_reports(outcome, options_.out); });
     return {outcome, troubles_};
   }
@@ -101,9 +108,44 @@ class Acceptance {
 
   [[nodiscard]] Fleet fleet() const {
     Fleet now{.interrupted_by = interruption_.signal(), .pairs = trials_};
+    now.nodes = other_nodes_;
     for (const auto& [name, result] : results_) now.nodes.push_back(result);
+    std::set<std::pair<std::string, std::string>> tried;
+    for (const auto& trial : trials_) tried.insert(std::minmax(trial.one, trial.other));
+    append(now.pairs, those(earlier_trials_, [&](const PairTrial& trial) {
+             return !tried.contains(std::minmax(trial.one, trial.other));
+           }));
     conclude(now);
     return now;
+  }
+
+  /// A node's own checks cannot clear its network.
+  [[nodiscard]] Fleet with_earlier_blame(Fleet now) const {
+    for (auto& node : now.nodes) {
+      const auto blame = journal_.blamed_by_pairs.find(node.node);
+      if (blame == journal_.blamed_by_pairs.end() || node.verdict == Status::fail) continue;
+      const auto& [code, message] = blame->second;
+      set_back(node, Setback::failure(finding(code, "in an earlier run, " + message)));
+    }
+    conclude(now);
+    return now;
+  }
+
+  /// The folder's report keeps the nodes that an earlier command named and this one does not.
+  void recall_other_nodes() {
+    const auto file = options_.out / json_file_name;
+    if (journal_.jobs.empty() || !path_exists(file)) return;
+    attempt([&] {
+      const auto stored = read_report(file);
+      const auto* earlier = std::get_if<Fleet>(&stored);
+      if (earlier == nullptr) return;
+      earlier_trials_ = earlier->pairs;
+      for (auto& node : nodes_of(stored, file)) {
+        if (results_.contains(node.summary.node)) continue;
+        node.reconcile();
+        other_nodes_.push_back(node.summary);
+      }
+    });
   }
 
   static void set_back(NodeResult& result, const Setback& setback) {
@@ -131,7 +173,9 @@ class Acceptance {
     if (options_.resumes) resume();
     test_nodes();
     // A node that is slow beside the others stays failed, whatever then becomes of them.
-    for (const auto& node : fleet().nodes) results_[node.node] = node;
+    for (const auto& node : fleet().nodes) {
+      if (results_.contains(node.node)) results_[node.node] = node;
+    }
     if (options_.tries_pairs && !interruption_.signal()) test_pairs();
   }
 
@@ -203,16 +247,26 @@ class Acceptance {
   void test_pairs() {
     std::map<std::pair<std::string, std::size_t>, std::vector<std::string>> alike;
     for (const auto& result : fleet().nodes) {
-      if (result.verdict == Status::pass && !needs_no_pair_.contains(result.node))
+      if (result.verdict == Status::pass && results_.contains(result.node) &&
+          !needs_no_pair_.contains(result.node))
         alike[{result.gpu_model, result.gpu_count}].push_back(result.node);
     }
     auto pairings = each(alike, [](const auto& entry) { return Pairing{entry.second}; });
     for (int round = 1; try_round(round, pairings); ++round) {
       if (interruption_.signal()) return;
     }
-    for (const auto& pairing : pairings) {
-      for (const auto& [node, setback] : pairing.setbacks()) set_back(results_[node], setback);
+    std::map<std::string, Setback> setbacks;
+    for (const auto& pairing : pairings) setbacks.merge(pairing.setbacks());
+    for (const auto& [kind, nodes] : alike) {
+      for (const auto& node : nodes) {
+        if (!setbacks.contains(node)) journal_.blamed_by_pairs.erase(node);
+      }
     }
+    for (const auto& [node, setback] : setbacks) {
+      set_back(results_[node], setback);
+      if (setback.finding) journal_.blamed_by_pairs[node] = {setback.finding->code, setback.finding->message};
+    }
+    journal_.save();
   }
 
   /// Tells whether there was anything to try.
@@ -282,6 +336,8 @@ class Acceptance {
   /// Nodes that are back in service already, or in MIG mode, where NCCL does not run.
   std::set<std::string> needs_no_pair_;
   std::vector<PairTrial> trials_;
+  std::vector<NodeResult> other_nodes_;
+  std::vector<PairTrial> earlier_trials_;
   std::vector<std::string> troubles_;
   std::string phase_;
   std::size_t done_ = 0;

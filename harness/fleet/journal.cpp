@@ -51,6 +51,7 @@ Journal::Journal(const fs::path& folder, std::vector<std::string> options)
     earlier.at("drain_reasons").get_to(drain_reasons);
     earlier.at("on_trial").get_to(on_trial);
     earlier.at("released").get_to(released);
+    blamed_by_pairs = earlier.value("blamed_by_pairs", blamed_by_pairs);
   } catch (const nlohmann::json::exception&) {
     throw UsageError{file_.string() +
                      " is damaged. It may hold the reasons of nodes that are to be drained again"};
@@ -64,7 +65,8 @@ void Journal::save() const {
                                     {"jobs", jobs},
                                     {"drain_reasons", drain_reasons},
                                     {"on_trial", on_trial},
-                                    {"released", released}}));
+                                    {"released", released},
+                                    {"blamed_by_pairs", blamed_by_pairs}}));
 }
 
 }  // namespace gpuvet

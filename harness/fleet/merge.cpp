@@ -23,8 +23,7 @@ auto badness_of(const NodeResult& node) {
 void copy_if_elsewhere(const fs::path& file, const fs::path& target) {
   std::error_code error;
   if (fs::equivalent(file, target, error)) return;
-  // Reports are replaced, never rewritten, so a second name is as good as a copy.
-  if (fs::create_hard_link(fs::canonical(file, error), target, error); !error) return;
+  // A hard link would change along with its source if somebody copied over that.
   const auto bytes = read_file(file);
   bytes ? replace_file(target, *bytes) : static_cast<void>(fs::remove(target));
 }
@@ -34,17 +33,21 @@ class Merger {
   explicit Merger(const std::function<void(const std::string&)>& remark) : remark_{remark} {}
 
   void take(const fs::path& file) {
-    if (std::error_code error; !taken_.insert(fs::weakly_canonical(file, error)).second && !error) return;
+    std::error_code error;
+    if (!taken_.insert(fs::weakly_canonical(file, error)).second && !error) return;
     try {
       const auto stored = read_report(file);
       has_read_any_ = true;
       if (const auto* fleet = std::get_if<Fleet>(&stored)) append(pairs_, fleet->pairs);
       for (auto& node : nodes_of(stored, file)) {
-        if (std::holds_alternative<Fleet>(stored)) recall_speeds(node);
+        if (std::holds_alternative<Fleet>(stored)) {
+          node.reconcile();
+          taken_.insert(fs::weakly_canonical(node.file, error));
+        }
         add(node.summary, node.file);
       }
-    } catch (const UsageError& error) {
-      const auto reason = fmt::format("{} is left out: {}", file.string(), error.what());
+    } catch (const UsageError& refusal) {
+      const auto reason = fmt::format("{} is left out: {}", file.string(), refusal.what());
       remark_(reason);
       const auto named =
           file.filename() == json_file_name ? fs::absolute(file).lexically_normal().parent_path() : file;
@@ -80,17 +83,6 @@ class Merger {
     NodeResult result;
     fs::path file;
   };
-
-  /// A fleet's report does not repeat them.
-  static void recall_speeds(StoredNode& node) {
-    if (node.summary.verdict != Status::pass) return;
-    try {
-      if (const auto own = node.run()) node.summary.speeds = summarise(*own).speeds;
-    } catch (const UsageError& error) {
-      node.summary.verdict = Status::inconclusive;
-      node.summary.reason = error.what();
-    }
-  }
 
   void add(const NodeResult& node, const fs::path& file) {
     const auto [known, is_new] = entries_.try_emplace(node.node, Entry{node, file});

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <set>
 #include "harness/fleet/summary.hpp"
 #include "harness/report/files.hpp"
 #include "harness/support/ranges.hpp"
+#include "harness/support/text.hpp"
 #include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
@@ -13,18 +15,33 @@ namespace {
 /// Enough for DIR/RUN/nodes/NAME.
 constexpr int deepest_search = 3;
 
-std::vector<fs::path> files_below(const fs::path& source, const fs::path& out, int depth) {
+/// A report under another name, as `cp report.json n2.json` leaves it. Its verdict comes early in the file.
+bool is_loose_report(const fs::path& file) {
+  std::error_code error;
+  return file.extension() == ".json" && file.filename() != json_file_name &&
+         fs::is_regular_file(file, error) && contains(read_file(file, 4096).value_or(""), "\"verdict\"");
+}
+
+/// `may_be_empty` holds below a report, where any other folder may lie.
+std::vector<fs::path> files_below(const fs::path& source, const fs::path& out, int depth, bool may_be_empty) {
   std::error_code error;
   if (!fs::is_directory(source, error)) return {source};
   // An earlier merge into a folder among the sources is no source.
   if (depth > 0 && fs::equivalent(source, out, error)) return {};
-  if (path_exists(source / json_file_name) || depth == deepest_search) return {source / json_file_name};
+  const bool has_report = path_exists(source / json_file_name);
   std::vector<fs::path> files;
+  if (has_report) files.push_back(source / json_file_name);
   for (const auto& entry : list_folder(source).value_or(std::vector<fs::path>{})) {
-    if (fs::is_directory(entry, error) && !entry.filename().string().starts_with('.'))
-      append(files, files_below(entry, out, depth + 1));
+    // The report of an acceptance run has already weighed its pairs.
+    if (entry.filename().string().starts_with('.') || (has_report && entry.filename() == "pairs")) continue;
+    if (fs::is_directory(entry, error)) {
+      if (depth < deepest_search)
+        append(files, files_below(entry, out, depth + 1, may_be_empty || has_report));
+    } else if (is_loose_report(entry) || (fs::is_symlink(entry, error) && !path_exists(entry))) {
+      files.push_back(entry);
+    }
   }
-  return files.empty() ? std::vector{source / json_file_name} : files;
+  return files.empty() && !may_be_empty ? std::vector{source / json_file_name} : files;
 }
 
 StoredReport read_named(const fs::path& file) {
@@ -38,7 +55,7 @@ StoredReport read_named(const fs::path& file) {
 }  // namespace
 
 std::vector<fs::path> report_files(const fs::path& source, const fs::path& out) {
-  return files_below(source, out, 0);
+  return files_below(source, out, 0, false);
 }
 
 std::optional<Report> StoredNode::run() const {
@@ -46,6 +63,25 @@ std::optional<Report> StoredNode::run() const {
   const auto stored = read_named(file);
   const auto* report = std::get_if<Report>(&stored);
   return report != nullptr && report->node == summary.node ? std::optional{*report} : std::nullopt;
+}
+
+void StoredNode::reconcile() {
+  if (summary.verdict == Status::fail) return;
+  try {
+    const auto own = run();
+    if (!own) return;
+    const auto now = summarise(*own);
+    if (now.verdict == Status::fail ||
+        (now.verdict == Status::inconclusive && summary.verdict == Status::pass)) {
+      summary = now;
+    } else if (summary.verdict == Status::pass) {
+      summary.speeds = now.speeds;
+    }
+  } catch (const UsageError& error) {
+    if (summary.verdict != Status::pass) return;
+    summary.verdict = Status::inconclusive;
+    summary.reason = error.what();
+  }
 }
 
 std::vector<StoredNode> nodes_of(const StoredReport& stored, const fs::path& file) {
@@ -57,7 +93,14 @@ std::vector<StoredNode> nodes_of(const StoredReport& stored, const fs::path& fil
 
 std::vector<StoredNode> nodes_in(const fs::path& source) {
   std::vector<StoredNode> nodes;
-  for (const auto& file : report_files(source)) append(nodes, nodes_of(read_named(file), file));
+  std::set<fs::path> known;
+  for (const auto& file : report_files(source)) {
+    if (known.contains(file)) continue;
+    for (const auto& node : nodes_of(read_named(file), file)) {
+      known.insert(node.file);
+      nodes.push_back(node);
+    }
+  }
   return nodes;
 }
 

@@ -5,8 +5,8 @@
 
 namespace gpuvet {
 
-/// The report in this folder, or else those below it, but none in `out`. A folder without any stands for the
-/// one that it lacks.
+/// The reports in this folder and below it, but none in `out`. A fleet's comes before those of its nodes. A
+/// folder without any stands for the one that it lacks.
 std::vector<fs::path> report_files(const fs::path& source, const fs::path& out = {});
 
 struct StoredNode {
@@ -15,6 +15,9 @@ struct StoredNode {
 
   /// Nothing for a fleet's node that has no report of its own. Throws UsageError, which names the file.
   [[nodiscard]] std::optional<Report> run() const;
+  /// For a fleet's node: reads its own report, which has its speeds and may have been replaced by a worse
+  /// one.
+  void reconcile();
 };
 
 std::vector<StoredNode> nodes_of(const StoredReport& stored, const fs::path& file);

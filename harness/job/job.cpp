@@ -60,9 +60,15 @@ void Job::update() {
 
 std::optional<Setback> Job::await_ranks() {
   auto deadline = deadline_in(spec_.timeout + seconds_for_ranks_to_report);
+  auto next_look_at_others = deadline_in(1);
   while (!std::ranges::all_of(report_.ranks, &RankReport::done) && !report_.exit_status &&
          !has_passed(deadline)) {
     update();
+    if (spec_.spans_nodes() && has_passed(next_look_at_others)) {
+      next_look_at_others = deadline_in(1);
+      if (const auto node = spec_.meeting.left_without(spec_.topic, 0))
+        return Setback::doubt(*node + " could not start NCCL; see its own report");
+    }
     if (std::ranges::any_of(report_.ranks, is_in_trouble)) {
       deadline = std::min(deadline, deadline_in(seconds_for_the_cause_to_show));
     }

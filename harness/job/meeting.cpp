@@ -49,6 +49,11 @@ std::vector<Message> Meeting::gather(const std::string& topic, Deadline deadline
   return notices;
 }
 
+std::optional<std::string> Meeting::left_without(const std::string& topic, int from) const {
+  const auto gone = read(farewell, from);
+  return gone && !read(topic, from) ? std::optional{gone->get<std::string>()} : std::nullopt;
+}
+
 void Meeting::leave() const {
   post(farewell, node_name());
   for (int from = 0; from < size; ++from) {

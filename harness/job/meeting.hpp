@@ -20,6 +20,8 @@ struct Meeting {
   /// Every node's notice, in order. Throws std::runtime_error at the deadline, or once a node has left
   /// without one.
   [[nodiscard]] std::vector<Message> gather(const std::string& topic, Deadline deadline) const;
+  /// The name of the node at `from`, if it has left without posting a notice on this topic.
+  [[nodiscard]] std::optional<std::string> left_without(const std::string& topic, int from) const;
   /// Tells the others not to wait for this node any more.
   void leave() const;
 };

@@ -2,9 +2,12 @@
 
 #include <sys/mman.h>
 
+#include <net/if.h>
 #include <cstdlib>
+#include <memory>
 
 #include "harness/support/environment.hpp"
+#include "harness/support/text.hpp"
 
 namespace gpuvet {
 namespace {
@@ -41,6 +44,24 @@ NcclSettings::NcclSettings(int rank, bool shares_gpu, bool spans_nodes)
            {"NCCL_NVLS_ENABLE", "0"},
            {"NCCL_MNNVL_ENABLE", "0"},
            {"NCCL_MAX_CTAS", "2"}});
+}
+
+Environment with_conf_file(Environment variables) {
+  if (!variables.contains("NCCL_CONF_FILE")) return variables;
+  for (const auto& line : split(read_file(variables.at("NCCL_CONF_FILE"), log_limit).value_or(""), '\n')) {
+    if (const auto sign = line.find('='); sign != std::string::npos)
+      variables.try_emplace(line.substr(0, sign), trim(line.substr(sign + 1)));
+  }
+  return variables;
+}
+
+std::vector<std::string> network_interfaces() {
+  const std::unique_ptr<struct if_nameindex, void (*)(struct if_nameindex*)> list{if_nameindex(),
+                                                                                  if_freenameindex};
+  std::vector<std::string> names;
+  for (const auto* entry = list.get(); entry != nullptr && entry->if_name != nullptr; ++entry)
+    names.emplace_back(entry->if_name);
+  return names;
 }
 
 std::string NcclSettings::log() const { return read_file(log_path(), log_limit).value_or(""); }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "harness/support/descriptor.hpp"
+#include "harness/support/environment.hpp"
 
 namespace gpuvet {
 
@@ -20,5 +22,11 @@ class NcclSettings {
 
   Descriptor log_;
 };
+
+/// These variables, and what the file that NCCL_CONF_FILE names adds to them.
+Environment with_conf_file(Environment variables);
+
+/// The names of this node's network interfaces.
+std::vector<std::string> network_interfaces();
 
 }  // namespace gpuvet

@@ -5,7 +5,6 @@
 #include <cstdlib>
 
 #include "harness/diagnosis/nccl_log.hpp"
-#include "harness/diagnosis/quote.hpp"
 #include "harness/driver/communicator.hpp"
 #include "harness/driver/find_nccl.hpp"
 #include "harness/job/nccl_settings.hpp"
@@ -13,6 +12,7 @@
 #include "harness/job/roles.hpp"
 #include "harness/job/sums.hpp"
 #include "harness/job/timed_collectives.hpp"
+#include "harness/logs/nccl_findings.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/process/signals.hpp"
 #include "harness/support/ranges.hpp"
@@ -241,7 +241,7 @@ class Rank {
       cause->message += fmt::format(" (NCCL {} from {})", report_.nccl_version, report_.nccl_path);
       report_.setback = Setback::failure(*cause);
     } else {
-      const auto warning = quote_line("NCCL log", log, {"NCCL WARN"});
+      const auto warning = last_warning_in(log);
       report_.setback = Setback::doubt(
           fmt::format("{}: {}{}", gpu_.label, error.what(), warning ? "; " + warning->text : ""));
     }

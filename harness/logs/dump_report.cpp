@@ -18,15 +18,17 @@ void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t or
   if (!dump.gaps.empty())
     check.reason = dump.gaps.front() + (check.status == Status::fail ? "; " + check.reason : "");
 
-  // Dumps without a label are told apart by where they stand.
-  const auto place = dump.node.empty() ? fmt::format("{}:{}", file, dump.line) : dump.node;
-  check.name = "dump.health";
+  // Nodes without a label are told apart by their GPUs, and named by where their first dump stands.
+  auto place = dump.node;
+  if (place.empty())
+    place = places_.try_emplace(each(gpus, &Gpu::uuid), fmt::format("{}:{}", file, dump.line)).first->second;
+  check.name = "log.dump";
   check.reason = printable(place + ": " + check.reason);
   const Evidence origin{
       file, static_cast<int>(std::min<std::uint64_t>(dump.line, INT32_MAX)),
       printable(fmt::format("a dump of {}, driver {:.40}", counted(gpus.size(), "GPU"), driver))};
   for (auto found : std::exchange(check.findings, {})) {
-    found.subject.node = printable(dump.node.empty() && !checks_.empty() ? place : dump.node);
+    found.subject.node = printable(place);
     found.quoting(origin);
     // What a GPU says of itself does not follow from anything in a log.
     if (found.severity == Severity::warning || check.status == Status::fail)
@@ -34,23 +36,34 @@ void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t or
           {found, found.severity == Severity::warning ? Weight::warning : Weight::root, "", order, order});
   }
   checks_.push_back(check);
-  nodes_.push_back({printable(place), gpus.size(), kinds_of(gpus, &Gpu::name)});
+  nodes_[place] = {printable(place), gpus.size(), kinds_of(gpus, &Gpu::name)};
+  is_labelled_ = !dump.node.empty();
   last_gpus_ = gpus;
   last_driver_ = driver;
   has_smi_dump_ = has_smi_dump_ || dump.format != Dump::Format::snapshot;
   is_simulated_ = is_simulated_ || dump.is_simulated;
 }
 
+std::vector<Sighting> DumpReport::sightings() const {
+  auto all = sightings_;
+  // The only dump is of the node that the logs beside it speak of.
+  if (nodes_.size() == 1 && !is_labelled_) {
+    for (auto& sighting : all) sighting.finding.subject.node.clear();
+  }
+  return all;
+}
+
 void DumpReport::fill_in(Report& report) const {
   if (is_empty()) return;
   append(report.checks, checks_);
   report.checks.push_back(
-      {.name = "dump.limits",
+      {.name = "log.limits_of_dumps",
        .status = Status::skip,
        .reason = fmt::format("a dump cannot show wrong data, speeds or Xids{}; `gpuvet run` on the node does",
                              has_smi_dump_ ? ", nor NVLinks or a GPU that has left the bus" : "")});
   if (is_simulated_) report.simulated = "node";
-  if (nodes_.size() > 1) return append(report.inventory, nodes_);
+  if (nodes_.size() > 1)
+    return append(report.inventory, each(nodes_, [](const auto& entry) { return entry.second; }));
   report.gpus = last_gpus_;
   report.driver_version = last_driver_;
 }

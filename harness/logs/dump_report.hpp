@@ -13,16 +13,19 @@ class DumpReport {
   void add(const Dump& dump, const std::string& file, std::uint64_t order);
 
   [[nodiscard]] bool is_empty() const { return checks_.empty(); }
-  [[nodiscard]] const std::vector<Sighting>& sightings() const { return sightings_; }
+  [[nodiscard]] std::vector<Sighting> sightings() const;
   /// Adds the checks, and the GPUs or the list of nodes.
   void fill_in(Report& report) const;
 
  private:
   std::vector<CheckResult> checks_;
   std::vector<Sighting> sightings_;
-  std::vector<ListedNode> nodes_;
+  std::map<std::string, ListedNode> nodes_;
+  /// By the GPUs' UUIDs.
+  std::map<std::vector<std::string>, std::string> places_;
   std::vector<Gpu> last_gpus_;
   std::string last_driver_;
+  bool is_labelled_ = false;
   bool has_smi_dump_ = false;
   bool is_simulated_ = false;
 };

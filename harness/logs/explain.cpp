@@ -45,8 +45,10 @@ class StoryReader {
     const auto name = file == "-" ? "standard input" : file;
     const auto layers_before = sanity_.layers().size();
     const auto order_before = order_;
-    too_long_ += LogFile{file, interruption}.for_each_line(
+    LogFile log{file, interruption};
+    too_long_ += log.for_each_line(
         [&](std::uint64_t number, std::string_view text) { take({name, number, ++order_, text}); });
+    if (log.is_damaged()) damaged_file_ = name;
     const auto dumps = finder_.finish();
     for (const auto& dump : dumps) dumps_.add(dump, name, order_before + 1);
     has_plain_log_ = has_plain_log_ || (dumps.empty() && sanity_.layers().size() == layers_before);
@@ -92,6 +94,10 @@ class StoryReader {
       report.checks.push_back(
           {.name = "log.whole",
            .reason = fmt::format("of {}, only the first 64 KiB were read", counted(too_long_, "long line"))});
+    if (!damaged_file_.empty() && too_long_ == 0)
+      report.checks.push_back(
+          {.name = "log.whole",
+           .reason = damaged_file_ + " is cut short or damaged, so only a part was read"});
     give_verdict(report);
     if (cause != nullptr) report.reason = "the cause is " + cause->code;
     if (report.verdict == Status::inconclusive)
@@ -243,6 +249,7 @@ class StoryReader {
   std::uint64_t order_ = 0;
   std::size_t followed_ = 0;
   std::size_t too_long_ = 0;
+  std::string damaged_file_;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <vector>
 
+#include "harness/logs/gzip_stream.hpp"
 #include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
@@ -82,7 +83,28 @@ LogFile::LogFile(std::string path, Interruption& interruption)
 
 void LogFile::refuse(const std::string& why) const { throw UsageError{fmt::format("'{}': {}", path_, why)}; }
 
+LogFile::~LogFile() = default;
+
+bool LogFile::is_damaged() const { return gzip_ && !gzip_->is_whole(); }
+
 std::size_t LogFile::read(char* bytes, std::size_t room) {
+  for (;;) {
+    auto count = gzip_ && !interruption_.signal() ? gzip_->unpack({bytes, room}) : 0;
+    if (count == 0) {
+      count = read_stored(bytes, room);
+      if (!has_begun_ && !gzip_ && std::string_view{bytes, count}.starts_with("\x1f\x8b"))
+        gzip_ = std::make_unique<GzipStream>();
+      if (gzip_ && count != 0) {
+        gzip_->feed({bytes, count});
+        continue;
+      }
+    }
+    if (!std::exchange(has_begun_, true)) require_text({bytes, count});
+    return count;
+  }
+}
+
+std::size_t LogFile::read_stored(char* bytes, std::size_t room) {
   for (;;) {
     std::array sources{pollfd{file_.get(), POLLIN, 0}, pollfd{interruption_.descriptor(), POLLIN, 0}};
     if (!interruption_.signal()) poll(sources.data(), sources.size(), -1);
@@ -90,9 +112,7 @@ std::size_t LogFile::read(char* bytes, std::size_t room) {
     const auto count = ::read(file_.get(), bytes, room);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) continue;
     if (count < 0) refuse(std::strerror(errno));
-    const std::string_view block{bytes, static_cast<std::size_t>(count)};
-    if (!std::exchange(has_begun_, true)) require_text(block);
-    return block.size();
+    return static_cast<std::size_t>(count);
   }
 }
 
@@ -109,7 +129,12 @@ void LogFile::require_text(std::string_view start) const {
   }
   if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff"))
     refuse("it is saved as UTF-16; save it as UTF-8");
-  // A log that NFS or a crash has holed is still a log, so only the very start counts.
+  if (start.empty() && is_damaged() && !interruption_.signal())
+    refuse("it is compressed with gzip, and cut short or damaged");
+  // A log that NFS or a crash has holed is still a log, so only the very start counts. One that was truncated
+  // under its writer starts with a hole.
+  if (const auto hole = start.find_first_not_of('\0'); hole >= 32)
+    start.remove_prefix(std::min(hole, start.size()));
   if (start.substr(0, 32).find('\0') != std::string_view::npos) refuse("it is a binary file, not a log");
 }
 

@@ -31,7 +31,7 @@ void SanityLog::begin(const LogLine& line) {
 void SanityLog::follow(const LogLine& line) {
   using enum Status;
   // The last match counts, but nothing undoes a failure.
-  static const std::array<SectionEnd, 11> outcomes{{
+  static const std::array<SectionEnd, 12> outcomes{{
       {0, pass, Pattern{R"((SLURM_JOB_GPUS=\d.*|SLURM_GPUS_ON_NODE=[1-9].*|GRES=gpu\S*))"}},
       {1, pass, Pattern{R"(((?:nvidia|amd|rocm)-smi exited with status 0)\s*$)"}},
       {1, fail, Pattern{R"(((?:nvidia|amd|rocm)-smi exited with status [1-9]\d*))"}},
@@ -42,6 +42,7 @@ void SanityLog::follow(const LogLine& line) {
       {3, pass, Pattern{R"(\b(device: .* sum: 8\.0)\s*$)"}},
       {3, fail, Pattern{R"((torch\.cuda\.is_available\(\): False))"}},
       {3, fail, Pattern{R"(\b(device: .* sum: (?:[0-79]|8[^.]|8\.[1-9]|nan).*))"}},
+      {3, fail, Pattern{R"((The PyTorch probe exited with status [1-9]\d*))"}},
       {3, skip, Pattern{R"((PyTorch is not installed|There is no Python))"}},
   }};
   is_simulated_ = is_simulated_ || contains(line.text, "SIMULATED");

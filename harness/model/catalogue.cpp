@@ -195,6 +195,10 @@ constexpr auto catalogue_entries = std::to_array<CatalogueEntry>({
      "Select the GPU by local rank, and start no more ranks on a node than it has GPUs."},
     {"nccl.network", fix_config, "NCCL's ranks cannot reach each other.",
      "Set NCCL_SOCKET_IFNAME to an interface that all ranks share, and check routes and firewalls."},
+    {"nccl.nvls", fix_config,
+     "NCCL could not set up NVLink SHARP, which needs the NVSwitch fabric's multicast memory.",
+     "Stop all GPU work, then run `systemctl restart nvidia-fabricmanager` and read its log. Until then, "
+     "NCCL_NVLS_ENABLE=0 lets jobs run."},
     {"nccl.timeout", reset, "A collective, or NCCL's start-up, did not finish in time.",
      "Read `dmesg` for Xids and reset the GPUs. On PCIe nodes check ACS and the IOMMU. On a heavily loaded "
      "node, try a longer --timeout first."},

@@ -63,6 +63,8 @@ void DumpFinder::close(const std::string& label) {
   const auto entry = open_.extract(label);
   if (entry.empty()) return;
   const auto& [format, line, indentation, text] = entry.mapped();
+  // `nvidia-smi -q --unit`, which a bug report also holds, has the same heading and no GPU.
+  if (contains(text, "Attached Units") || contains(text, "<attached_units>")) return;
   const auto parse =
       std::array{parse_smi_text, parse_smi_xml, parse_snapshot}.at(static_cast<std::size_t>(format));
   auto& dump = found_.emplace_back(parse(text));

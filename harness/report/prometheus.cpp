@@ -79,4 +79,6 @@ std::string render_prometheus(const Report& report) {
   return text;
 }
 
+bool says_pass(const std::string& metrics) { return contains(metrics, "verdict=\"pass\"} 1\n"); }
+
 }  // namespace gpuvet

@@ -66,10 +66,12 @@ class Summary {
   [[nodiscard]] std::string speeds() const {
     const auto ranges = speeds_on_host(report_);
     if (ranges.empty()) return {};
+    const std::string heading = report_.simulated ? "SIMULATED speed" : "speed";
     const auto width =
-        std::ranges::max(each(ranges, [](const SpeedRange& one) { return one.figure.size(); })) + 2;
-    auto text = fmt::format("\n{:{}}{:26}judged by\n", report_.simulated ? "SIMULATED speed" : "speed", width,
-                            "on the host");
+        std::max(heading.size(),
+                 std::ranges::max(each(ranges, [](const SpeedRange& one) { return one.figure.size(); }))) +
+        2;
+    auto text = fmt::format("\n{:{}}{:26}judged by\n", heading, width, "on the host");
     for (const auto& [figure, rates, judged_by] : ranges)
       text += printable(fmt::format("{:{}}{:26}{}", figure, width, rates, judged_by)) + '\n';
     return text;

@@ -82,6 +82,8 @@ StoredValue read_json(const fs::path& file, std::size_t largest_mib) {
   if (error == simdjson::SUCCESS) return {root, "the file"};
   if (error == simdjson::DEPTH_ERROR)
     throw UsageError{fmt::format("it is nested more than {} deep", deepest_json)};
+  if (text.starts_with("\x1f\x8b")) throw UsageError{"it is compressed with gzip; unpack it first"};
+  if (contains(text.substr(0, 4), {"\0", 1})) throw UsageError{"it is binary or UTF-16; save it as UTF-8"};
   const auto inner = trim(text);
   if (inner.empty() ||
       (inner.starts_with('{') && std::ranges::count(inner, '{') > std::ranges::count(inner, '}')))

@@ -35,6 +35,7 @@ requirements:
     - nlohmann_json 3.12.*
     - fmt 12.2.*
     - pugixml 1.15.*
+    - zlib 1.3.*
     - tomlplusplus 3.3.*
     - simdjson 4.6.*
     - re2 2023.03.02.*

@@ -65,7 +65,7 @@ TEST_F(Dumps, ASoundDumpPassesAndListsItsGpus) {
   const auto outcome = explain_text(own);
   ASSERT_THAT(outcome, Passes());
   EXPECT_EQ(outcome.report.at("gpus").at(1).at("pci"), "0000:9c:00.0");
-  EXPECT_THAT(outcome.checks("dump.limits").at(0).at("reason"), HasSubstr("cannot show"));
+  EXPECT_THAT(outcome.checks("log.limits_of_dumps").at(0).at("reason"), HasSubstr("cannot show"));
   EXPECT_EQ(execute({GPUVET_CHECK_JSONSCHEMA, "--schemafile", source_folder / "results/report.schema.json",
                      write("r.json", outcome.out)})
                 .status,
@@ -125,11 +125,32 @@ TEST_F(Dumps, SeveralNodesInOneFileAreToldApart) {
   const auto outcome = explain_text(mixed);
   ASSERT_EQ(errors_of(outcome), Words{"hardware.row-remap at 0000:9c:00.0"});
   EXPECT_EQ(outcome.first_finding().at("subject").at("node"), "n2");
-  EXPECT_EQ(outcome.statuses("dump.health"), "fail+pass");
+  EXPECT_EQ(outcome.statuses("log.dump"), "fail+pass");
   EXPECT_THAT(run({"--simulate", write("two.txt", mixed)}).err, HasSubstr("holds 2 dumps"));
 
-  const auto unlabelled = explain_text(pending.made_in(own, "9C:00.0") + pending.made_in(own, "9C:00.0"));
-  EXPECT_EQ(unlabelled.codes().size(), 2);
+  const auto one = pending.made_in(own, "9C:00.0");
+  EXPECT_EQ(explain_text(one + one).codes().size(), 1);
+  EXPECT_EQ(explain_text(one + DumpChange{"UUID", "0a1b", "ffff"}.made_in(one, "1B:00.0")).codes().size(), 2);
+}
+
+TEST_F(Dumps, ABugReportIsReadAsItIsPacked) {
+  const auto packed = [&](const std::string& dump) {
+    const auto rule = "\n____________________________________________\n\n";
+    write("1", fmt::format("Start of NVIDIA bug report log file.{0}/usr/bin/nvidia-smi --query\n", rule));
+    write("2", dump + rule);
+    write("3",
+          "/usr/bin/nvidia-smi --query --unit\n\n==============NVSMI LOG==============\n\nAttached Units    "
+          ": 0\n");
+    execute({"sh", "-c", R"(cd "$0"; for part in 1 2 3; do gzip <$part; done >nvidia-bug-report.log.gz)",
+             folder()});
+    return read_file(folder() / "nvidia-bug-report.log.gz").value();
+  };
+  const auto sound = packed(own);
+  EXPECT_THAT(explain_text(sound), Passes());
+  EXPECT_THAT(explain_text(packed(pending.made_in(own, "9C:00.0"))), EndsWith(1, "hardware.row-remap"));
+  EXPECT_THAT(explain_text(sound.substr(0, sound.size() - 4)).report.at("reason"), HasSubstr("cut short"));
+  // A log that was truncated under its writer.
+  EXPECT_THAT(explain_text(std::string(4096, '\0') + "\n" + own), Passes());
 }
 
 TEST_F(Dumps, ASoundDumpDoesNotExplainAFailureBesideIt) {

@@ -97,6 +97,12 @@ TEST_F(Faults, OneCauseInThreeModesIsOneFinding) {
   expect_valid_json_report();
 }
 
+TEST_F(Faults, NoFlagIsRecommendedInWhichNoKernelRan) {
+  const auto outcome = quick("single-h100", {"--gpu-flag", "both", "--fault", "ecc:gpu=0"});
+  ASSERT_THAT(outcome, EndsWith(1, "hardware.ecc-uncorrectable"));
+  EXPECT_FALSE(outcome.report.contains("recommendation"));
+}
+
 TEST_F(Faults, ComparisonsWithTheHostFollowEveryCause) {
   const auto outcome =
       quick(small_dgx(), {"--gpu-flag", "both", "--only", "runtime", "--only", "container", "--fault",
@@ -239,6 +245,23 @@ TEST_F(Faults, InheritedVariablesCannotTurnAFaultIntoAPass) {
   const auto healthy = quick(node);
   EXPECT_THAT(healthy, Passes());
   EXPECT_EQ(healthy.codes("warning"), Words{"nccl.slow-transport"});
+}
+
+TEST_F(Faults, EachInheritedSettingThatWouldHarmTheUsersJobsIsAWarning) {
+  const auto warnings = [&](const std::string& preset, const std::string& name, const std::string& value) {
+    environment[name] = value;
+    const auto outcome = quick(tiny(preset, 4), {"--only", "nccl.transport"});
+    environment.erase(name);
+    EXPECT_THAT(outcome, Passes());
+    return outcome.codes("warning");
+  };
+  EXPECT_EQ(warnings("bridged-a100", "NCCL_P2P_DISABLE", "1"), Words{"nccl.slow-transport"});
+  EXPECT_EQ(warnings("dgx-h100", "NCCL_CONF_FILE", write("nccl.conf", "# ours\nNCCL_P2P_DISABLE=1\n")),
+            Words{"nccl.slow-transport"});
+  EXPECT_EQ(warnings("pcie-l40s", "NCCL_SHM_DISABLE", "1"), Words{"nccl.slow-transport"});
+  EXPECT_EQ(warnings("pcie-l40s", "NCCL_SOCKET_IFNAME", "=l,nope0"), Words{"nccl.network"});
+  for (const char* fine : {"nope0,l", "^nope", "=lo"})
+    EXPECT_EQ(warnings("pcie-l40s", "NCCL_SOCKET_IFNAME", fine), Words{}) << fine;
 }
 
 TEST_F(Faults, AnOldDriverOrAnUnknownArchitecture) {

@@ -86,5 +86,31 @@ TEST_F(Merge, TheWorstOfANodesReportsCountsAndItsNameStaysText) {
   EXPECT_EQ(list_folder(out() + "/nodes").value().size(), 1);
 }
 
+TEST_F(Merge, NoReportInAFolderIsPassedOver) {
+  const Words fault{"--fault", "peer-dropped:gpu=1,peer=0"};
+  const auto runs = fs::path{run_on("n1")}.parent_path();
+  const auto merge_in_place = [&] { return execute({program, "report", runs, "--out", runs, "--json"}); };
+  ASSERT_EQ(merge_in_place().status, 0);
+  run_on("n2", json::object(), fault);
+  EXPECT_EQ(merge_in_place().status, 1);
+
+  fs::create_directories(folder() / "loose");
+  fs::copy(run_on("n3", json::object(), fault) + "/report.json", folder() / "loose/n3.json");
+  fs::create_symlink("gone", folder() / "loose/n4");
+  write("loose/site.json", "{}");
+  EXPECT_EQ(verdicts_in(merge({folder() / "loose"})), "n3 fail, n4 inconclusive");
+}
+
+TEST_F(Merge, AFleetKeepsItsOwnCopiesAndANodesWorseReportCounts) {
+  const auto good = run_on("n1");
+  const auto fleet = folder() / "fleet";
+  execute({program, "report", good, "--out", fleet});
+  const auto bad = run_on("n1", json::object(), {"--fault", "peer-dropped:gpu=1,peer=0"}) + "/report.json";
+  fs::copy_file(bad, good + "/report.json", fs::copy_options::overwrite_existing);
+  EXPECT_THAT(merge({fleet}), Passes());
+  fs::copy_file(bad, fleet / "nodes/n1/report.json", fs::copy_options::overwrite_existing);
+  EXPECT_EQ(verdicts_in(merge({fleet})), "n1 fail");
+}
+
 }  // namespace
 }  // namespace gpuvet::test

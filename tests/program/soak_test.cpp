@@ -9,8 +9,20 @@
 namespace gpuvet::test {
 namespace {
 
+/// Each breaks one GPU, and leaves the checks of the others free to run.
+const Words faults_of_one_gpu{"kernel-wrong", "kernel-fault", "driver-crash", "compute-prohibited",
+                              "leftover-process"};
+
+/// A second or third fault, on a GPU of its own.
+struct FurtherFault {
+  const FaultCase* fault;
+  int gpu;
+};
+
 struct Scenario {
   std::string preset;
+  /// If set, it takes the preset's place.
+  std::string dump;
   json node{{"memory_mib", 32}, {"sms", 8}};
   int gpus = 0;
   /// Places in PCI order, in the order of the mask.
@@ -20,6 +32,7 @@ struct Scenario {
   Words modes{"host"};
   const FaultCase* fault = nullptr;
   FaultPlace place;
+  std::vector<FurtherFault> further;
   /// The fault lies in a GPU that is not ours, or in a mode that does not run.
   bool is_out_of_reach = false;
   int signal = 0;
@@ -45,6 +58,7 @@ class Soak : public ProgramTest {
       choose_node(scenario);
       choose_modes(scenario);
       if (!choose_fault(scenario)) continue;
+      if (scenario.must_fail()) choose_further_faults(scenario);
       if (chance(20)) {
         scenario.signal = one_of(std::vector{SIGINT, SIGTERM, SIGHUP});
         scenario.moment = std::chrono::milliseconds{pick(one_of(std::vector{100, 1000, 4000}))};
@@ -81,16 +95,60 @@ class Soak : public ProgramTest {
     scenario.node["gpus"] = scenario.gpus;
     if (scenario.preset == "mig-a100") scenario.node = {{"sms", 56}};
 
+    if (chance(15)) choose_dump(scenario);
+
     auto& owned = scenario.owned;
     owned.resize(static_cast<std::size_t>(scenario.gpus));
     std::iota(owned.begin(), owned.end(), 0);
     if (scenario.preset == "mig-a100" || chance(55)) return;
     for (int& place : owned) std::swap(place, owned.at(static_cast<std::size_t>(pick(scenario.gpus))));
     owned.resize(1 + static_cast<std::size_t>(pick(scenario.gpus)));
-    if (chance(50)) {
+    if (chance(50) || !scenario.dump.empty()) {
       scenario.mask = fmt::to_string(fmt::join(owned, ","));
     } else {
       scenario.node["granted_gpus"] = owned;
+    }
+  }
+
+  /// Of sound machines. The published ones are drawn only where they are at hand.
+  void choose_dump(Scenario& scenario) {
+    const auto published = source_folder / "../shared/machines";
+    const std::vector<std::pair<fs::path, int>> dumps{
+        {source_folder / "tests/data/formats/nvidia-smi-q.txt", 2},
+        {published / "gb200-x4-aws-580.xml", 4},
+        {published / "gb300-x4-580.xml", 4},
+        {published / "a100-40g-vm-570.xml", 1},
+        {published / "l40s-aws-g6e-595.xml", 1},
+        {published / "t4-aws-g4dn-595.xml", 1}};
+    const auto& drawn = one_of(dumps);
+    std::tie(scenario.dump, scenario.gpus) = path_exists(drawn.first) ? drawn : dumps.front();
+    scenario.preset = fs::path{scenario.dump}.filename();
+    scenario.node = json::object();
+  }
+
+  static bool is_deep(const FaultCase* fault) {
+    return has(deep_fault_cases, fault, [](const FaultCase& one) { return &one; });
+  }
+
+  /// None can cause or excuse another: each lies in its own GPU, and a slow GPU or a link involves the
+  /// others.
+  void choose_further_faults(Scenario& scenario) {
+    const auto stands_alone = [](const FaultCase& fault) {
+      return has(faults_of_one_gpu, fault.name) ||
+             (is_deep(&fault) && !fault.name.starts_with("slow-") && !contains(fault.blames, "l"));
+    };
+    if (!stands_alone(*scenario.fault) || scenario.preset == "mig-a100") return;
+    const auto& cases = is_deep(scenario.fault) ? deep_fault_cases : fault_cases;
+    for (const int gpu : scenario.owned) {
+      const auto* fault = &one_of(cases);
+      while (!stands_alone(*fault)) fault = &one_of(cases);
+      if (gpu == scenario.place.gpu || scenario.further.size() == 2 || chance(30) ||
+          !can_be_seen(scenario, *fault))
+        continue;
+      auto place = scenario.place;
+      place.gpu = gpu;
+      scenario.further.push_back({fault, gpu});
+      append(scenario.options, {"--fault", fault->spec(place)});
     }
   }
 
@@ -103,17 +161,17 @@ class Soak : public ProgramTest {
 
   /// False if no check could see that fault among these GPUs.
   bool choose_fault(Scenario& scenario) {
-    const bool is_deep = chance(25);
+    const bool goes_deep = chance(25);
     append(scenario.options,
-           {"--level", is_deep ? "standard" : "quick", "--expect-gpus",
+           {"--level", goes_deep ? "standard" : "quick", "--expect-gpus",
             std::to_string(scenario.owned.size() * (scenario.preset == "mig-a100" ? 3 : 1))});
     if (chance(35)) return true;
 
-    const auto& fault = *(scenario.fault = &one_of(is_deep ? deep_fault_cases : fault_cases));
+    const auto& fault = *(scenario.fault = &one_of(goes_deep ? deep_fault_cases : fault_cases));
     auto& place =
         scenario.place = {one_of(scenario.owned), one_of(scenario.owned), pick(12), pick(8), pick(1000)};
     if (contains(fault.blames, "p") && place.gpu == place.peer) return false;
-    if (!can_be_seen(scenario)) return false;
+    if (!can_be_seen(scenario, fault)) return false;
 
     const bool needs_a_context =
         has(Words{"kernel-hang", "kernel-wrong", "kernel-fault", "driver-crash", "sm-wrong", "memory-alias"},
@@ -133,8 +191,10 @@ class Soak : public ProgramTest {
     return true;
   }
 
-  static bool can_be_seen(const Scenario& scenario) {
-    const auto& name = scenario.fault->name;
+  static bool can_be_seen(const Scenario& scenario, const FaultCase& fault) {
+    const auto& name = fault.name;
+    // A virtual machine may be built with a narrow link, and Grace has no PCIe on the way to its GPUs.
+    if (name == "pcie-narrow" && scenario.dump.ends_with(".xml")) return false;
     // A GPU that is gone shifts what a mask means, and leaves a node of one with nothing to tell it by.
     if (has(Words{"gpu-missing", "gpu-uninitialised", "off-bus"}, name))
       return !scenario.is_masked() && scenario.gpus > 1;
@@ -149,7 +209,8 @@ class Soak : public ProgramTest {
     environment["CUDA_VISIBLE_DEVICES"] = scenario.mask;
     if (scenario.mask.empty()) environment.erase("CUDA_VISIBLE_DEVICES");
 
-    Child run{run_command(Words{"--simulate", node_like(scenario.preset, scenario.node)} + scenario.options)};
+    const auto node = scenario.dump.empty() ? node_like(scenario.preset, scenario.node) : scenario.dump;
+    Child run{run_command(Words{"--simulate", node} + scenario.options)};
     if (scenario.signal != 0) {
       await_main(run);
       std::this_thread::sleep_for(scenario.moment);
@@ -174,8 +235,25 @@ class Soak : public ProgramTest {
       EXPECT_THAT(outcome, Passes());
       return scenario.fault == nullptr ? "healthy" : "with a fault out of reach";
     }
-    EXPECT_THAT(outcome, EndsWith(1, scenario.expected_code()));
-    return "faulty";
+    if (scenario.further.empty()) {
+      EXPECT_THAT(outcome, EndsWith(1, scenario.expected_code()));
+      return "faulty";
+    }
+    EXPECT_EQ(outcome.status, 1);
+    auto all = scenario.further;
+    all.push_back({scenario.fault, scenario.place.gpu});
+    for (const auto& fault : all) {
+      EXPECT_TRUE(
+          has(outcome.report.at("findings"), true, [&](const json& found) { return names(found, fault); }))
+          << fault.fault->name << " is hidden:\n"
+          << outcome.out;
+    }
+    return "with several faults";
+  }
+
+  static bool names(const json& found, const FurtherFault& fault) {
+    return found.at("severity") == "error" && found.at("code") == fault.fault->code &&
+           found.at("subject").value("gpu", json{}) == fault.gpu;
   }
 
   static void expect_no_healthy_part_blamed(const Scenario& scenario, const Outcome& outcome) {
@@ -183,6 +261,8 @@ class Soak : public ProgramTest {
       if (found.at("severity") != "error") continue;
       ASSERT_TRUE(scenario.must_fail()) << outcome.out;
       if (found.at("code") == "container.modes-differ") continue;
+      if (has(scenario.further, true, [&](const FurtherFault& fault) { return names(found, fault); }))
+        continue;
       ASSERT_EQ(found.at("code"), scenario.expected_code()) << outcome.out;
       const auto& blames = scenario.fault->blames;
 

@@ -280,8 +280,13 @@ TEST_F(Speeds, ASitesProfileOutranksOursAndABadOneIsNamed) {
   ASSERT_THAT(outcome, EndsWith(1, "performance.memory-bandwidth"));
   EXPECT_THAT(outcome.out, ContainsRegex("75% of the profile's 2000 GB/s\n  > our vendor"));
   EXPECT_EQ(with(write("low.json", changed({{"expected", 2}}))).status, 3);
+  EXPECT_THAT(with(write("share.json", changed({{"min", 0.9}}))).err, HasSubstr("not a share"));
+  EXPECT_THAT(with(write("unfit.json", changed({{"topology", "MIG, *"}}))).err,
+              HasSubstr("but none for device_copy"));
 
   const Environment causes{
+      {std::string{"\xff\xfe{\0}\0", 6}, "UTF-16"},
+      {"\x1f\x8b\x08", "gzip"},
       {changed({{"unit", "Gb/s"}}), "figure 1: the unit of device_copy is GB/s, not 'Gb/s'"},
       {changed({{"unit", nullptr}}), "'unit' is missing"},
       {changed({{"expected", nullptr}}), "'expected' is missing"},

@@ -196,9 +196,24 @@ TEST_F(Acceptance, AControllerThatStopsAnsweringCostsNoResult) {
 TEST_F(Acceptance, PairsBlameTheSlowNodeAndNotItsPartner) {
   const auto slow = "n" + std::to_string(1 + pick(4));
   ASSERT_NO_FATAL_FAILURE(
-      play(small_nodes(4) + Words{"--fault", "slow-network:factor=0.7,node=" + slow}, R"sh(
+      play(small_nodes(4) + Words{"--fault", "slow-network:factor=0.7,node=" + slow}, "slow=" + slow + R"sh(
     record out gpuvet accept --partition gpu --only runtime --pairs --submit --out out
+    cp -r out first
+    scontrol create reservation ReservationName=upgrade Users=root Duration=60 StartTime=now Nodes="$slow" Flags=MAINT,IGNORE_JOBS
+    record alone gpuvet accept --nodes "$slow" --only runtime --reservation upgrade --release-passed --submit --out out --json
+    record kept scontrol show reservation upgrade
+    scontrol delete ReservationName=upgrade
+    record again gpuvet accept --partition gpu --only runtime --pairs --submit --out out --json
+    rm -r out
+    mv first out
   )sh"));
+
+  for (const char* name : {"alone", "again"}) {
+    const auto later = json::parse(recorded(name).out);
+    EXPECT_EQ(later.at("reason"), "3 nodes passed, 1 failed, 0 inconclusive, 0 skipped") << name;
+    EXPECT_EQ(later.at("findings").at(0).at("subject").at("node"), slow);
+  }
+  EXPECT_THAT(recorded("kept").out, HasSubstr(" Nodes=" + slow));
 
   const auto fleet = recorded("out");
   ASSERT_THAT(fleet, EndsWith(1, "performance.nccl-bandwidth"));

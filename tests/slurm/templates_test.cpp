@@ -55,6 +55,22 @@ TEST_F(Templates, EachRunsAndWritesItsReport) {
   EXPECT_THAT(text_of("gpuvet-multinode-4/nodes/n2/report.json"), HasSubstr("4 ranks on n[1-2] agree"));
 }
 
+TEST_F(Templates, APythonOrAContainerThatCannotStartFailsTheSanityJob) {
+  write_script("broken/python3", "exit 127");
+  ASSERT_NO_FATAL_FAILURE(play(small_nodes(1), R"sh(
+    PATH=$PWD/broken:$PATH submit sanity
+    await queue_is_empty
+    # The image is gone by the time of the last section.
+    gpuvet sbatch sanity --account '' --partition gpu | sed "s|^image=.*|image=/no/such.sif|" | sbatch
+    await queue_is_empty
+    record states squeue --noheader --states=all --format=%T
+    record explained gpuvet explain gpuvet-sanity-1.log
+  )sh"));
+  EXPECT_EQ(recorded("states").out, "FAILED\nFAILED\n");
+  EXPECT_THAT(text_of("gpuvet-sanity-2.log"), ContainsRegex("PASS.*probe exited with status [1-9]"));
+  EXPECT_THAT(recorded("explained").out, ContainsRegex("framework.sanity +fail"));
+}
+
 // A hang under --nv keeps each job inside its container until the signal comes.
 TEST_F(Templates, EverySignalEndsEachInACleanTeardownAndAReport) {
   const auto image = own_image();

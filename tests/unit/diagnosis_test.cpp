@@ -6,6 +6,7 @@
 #include "harness/diagnosis/launch_output.hpp"
 #include "harness/diagnosis/nccl_log.hpp"
 #include "harness/job/job.hpp"
+#include "harness/logs/nccl_findings.hpp"
 #include "harness/model/catalogue.hpp"
 
 namespace gpuvet::test {

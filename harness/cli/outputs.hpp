@@ -1,0 +1,32 @@
+// The files that --out and --prometheus name. No reader may take another run's pass there for this run's.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <system_error>
+
+#include "harness/model/report.hpp"
+#include "harness/support/files.hpp"
+
+namespace gpuvet {
+
+class Outputs {
+ public:
+  /// Either may be empty.
+  std::string folder;
+  std::string prometheus;
+
+  /// Tries every file, so that trouble with one leaves no other stale. Gives the first trouble.
+  [[nodiscard]] std::optional<std::system_error> store(const Report& report) const;
+
+  /// For a command that was refused. The files of an earlier pass get the suffix ".earlier", so none is lost.
+  void set_earlier_pass_aside() const;
+
+ private:
+  void store_reports(const Report& report) const;
+  [[nodiscard]] std::optional<Report> report_of_another_node(const Report& ours) const;
+
+  fs::file_time_type began_ = fs::file_time_type::clock::now();
+};
+
+}  // namespace gpuvet
