@@ -24,8 +24,8 @@ void copy_if_elsewhere(const fs::path& file, const fs::path& target) {
   std::error_code error;
   if (fs::equivalent(file, target, error)) return;
   // A hard link would change along with its source if somebody copied over that.
-  const auto bytes = read_file(file);
-  bytes ? replace_file(target, *bytes) : static_cast<void>(fs::remove(target));
+  fs::remove(target, error);
+  if (path_exists(file)) fs::copy_file(file, target);
 }
 
 class Merger {

@@ -25,7 +25,7 @@ void to_json(Message& json, const Reading& reading) {
 }
 
 void from_json(const Message& json, Reading& reading) {
-  if (json.is_number_unsigned()) {
+  if (json.is_number() && json >= 0) {
     reading = Reading::of(json);
   } else if (json.is_string()) {
     reading = {results_by_word.at(json)};

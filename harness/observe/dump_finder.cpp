@@ -37,7 +37,8 @@ bool continues_text(std::string_view line, std::size_t indentation) {
 bool DumpFinder::take(std::uint64_t number, std::string_view line) {
   const auto label = take_label(line);
   const auto indentation = line.find_first_not_of(" \t");
-  if (const auto format = format_begun_by(line)) {
+  const auto format = format_begun_by(line);
+  if (format) {
     close(label);
     // A snapshot's opening brace is on the line before, unless all of it is on one line.
     const bool lacks_brace = format == Dump::Format::snapshot && line[indentation] != '{';
@@ -46,7 +47,7 @@ bool DumpFinder::take(std::uint64_t number, std::string_view line) {
   const auto found = open_.find(label);
   if (found == open_.end()) return false;
   auto& dump = found->second;
-  const bool is_first = dump.line == number;
+  const bool is_first = format.has_value();
   if (dump.text.size() > most_bytes_per_dump ||
       (dump.format == Dump::Format::smi_text && !is_first && !continues_text(line, dump.indentation))) {
     close(label);

@@ -33,9 +33,9 @@ void overwrite(Text& target, std::string_view text) {
 
 std::optional<Dump> read_dump(const fs::path& file) {
   DumpFinder finder;
-  const auto text = read_file(file, DumpFinder::most_bytes_per_dump).value_or("");
-  for (std::uint64_t number = 0; const auto& line : split(text, '\n'))
-    finder.take(++number, std::string_view{line}.substr(0, line.find('\r')));
+  auto text = read_file(file, DumpFinder::most_bytes_per_dump).value_or("");
+  std::ranges::replace(text, '\r', '\n');
+  for (std::uint64_t number = 0; const auto& line : split(text, '\n')) finder.take(++number, line);
   auto dumps = finder.finish();
   if (dumps.empty()) return std::nullopt;
   if (dumps.size() > 1)

@@ -175,6 +175,7 @@ TEST_F(Dumps, ASnapshotFitsItsSchemaAndGetsTheVerdictOfItsNode) {
   EXPECT_EQ(outcome.report.at("simulated"), true);
   const auto text = read_file(sound).value();
   EXPECT_THAT(explain_text(labelled(text, "n1: ", "\r\n")), Passes());
+  EXPECT_THAT(explain_text(labelled(text, "", "\r")), Passes());
   EXPECT_THAT(explain_text(json::parse(text).dump()), Passes());
   EXPECT_EQ(explain_text(text.substr(0, text.size() / 2)).status, 3);
   EXPECT_THAT(explain_text(DumpChange{"schema", "1", "2"}.made_in(text, "format")).report.at("reason"),
