@@ -120,6 +120,7 @@ add_library(gpuvet_core STATIC
   run/gpu_claim.cpp
   run/pause_watch.cpp
   run/plan.cpp
+  run/residents.cpp
   run/speed_review.cpp
   run/stage_run.cpp
   run/supervisor.cpp

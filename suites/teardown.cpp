@@ -7,6 +7,7 @@
 #include "harness/check/check.hpp"
 #include "harness/driver/nvml_api.hpp"
 #include "harness/job/job.hpp"
+#include "harness/model/ownership.hpp"
 #include "harness/node/holders.hpp"
 #include "harness/node/topology.hpp"
 #include "harness/process/signals.hpp"
@@ -20,19 +21,27 @@ namespace {
 constexpr double most_patience = 20;
 constexpr std::string_view in_pid_namespace = "_pid";
 
-/// The all-reduce comes last, so that each series ends with a fresh one.
 const std::vector<std::pair<std::string, Linger>> scenarios{{"idle", Linger::idle},
                                                             {"kernel", Linger::in_kernel},
                                                             {"forked_child", Linger::with_forked_child},
                                                             {"all_reduce", Linger::in_all_reduce}};
 
-std::vector<Variant> every_scenario() {
+/// Each signal reaches every GPU. SIGINT also reaches an all-reduce over all of them, and the other two one
+/// over half of them each.
+std::vector<Variant> every_scenario(int signal) {
   std::vector<Variant> variants;
   for (const auto& [name, linger] : scenarios) {
-    std::vector<std::string> needs;
-    if (linger == Linger::in_all_reduce) needs = {"peer.integrity", "nccl.all_reduce"};
-    variants.push_back({name, Modes::all, needs});
-    variants.push_back({name + std::string{in_pid_namespace}, Modes::containers, needs});
+    Variant variant{.name = name, .team = signal_name(signal)};
+    if (linger == Linger::in_all_reduce) {
+      variant.needs = {"peer.integrity", "nccl.all_reduce"};
+      variant.team = signal == SIGINT ? "SIGINT in all_reduce" : "all_reduce";
+      variant.fewest_gpus = 2;
+    }
+    variants.push_back(variant);
+    variant.modes = Modes::containers;
+    variant.name += in_pid_namespace;
+    variant.team += in_pid_namespace;
+    variants.push_back(variant);
   }
   return variants;
 }
@@ -58,19 +67,23 @@ class Teardown : public Check {
     if (const auto reason = why_no_peers(owned()); reason && sums != Sums::none) GTEST_SKIP() << *reason;
 
     const auto after = run_experiment({.leader = launch(variant().ends_with(in_pid_namespace)),
-                                       .gpus = owned(),
+                                       .gpus = gpus(),
                                        .signal = signal,
                                        .patience = patience(),
                                        .paths = situation().paths,
                                        .idle = host()},
                                       job(sums, linger));
     if (after.setback) return report(*after.setback);
+    if (gpus().size() < owned().size()) note("on " + labels_of(gpus()));
     measure_times(after);
-    if (signal != SIGKILL) judge_delivery(after.victim, signal);
+    for (const auto& found : wrong_sums(after.victim, gpus())) fail(found);
+    if (!has_setback() && signal != SIGKILL) judge_delivery(after.victim, signal);
     if (!has_setback()) judge_processes(after, signal);
     if (!has_setback()) judge_shared_memory(after, signal);
     if (!has_setback()) judge_memory(after, signal);
-    if (!has_setback()) start_afresh(sums);
+    // Starting NCCL takes seconds. At `standard`, the next signals' jobs show that it works after SIGINT.
+    if (!has_setback())
+      start_afresh(signal == SIGINT && situation().level < Level::long_ ? Sums::none : sums);
   }
 
   void interrupt_users_command() {
@@ -240,27 +253,31 @@ class Teardown : public Check {
   void start_afresh(Sums sums) {
     const auto [fresh, setback] = run_job(launch(false), job(sums), situation().paths.shared_memory());
     if (setback) return report(*setback);
-    for (const auto& found : wrong_sums(fresh, owned())) fail(found);
+    for (const auto& found : wrong_sums(fresh, gpus())) fail(found);
     note(sums == Sums::none ? "a fresh context works" : "a fresh context and all-reduce work");
   }
 
   std::optional<ScratchFolder> unpacked_;
 };
 
-CheckSpec teardown_at(Level level) {
+CheckSpec teardown_at(Level level, int signal) {
   // Once the node is dirty, further victims would only find it so.
   return {.stage = Stage::teardown,
           .work = Work::launching,
           .level = level,
           .needs = {"teardown.sig*"},
-          .variants = every_scenario(),
+          .variants = every_scenario(signal),
           .timeout = 90,
           .timed_phases = 4};
 }
 
-GPUVET_CHECK_F(Teardown, teardown, sigint, teardown_at(Level::quick)) { interrupt_a_job(SIGINT); }
-GPUVET_CHECK_F(Teardown, teardown, sigterm, teardown_at(Level::standard)) { interrupt_a_job(SIGTERM); }
-GPUVET_CHECK_F(Teardown, teardown, sigkill, teardown_at(Level::standard)) { interrupt_a_job(SIGKILL); }
+GPUVET_CHECK_F(Teardown, teardown, sigint, teardown_at(Level::quick, SIGINT)) { interrupt_a_job(SIGINT); }
+GPUVET_CHECK_F(Teardown, teardown, sigterm, teardown_at(Level::standard, SIGTERM)) {
+  interrupt_a_job(SIGTERM);
+}
+GPUVET_CHECK_F(Teardown, teardown, sigkill, teardown_at(Level::standard, SIGKILL)) {
+  interrupt_a_job(SIGKILL);
+}
 
 GPUVET_CHECK_F(Teardown, teardown, command, .stage = Stage::teardown, .work = Work::launching,
                .occasion = Occasion::user_command, .timeout = 600, .timed_phases = 1) {

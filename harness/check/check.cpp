@@ -28,11 +28,11 @@ std::uint64_t Check::seed() const {
 
 const Device& Check::open(const Gpu& one) {
   working_on({"making a context", one});
-  return contexts_->open(one, assignment_->gpus);
+  return contexts_->open(one, order_->resident_on.empty() ? assignment_->gpus : order_->resident_on);
 }
 
 JobSpec Check::job(Sums sums, Linger linger) const {
-  auto spec = job_over(owned(), host());
+  auto spec = job_over(gpus(), host());
   spec.sums = sums;
   spec.linger = linger;
   spec.seed = seed();

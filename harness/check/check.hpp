@@ -31,13 +31,21 @@ class Check : public testing::Test {
 
   [[nodiscard]] const Gpu& gpu() const { return assignment_->gpus.at(0); }
   [[nodiscard]] const Gpu& peer() const { return assignment_->gpus.at(1); }
+  /// Those of this check: all owned GPUs, unless it was given a part of them.
+  [[nodiscard]] const std::vector<Gpu>& gpus() const {
+    return assignment_->gpus.empty() ? owned() : assignment_->gpus;
+  }
   [[nodiscard]] std::string variant() const;
+  /// Whether this worker is to run that check too.
+  [[nodiscard]] bool is_ordered(const std::string& name) const {
+    return has(order_->assignments, name, &Assignment::name);
+  }
   /// Follows from --seed, and differs for every check, part and mode.
   [[nodiscard]] std::uint64_t seed() const;
   [[nodiscard]] Profile profile() const { return profile_of(gpu().name, situation().profiles); }
   /// The context on gpu() or peer(), which the worker's later checks share.
   const Device& open(const Gpu& one);
-  /// A job over all owned GPUs, in this mode.
+  /// A job over gpus(), in this mode.
   [[nodiscard]] JobSpec job(Sums sums, Linger linger = Linger::no) const;
 
   /// Says what comes next, and where. A hang, a crash or a CUDA error is put down to it.

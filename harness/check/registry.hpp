@@ -39,7 +39,6 @@ enum class Stage : std::uint8_t {
   links,
   peer,
   collective,
-  collective_speed,
   network,
   site,
   teardown,
@@ -89,6 +88,10 @@ struct Variant {
   std::string name;
   Modes modes = Modes::all;
   std::vector<std::string> needs;
+  /// Below the level `long`, the selected variants of one team share the GPUs out and run side by side,
+  /// if each then has `fewest_gpus`.
+  std::string team;
+  std::size_t fewest_gpus = 1;
 };
 
 struct Advice {

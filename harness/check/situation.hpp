@@ -29,6 +29,7 @@ struct Situation {
   /// Another run would not let go of them.
   bool is_contested = false;
   std::optional<int> expected_gpus;
+  Level level = Level::quick;
   std::uint64_t seed = 0;
   /// Of sustained load, in seconds.
   double duration = 0;
@@ -49,7 +50,8 @@ struct Situation {
   XidsSeen xids;
 };
 GPUVET_WIRE(Situation, mode, node, paths, host, seen, owned, is_contested, expected_gpus, seed, our_nccl,
-            container, launch, meeting, command, earlier, duration, profiles, at_end, seconds_so_far, xids)
+            container, launch, meeting, command, earlier, duration, profiles, at_end, seconds_so_far, xids,
+            level)
 
 /// One check, applied to its part of the node.
 struct Assignment {
@@ -65,7 +67,9 @@ struct WorkOrder {
   Situation situation;
   std::vector<Assignment> assignments;
   double timeout = 0;
+  /// If any, the worker keeps its contexts and waits for further orders, which may concern all of these.
+  std::vector<Gpu> resident_on;
 };
-GPUVET_WIRE(WorkOrder, situation, assignments, timeout)
+GPUVET_WIRE(WorkOrder, situation, assignments, timeout, resident_on)
 
 }  // namespace gpuvet

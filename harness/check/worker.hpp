@@ -5,7 +5,8 @@
 namespace gpuvet {
 
 /// Runs a WorkOrder's checks under GoogleTest. For each it sends {"began"}, any {"activity"}, then
-/// {"result"}.
+/// {"result"}. A resident worker that has met no trouble then sends {"idle"}, and takes another order or
+/// {"end"}.
 int run_worker(ParentLink& parent);
 
 }  // namespace gpuvet

@@ -30,6 +30,7 @@ struct CudaApi {
   GPUVET_BIND(context_retain, PFN_cuDevicePrimaryCtxRetain_v7000, "cuDevicePrimaryCtxRetain");
   GPUVET_BIND(context_set_current, PFN_cuCtxSetCurrent_v4000, "cuCtxSetCurrent");
   GPUVET_BIND(enable_peer_access, PFN_cuCtxEnablePeerAccess_v4000, "cuCtxEnablePeerAccess");
+  GPUVET_BIND(disable_peer_access, PFN_cuCtxDisablePeerAccess_v4000, "cuCtxDisablePeerAccess");
   GPUVET_BIND(module_load, PFN_cuModuleLoadData_v2000, "cuModuleLoadData");
   GPUVET_BIND(module_function, PFN_cuModuleGetFunction_v2000, "cuModuleGetFunction");
   GPUVET_BIND(memory_info, PFN_cuMemGetInfo_v3020, "cuMemGetInfo_v2");

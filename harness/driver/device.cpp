@@ -89,8 +89,11 @@ bool Device::can_access(const Device& peer) const {
 }
 
 void Device::enable_access_to(const Device& peer) const {
-  const CUresult result = current().enable_peer_access(peer.context_, 0);
-  if (result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) require(result, "cuCtxEnablePeerAccess");
+  if (peer_ == peer.context_) return;
+  if (peer_ != nullptr)
+    require(current().disable_peer_access(std::exchange(peer_, nullptr)), "cuCtxDisablePeerAccess");
+  require(current().enable_peer_access(peer.context_, 0), "cuCtxEnablePeerAccess");
+  peer_ = peer.context_;
 }
 
 CUmodule Device::module_of(const void* fatbin) const {

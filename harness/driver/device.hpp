@@ -41,6 +41,7 @@ class Device {
   [[nodiscard]] std::size_t free_bytes() const;
 
   [[nodiscard]] bool can_access(const Device& peer) const;
+  /// That ends the access to the last peer, since a GPU without NVSwitch can have only eight.
   void enable_access_to(const Device& peer) const;
 
   /// Queues a kernel of kernels/arguments.hpp on a grid that fills the device.
@@ -64,6 +65,7 @@ class Device {
   const CudaApi& cuda_;
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
+  mutable CUcontext peer_ = nullptr;
   mutable std::map<const void*, CUmodule> modules_;
   CUmodule own_kernels_ = nullptr;
   CUstream stream_ = nullptr;

@@ -78,6 +78,8 @@ struct RankReport {
   std::uint64_t elements_checked = 0;
   std::uint64_t elements_wrong = 0;
   std::string first_wrong_sum;
+  /// Its sums were right, so any trouble came from the trials that follow them.
+  bool summed_right = false;
   /// For one run of each trial.
   std::vector<double> trial_seconds;
 
@@ -88,7 +90,7 @@ struct RankReport {
 };
 GPUVET_WIRE(RankReport, activity, waits_for_nccl, done, setback, is_bystander, held_bytes, handled_signal,
             nccl_path, nccl_version, nccl_log, elements_checked, elements_wrong, first_wrong_sum,
-            trial_seconds, pid, exit_status, output)
+            summed_right, trial_seconds, pid, exit_status, output)
 
 struct JobReport {
   /// The leader has spoken, so whatever launched it worked.

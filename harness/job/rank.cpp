@@ -127,7 +127,10 @@ class Rank {
         }
       }
     }
-    if (!spec_.trials.empty()) time_trials(device);
+    if (spec_.trials.empty()) return true;
+    report_.summed_right = report_.elements_wrong == 0;
+    publish_with_log();
+    time_trials(device);
     return true;
   }
 

@@ -38,6 +38,9 @@ class Coordinator {
   void obey(const Message& request) {
     if (request.contains("start")) {
       start(request.at("start"), request.at("role"), request.at("task"));
+    } else if (request.contains("tell")) {
+      if (const auto told = workers_.find(request.at("tell")); told != workers_.end())
+        told->second.send(request.at("message"));
     } else if (const auto entry = workers_.find(request.at("stop")); entry != workers_.end()) {
       entry->second.end(shm_folder_);
       relay(entry->first, entry->second, true);

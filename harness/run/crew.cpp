@@ -41,8 +41,16 @@ Crew::~Crew() { coordinator_.kill_tree(shm_folder_); }
 Crew::Worker& Crew::start(const std::string& role, const Message& task, double allowed_seconds) {
   pauses_.restart();
   coordinator_.send({{"start", workers_.size()}, {"role", role}, {"task", task}});
-  return workers_.emplace_back(
-      Worker{.allowed_seconds = allowed_seconds, .deadline = deadline_in(allowed_seconds)});
+  return workers_.emplace_back(Worker{
+      .id = workers_.size(), .allowed_seconds = allowed_seconds, .deadline = deadline_in(allowed_seconds)});
+}
+
+void Crew::tell(Worker& worker, const Message& task, double allowed_seconds) {
+  pauses_.restart();
+  coordinator_.send({{"tell", worker.id}, {"message", task}});
+  worker.is_idle = worker.was_paused = false;
+  worker.allowed_seconds = allowed_seconds;
+  worker.deadline = deadline_in(allowed_seconds);
 }
 
 void Crew::take(const Message& message) {
@@ -50,6 +58,10 @@ void Crew::take(const Message& message) {
   if (!message.contains("worker")) return;
   Worker& worker = workers_.at(message.at("worker"));
   if (message.contains("message")) {
+    if (message.at("message").contains("idle")) {
+      worker.is_idle = !worker.timed_out;
+      return;
+    }
     const auto& news = worker.messages.emplace_back(message.at("message"));
     if (news.contains("began") && !worker.timed_out) worker.deadline = deadline_in(worker.allowed_seconds);
     return;
@@ -79,7 +91,7 @@ void Crew::update() {
   for (std::size_t id = 0; id < workers_.size(); ++id) {
     Worker& worker = workers_[id];
     if (is_lost_ && !std::exchange(worker.is_over, true)) worker.output = coordinator_.output();
-    if (worker.is_over || !has_passed(worker.deadline)) continue;
+    if (worker.is_over || worker.is_idle || !has_passed(worker.deadline)) continue;
     if (std::exchange(worker.timed_out, true)) {
       // Without a coordinator that answers, nothing is known about the worker or its GPU.
       for (Worker& other : workers_) other.timed_out = other.timed_out && other.is_over;

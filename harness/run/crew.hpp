@@ -18,8 +18,11 @@ Setback excused_by_pause(const std::string& reason);
 class Crew {
  public:
   struct Worker {
+    std::size_t id = 0;
     std::deque<Message> messages;
     bool is_over = false;
+    /// It waits to be told more, and has no deadline meanwhile.
+    bool is_idle = false;
 
     /// Why it did not end in order, if it did not.
     [[nodiscard]] std::optional<Setback> setback(const Activity& activity) const;
@@ -41,6 +44,8 @@ class Crew {
 
   /// Starts a helper. Its time starts anew with each {"began"} that it sends.
   Worker& start(const std::string& role, const Message& task, double allowed_seconds);
+  /// Gives an idle worker its next task.
+  void tell(Worker& worker, const Message& task, double allowed_seconds);
   /// Takes in what Child::wait_for_news has read, and stops workers that are overdue.
   void update();
 

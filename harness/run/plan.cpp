@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <map>
+
 #include "harness/model/check_name.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/node/topology.hpp"
@@ -64,8 +66,10 @@ Plan instances_of(const RegisteredCheck& check, Mode mode, const std::vector<Gpu
     }
   }
   for (const auto& variant : spec.variants) {
-    if (applies_in(variant.modes, mode))
-      append(add(variant.name, {}, check.family + variant.name).needs, variant.needs);
+    if (!applies_in(variant.modes, mode)) continue;
+    auto& instance = add(variant.name, {}, check.family + variant.name);
+    instance.variant = &variant;
+    append(instance.needs, variant.needs);
   }
   // A check that has no part here still appears once, to say why.
   if (instances.empty()) add("", {}, "node");
@@ -82,6 +86,20 @@ bool is_selected(const PlannedCheck& check, const RunOptions& options) {
     return to_lower(glob).starts_with(suite_of(name)) && glob_matches(glob, name);
   };
   return std::ranges::any_of(options.only, requests) || std::ranges::any_of(options.required, requests);
+}
+
+/// Neighbours stay together, since bridges join them.
+void share_out_gpus(Plan& plan, const std::vector<Gpu>& gpus) {
+  std::map<std::pair<Mode, std::string>, std::vector<PlannedCheck*>> teams;
+  for (auto& check : plan) {
+    if (check.is_selected && check.variant != nullptr && !check.variant->team.empty())
+      teams[{check.mode, check.variant->team}].push_back(&check);
+  }
+  for (const auto& [name, team] : teams) {
+    if (gpus.size() < team.size() * team.front()->variant->fewest_gpus) continue;
+    for (std::size_t index = 0; index < gpus.size(); ++index)
+      team[index * team.size() / gpus.size()]->assignment.gpus.push_back(gpus[index]);
+  }
 }
 
 bool share_a_gpu(const PlannedCheck& one, const PlannedCheck& other) {
@@ -145,6 +163,8 @@ Plan plan_checks(const RunOptions& options, const std::vector<Gpu>& gpus, const 
     }
   }
   for (auto& check : plan) check.is_selected = is_selected(check, options);
+  // The instances of one GPU share its device file, by which the teardown checks find its holders.
+  if (options.level < Level::long_ && !has_mig(gpus)) share_out_gpus(plan, gpus);
 
   const auto selected = those(plan, &PlannedCheck::is_selected);
   const bool gives_gpus_work = std::ranges::any_of(

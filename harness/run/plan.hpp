@@ -15,6 +15,7 @@ struct PlannedCheck {
   Assignment assignment;
   Mode mode = Mode::host;
   const CheckSpec* spec = nullptr;
+  const Variant* variant = nullptr;
   std::vector<std::string> needs;
   /// Checks of one stage with the same batch share a worker.
   std::string batch;

@@ -20,7 +20,7 @@ bool shares_node(const Situation& situation) {
 }  // namespace
 
 void review_speeds(Plan& plan, Stage stage, const Situation& situation, const std::vector<Profile>& profiles,
-                   const std::function<void()>& run_stage) {
+                   const std::function<void()>& clear_node, const std::function<void()>& run_stage) {
   Yardsticks yardsticks{.profiles = profiles,
                         .shares_node = shares_node(situation),
                         .shares_gpus = situation.host.environment.shares_gpus};
@@ -36,7 +36,8 @@ void review_speeds(Plan& plan, Stage stage, const Situation& situation, const st
   // A check of the same stage may have found the cause meanwhile.
   for (auto* check : checks) {
     const auto* blocker = blocker_of(*check, plan);
-    if (blocker != nullptr && check->result->status == Status::pass)
+    const auto status = check->result->status;
+    if (blocker != nullptr && (status == Status::pass || status == Status::inconclusive))
       check->settle_as_blocked_by(*blocker->result);
   }
 
@@ -56,10 +57,12 @@ void review_speeds(Plan& plan, Stage stage, const Situation& situation, const st
       const bool is_in_doubt = judged[index].status != check.result->status;
       if (!is_in_doubt || check.spec->timing == Timing::sustained || !repeated.insert(&check).second)
         continue;
+      clear_node();
+      has_repeated = true;
+      if (check.result->status != Status::pass) continue;  // Its worker did not end in order.
       const auto first = *std::exchange(check.result, std::nullopt);
       run_stage();
       check.result = better_of(first, *check.result);
-      has_repeated = true;
     }
   }
   for (std::size_t index = 0; index < checks.size(); ++index) {

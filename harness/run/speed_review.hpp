@@ -7,10 +7,10 @@
 
 namespace gpuvet {
 
-/// Judges the speeds that a stage has measured. To measure a slow one again it takes that check's result
-/// away, and calls `run_stage`.
+/// Judges the speeds that a stage has measured. To measure a slow one again it calls `clear_node`, takes that
+/// check's result away, and calls `run_stage`.
 void review_speeds(Plan& plan, Stage stage, const Situation& situation, const std::vector<Profile>& profiles,
-                   const std::function<void()>& run_stage);
+                   const std::function<void()>& clear_node, const std::function<void()>& run_stage);
 
 /// The site's profiles and then the folder's, as far as they are for these GPUs. Throws UsageError if the
 /// site has some, but none for one of the GPUs.

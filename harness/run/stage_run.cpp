@@ -26,8 +26,13 @@ bool has_missed_a_deadline(const CheckResult& result) {
 }  // namespace
 
 StageRun::StageRun(Plan& plan, Stage stage, Situation situation, std::optional<double> timeout, Crew& host,
-                   Crew* own)
-    : plan_{plan}, situation_{std::move(situation)}, timeout_{timeout}, host_{host}, own_{own} {
+                   Crew* own, Residents& residents)
+    : plan_{plan},
+      situation_{std::move(situation)},
+      timeout_{timeout},
+      host_{host},
+      own_{own},
+      residents_{residents} {
   for (auto& check : plan) {
     if (check.mode != situation_.mode || check.spec->stage != stage || check.result) continue;
     auto* batch =
@@ -37,11 +42,12 @@ StageRun::StageRun(Plan& plan, Stage stage, Situation situation, std::optional<d
 }
 
 bool StageRun::advance() {
-  batches_.remove_if([](Batch& batch) {
+  batches_.remove_if([this](Batch& batch) {
     if (batch.worker == nullptr) return false;
     take_news(batch);
-    if (batch.worker->is_over) finish(batch);
-    return batch.worker->is_over;
+    const bool is_done = batch.worker->is_over || batch.worker->is_idle;
+    if (is_done) finish(batch);
+    return is_done;
   });
   for (auto batch = batches_.begin(); batch != batches_.end();) {
     if (batch->worker == nullptr && has_room_for(*batch)) {
@@ -67,11 +73,34 @@ bool StageRun::has_room_for(const Batch& batch) const {
     return check.assignment.gpus.empty() ? situation_.owned : check.assignment.gpus;
   };
   const auto wanted = gpus_of(batch);
+  bool is_earlier = true;
   return std::ranges::all_of(batches_, [&](const Batch& other) {
-    if (other.worker == nullptr) return true;
-    return without(wanted, gpus_of(other)).size() == wanted.size() &&
-           !(times_pcie(batch) && times_pcie(other));
+    is_earlier = is_earlier && &other != &batch;
+    const bool shares_a_gpu = without(wanted, gpus_of(other)).size() < wanted.size();
+    // Each job of the teardown checks also shows what the one before it has left, so none may overtake.
+    if (other.worker == nullptr)
+      return !(shares_a_gpu && is_earlier && batch.checks.front()->spec->work == Work::launching);
+    return !shares_a_gpu && !(times_pcie(batch) && times_pcie(other)) && !uses_pairs_worker(batch);
   });
+}
+
+bool StageRun::uses_pairs_worker(const Batch& batch) const {
+  const PlannedCheck& check = *batch.checks.front();
+  return pairs_share_a_worker_ && Residents::serve(check) && check.spec->scope == Scope::ordered_pair;
+}
+
+std::vector<Gpu> StageRun::gpus_of_resident(const Batch& batch) const {
+  const PlannedCheck& check = *batch.checks.front();
+  if (Residents::serve(check) && check.spec->scope == Scope::gpu) return check.assignment.gpus;
+  if (!uses_pairs_worker(batch)) return {};
+  // A broken GPU stays out of sight, or it could keep CUDA from starting for the sound ones.
+  std::vector<Gpu> gpus;
+  for (const auto& other : batches_) {
+    const auto is_free = [&](const PlannedCheck* one) { return blocker_of(*one, plan_) == nullptr; };
+    if (std::ranges::any_of(other.checks, is_free))
+      append(gpus, without(other.checks.front()->assignment.gpus, gpus));
+  }
+  return gpus;
 }
 
 bool StageRun::times_pcie(const Batch& batch) const {
@@ -100,13 +129,21 @@ void StageRun::start(Batch& batch) {
   const CheckSpec& spec = *batch.checks.front()->spec;
   const WorkOrder order{.situation = situation_,
                         .assignments = each(batch.checks, &PlannedCheck::assignment),
-                        .timeout = timeout_.value_or(spec.timeout)};
+                        .timeout = timeout_.value_or(std::ranges::max(each(
+                            batch.checks, [](const PlannedCheck* check) { return check->spec->timeout; }))),
+                        .resident_on = gpus_of_resident(batch)};
   double allowed =
       spec.timed_phases == 0 ? order.timeout : (spec.timed_phases * order.timeout) + seconds_of_grace;
   if (spec.work == Work::judging) allowed = seconds_to_judge;
   if (spec.timing == Timing::sustained) allowed += situation_.duration;
   if (spec.occasion == Occasion::user_command) allowed += situation_.command.longest_seconds();
-  batch.worker = &(spec.work == Work::on_gpus ? *own_ : host_).start("worker", order, allowed);
+  Crew& crew = spec.work == Work::on_gpus ? *own_ : host_;
+  batch.worker = order.resident_on.empty() ? nullptr : residents_.take_for(*batch.checks.front());
+  if (batch.worker != nullptr) {
+    crew.tell(*batch.worker, order, allowed);
+  } else {
+    batch.worker = &crew.start("worker", order, allowed);
+  }
   batch.began = Clock::now();
 }
 
@@ -127,6 +164,10 @@ void StageRun::take_news(Batch& batch) {
 }
 
 void StageRun::finish(Batch& batch) {
+  if (!batch.worker->is_over)
+    return residents_.keep({own_, batch.worker, batch.checks.back(), batch.activity});
+  pairs_share_a_worker_ = false;
+
   auto setback = batch.worker->setback(batch.activity);
   // Whatever stops a check that only judges, it is not the node's GPUs.
   if (setback && batch.checks.front()->spec->work == Work::judging) setback = Setback::doubt(setback->reason);

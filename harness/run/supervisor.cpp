@@ -195,6 +195,8 @@ void Supervisor::run_stages(Mode mode, Stage first, Stage last) {
     const auto is_due = [&](const PlannedCheck& check) {
       return check.spec->stage == stage && check.mode == mode;
     };
+    // A GPU may allow only one process, and the jobs that follow the pairs need idle GPUs.
+    if (stage >= Stage::peer) residents_.dismiss([this] { wait(); });
     if (std::ranges::none_of(plan_, is_due)) continue;
     const auto situation = situation_for(mode, stage);
     // Killing a job raises Xids of its own.
@@ -203,7 +205,9 @@ void Supervisor::run_stages(Mode mode, Stage first, Stage last) {
     } else {
       run_stage(stage, situation);
     }
-    review_speeds(plan_, stage, situation, profiles_, [&] { run_stage(stage, situation); });
+    review_speeds(
+        plan_, stage, situation, profiles_, [this] { residents_.dismiss([this] { wait(); }); },
+        [&] { run_stage(stage, situation); });
   }
 }
 
@@ -214,7 +218,8 @@ void Supervisor::run_stage(Stage stage, const Situation& situation) {
                      situation,
                      options_.timeout,
                      crews_.at(Mode::host),
-                     own == crews_.end() ? nullptr : &own->second};
+                     own == crews_.end() ? nullptr : &own->second,
+                     residents_};
   while (stage_run.advance()) {
     show(situation.mode, stage_run.current());
     wait();
@@ -230,6 +235,7 @@ Situation Supervisor::situation_for(Mode mode, Stage stage) const {
                       .owned = owned_,
                       .is_contested = is_contested_,
                       .expected_gpus = options_.expected_gpus,
+                      .level = options_.level,
                       .seed = options_.seed,
                       .duration = options_.seconds_of_load(),
                       .profiles = profiles_,

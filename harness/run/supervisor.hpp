@@ -8,6 +8,7 @@
 #include "harness/run/crew.hpp"
 #include "harness/run/gpu_claim.hpp"
 #include "harness/run/plan.hpp"
+#include "harness/run/residents.hpp"
 #include "harness/run/xid_listener.hpp"
 #include "harness/survey/survey.hpp"
 
@@ -74,6 +75,7 @@ class Supervisor {
   std::map<Mode, Launch> launches_;
   std::optional<ScratchFolder> scratch_;
   std::map<Mode, Crew> crews_;
+  Residents residents_;
 };
 
 }  // namespace gpuvet

@@ -41,11 +41,18 @@ GPUVET_EXPORT cuEventCreate(CUevent* event, unsigned /*flags*/) {
     Context& context = current_context();
     if (context.timing == 0) context.timing = ++driver().state->gpu(context.device.position).timings;
     *event = reinterpret_cast<CUevent>(new Moment);
+    ++driver().events;
   });
 }
 
 GPUVET_EXPORT cuEventDestroy_v2(CUevent event) {
-  return guarded([&] { delete &moment_of(event); });
+  return guarded([&] {
+    delete &moment_of(event);
+    if (--driver().events != 0) return;
+    for (const auto& [ordinal, context] : driver().contexts) {
+      if (context.references > 0) context.client->loads_pcie = false;
+    }
+  });
 }
 
 GPUVET_EXPORT cuEventRecord(CUevent event, CUstream stream) {

@@ -107,7 +107,15 @@ GPUVET_EXPORT cuCtxEnablePeerAccess(CUcontext handle, unsigned flags) {
     demand(flags == 0);
     demand(&own != &peer, CUDA_ERROR_INVALID_CONTEXT);
     demand(can_access(own.device, peer.device), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
-    demand(own.peers.insert(&peer).second, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+    demand(!own.peers.contains(&peer), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+    demand(own.peers.size() < 8 || driver().state->topology == Topology::nvswitch, CUDA_ERROR_TOO_MANY_PEERS);
+    own.peers.insert(&peer);
+  });
+}
+
+GPUVET_EXPORT cuCtxDisablePeerAccess(CUcontext handle) {
+  return guarded([&] {
+    demand(current_context().peers.erase(&context_of(handle)) == 1, CUDA_ERROR_PEER_ACCESS_NOT_ENABLED);
   });
 }
 

@@ -40,8 +40,8 @@ double pcie_rate_of(int position) {
   State& state = *driver().state;
   const Context& context = current_context();
   std::set<int> sharers{context.client->pid};
-  if (context.timing != 0) context.client->loads_pcie = true;
-  for (int gpu = 0; context.timing != 0 && gpu < state.gpu_count; ++gpu) {
+  if (driver().events != 0) context.client->loads_pcie = true;
+  for (int gpu = 0; driver().events != 0 && gpu < state.gpu_count; ++gpu) {
     for (const Client* client : occupancy_of(state, gpu, -1).live) {
       if (client->loads_pcie) sharers.insert(client->pid);
     }

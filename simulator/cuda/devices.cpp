@@ -3,6 +3,7 @@
 
 #include <cctype>
 #include <cstdio>
+#include <thread>
 
 #include "simulator/cuda/driver.hpp"
 #include "simulator/node/rates.hpp"
@@ -89,8 +90,10 @@ bool can_access(DeviceId from, DeviceId to) {
 
 GPUVET_EXPORT cuInit(unsigned flags) {
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
-  if (!std::exchange(driver().has_tried_init, true)) driver().init_result = initialise(driver());
-  return driver().init_result;
+  if (std::exchange(driver().has_tried_init, true)) return driver().init_result;
+  if (const State* state = attached_state())
+    std::this_thread::sleep_for(std::chrono::milliseconds{state->cuda_start_milliseconds});
+  return driver().init_result = initialise(driver());
 }
 
 GPUVET_EXPORT cuDriverGetVersion(int* version) {

@@ -59,6 +59,8 @@ struct Driver {
   std::vector<DeviceId> devices;
   std::vector<Descriptor> files;
   std::map<CUdevice, Context> contexts;
+  /// The process is timing something while it has any.
+  int events = 0;
   std::vector<Allocation> allocations;
   /// Host memory, which every context reaches.
   std::vector<Allocation> pinned;

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <functional>
 #include <random>
+#include <thread>
 
 #include "harness/support/clock.hpp"
 #include "simulator/nccl/communicator.hpp"
@@ -148,6 +149,7 @@ GPUVET_EXPORT ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int ranks,
   if (!position) return ncclUnhandledCudaError;
   // NCCL asks NVML about every GPU of the node, also those outside the mask.
   if (state->has(FaultKind::off_bus)) return ncclSystemError;
+  std::this_thread::sleep_for(std::chrono::milliseconds{state->nccl_start_milliseconds});
 
   auto* communicator = new Communicator{*state,    mode_of_library(reinterpret_cast<const void*>(&cuInit)),
                                         *position, rank,

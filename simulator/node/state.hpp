@@ -175,6 +175,9 @@ struct State {
   /// The standard deviation of each timed interval.
   int noise_percent;
   int noise_seed;
+  /// Real time that cuInit, and joining a communicator, take.
+  int cuda_start_milliseconds;
+  int nccl_start_milliseconds;
   std::uint64_t memory_bytes;
   std::array<std::uint8_t, behaviours.size()> choices;
   std::array<Fault, std::size_t{most_faults + most_links} * most_gpus> all_faults;

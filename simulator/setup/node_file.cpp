@@ -140,6 +140,8 @@ void read_hardware(Fields& fields, State& state) {
   for (auto& gpu : state.gpus) gpu.recorded.is_virtual = Reading::of(is_virtual ? 1 : 0);
   state.noise_percent = fields.number("noise_percent", 0, 0, 20);
   state.noise_seed = fields.number("noise_seed", 0, 0, INT_MAX);
+  state.cuda_start_milliseconds = fields.number("cuda_start_ms", 0, 0, 60000);
+  state.nccl_start_milliseconds = fields.number("nccl_start_ms", 0, 0, 60000);
 
   if (state.topology != Topology::pcie && state.link_count == 0)
     throw UsageError{"this topology needs 'nvlinks'"};

@@ -21,6 +21,35 @@ void run_in_three_modes(benchmark::State& state, const char* level) {
   state.counters["supervisor_peak_MiB"] = peak;
 }
 
+double seconds_on_host(benchmark::State& state, const char* level, int cuda_start_ms, int nccl_start_ms) {
+  const ScratchFolder folder{"gpuvet-benchmark"};
+  const auto node = folder.path() / "node.json";
+  replace_file(
+      node,
+      Message{{"preset", "dgx-a100"}, {"cuda_start_ms", cuda_start_ms}, {"nccl_start_ms", nccl_start_ms}}
+          .dump());
+  const auto began = Clock::now();
+  Child run{{.words = {GPUVET_PROGRAM, "run", "--simulate", node, "--level", level}}};
+  while (!run.exit_status()) Child::wait_for_news({&run});
+  if (!run.exit_status()->is_success()) fail_benchmark(state, run.output());
+  return seconds_since(began);
+}
+
+/// How many start-ups wait for one another: the time that a delay in each adds to a run, over that delay.
+void count_start_ups(benchmark::State& state, const char* level) {
+  constexpr int delay_ms = 8000;
+  for ([[maybe_unused]] const auto iteration : state) {
+    const double plain = seconds_on_host(state, level, 0, 0);
+    state.counters["cuda_start_ups"] = (seconds_on_host(state, level, delay_ms, 0) - plain) * 1000 / delay_ms;
+    state.counters["with_nccl"] = (seconds_on_host(state, level, 0, delay_ms) - plain) * 1000 / delay_ms;
+  }
+}
+
+BENCHMARK_CAPTURE(count_start_ups, quick, "quick")->UseRealTime()->Unit(benchmark::kSecond)->Iterations(1);
+BENCHMARK_CAPTURE(count_start_ups, standard, "standard")
+    ->UseRealTime()
+    ->Unit(benchmark::kSecond)
+    ->Iterations(1);
 BENCHMARK_CAPTURE(run_in_three_modes, quick, "quick")
     ->UseRealTime()
     ->Unit(benchmark::kSecond)

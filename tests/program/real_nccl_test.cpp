@@ -95,7 +95,7 @@ TEST_F(RealNccl, TheFailedCallsOwnWarningNamesTheCause) {
   }
   environment["GPUVET_TEST_FAIL"] = "cuMemImportFromShareableHandle:801";
   const auto unknown = check(tiny("bridged-a100", 2));
-  EXPECT_EQ(unknown.status, 3);
+  EXPECT_EQ(unknown.status, 3) << unknown.out;
   EXPECT_THAT(unknown.checks("nccl.all_reduce").at(0).at("reason"), HasSubstr("Cuda failure 801"));
 }
 

@@ -68,6 +68,32 @@ TEST_F(Speeds, EachFigureIsThePartsOwnRate) {
   EXPECT_THAT(outcome.out, ContainsRegex("all_to_all_busbw .PCIe, 4 ranks, 256 KiB. +9.9 GB/s +not judged"));
 }
 
+TEST_F(Speeds, OneProcessForEachGpuAndOneForAllPairsStartCuda) {
+  // The dynamic loader then writes one file for each process.
+  const ScratchFolder loads{"loads"};
+  environment["LD_DEBUG"] = "files";
+  environment["LD_DEBUG_OUTPUT"] = loads.path() / "process";
+  ASSERT_THAT(run({"--simulate", tiny("dgx-a100", 4, {{"compute_mode", "exclusive-process"}}), "--only",
+                   "memory", "--only", "compute", "--only", "health", "--only", "peer", "--only", "nccl"}),
+              Passes());
+  const auto loaded = [&](const char* library) {
+    return std::ranges::count_if(list_folder(loads.path()).value(), [&](const fs::path& file) {
+      return contains(read_file(file).value(), library);
+    });
+  };
+  const int surveys = 1;
+  const int ranks = 4;
+  EXPECT_EQ(loaded("libcuda.so.1"), surveys + 4 + 1 + ranks);
+  EXPECT_EQ(loaded("libnccl.so.2"), ranks);
+}
+
+// Without NVSwitches, CUDA gives a GPU at most eight peers at once.
+TEST_F(Speeds, TheWorkerOfAllPairsCopesWithTenGpus) {
+  const auto outcome = quick(tiny("pcie-l40s", 10), {"--only", "peer", "--require", "peer.integrity"});
+  EXPECT_THAT(outcome, Passes());
+  EXPECT_EQ(outcome.checks("peer.integrity").size(), 90);
+}
+
 TEST_F(Speeds, ALossOfFifteenPercentIsNamedThroughNoiseWithOrWithoutAProfile) {
   const std::map<std::string, std::string> faults{{"slow-memory:", "performance.memory-bandwidth"},
                                                   {"slow-compute:", "performance.compute"},

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
 #include <set>
 
 #include "harness/support/ranges.hpp"
@@ -31,6 +32,40 @@ TEST(Planning, EveryOrderedPairComesOnceInRoundsOfDisjointPairs) {
         senders.insert(pairs[i].assignment.gpus.front().label);
       EXPECT_EQ(senders.size(), per_round) << count << " GPUs, from " << start;
     }
+  }
+}
+
+/// The GPUs of each selected check.
+std::map<std::string, std::vector<Gpu>> gpus_of_checks(const RunOptions& options,
+                                                       const std::vector<Gpu>& all) {
+  std::map<std::string, std::vector<Gpu>> gpus;
+  for (const auto& check : those(plan_checks(options, all), &PlannedCheck::is_selected))
+    gpus[check.assignment.name] = check.assignment.gpus.empty() ? all : check.assignment.gpus;
+  return gpus;
+}
+
+TEST(Planning, SideBySideEachSignalStillReachesEveryGpuAndAnAllReduce) {
+  for (std::size_t count = 2; count <= 16; ++count) {
+    const auto all = invented_gpus(count);
+    const auto gpus = gpus_of_checks({.level = Level::standard, .only = {"teardown"}}, all);
+    for (const std::string check : {"teardown.sigint/", "teardown.sigterm/", "teardown.sigkill/"}) {
+      std::vector<Gpu> reached;
+      for (const char* scenario : {"idle", "kernel", "forked_child"})
+        append(reached, gpus.at(check + scenario));
+      EXPECT_TRUE(without(all, reached).empty()) << check << count;
+      EXPECT_EQ(reached.size(), count < 3 ? 3 * count : count) << check << count;
+      EXPECT_GE(gpus.at(check + "all_reduce").size(), 2) << check << count;
+    }
+    EXPECT_EQ(gpus.at("teardown.sigint/all_reduce").size(), count);
+  }
+}
+
+TEST(Planning, AScenarioHasAllGpusWhenAloneOrAtTheLongLevel) {
+  for (const auto& options : {RunOptions{.only = {"teardown.sigterm/kernel"}},
+                              RunOptions{.level = Level::long_, .only = {"teardown.sig*"}}}) {
+    const auto gpus = gpus_of_checks(options, invented_gpus(8));
+    ASSERT_TRUE(gpus.contains("teardown.sigterm/kernel"));
+    for (const auto& [name, own] : gpus) EXPECT_EQ(own.size(), 8) << name;
   }
 }
 
