@@ -92,7 +92,7 @@ bool is_selected(const PlannedCheck& check, const RunOptions& options) {
 void share_out_gpus(Plan& plan, const std::vector<Gpu>& gpus) {
   std::map<std::pair<Mode, std::string>, std::vector<PlannedCheck*>> teams;
   for (auto& check : plan) {
-    if (check.is_selected && check.variant != nullptr && !check.variant->team.empty())
+    if (check.is_selected && check.variant != nullptr)
       teams[{check.mode, check.variant->team}].push_back(&check);
   }
   for (const auto& [name, team] : teams) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <map>
+
 #include "harness/model/ownership.hpp"
 #include "harness/node/topology.hpp"
 #include "harness/support/ranges.hpp"
@@ -39,6 +41,17 @@ StageRun::StageRun(Plan& plan, Stage stage, Situation situation, std::optional<d
         find_by(batches_, check.batch, [](const Batch& other) { return other.checks.front()->batch; });
     (batch == nullptr ? batches_.emplace_back() : *batch).checks.push_back(&check);
   }
+  // A team starts together, at its last member's turn.
+  std::map<std::string, const PlannedCheck*> last_member;
+  const auto team_of = [](const Batch& batch) {
+    const PlannedCheck& check = *batch.checks.front();
+    const bool is_in_team = check.variant != nullptr && !check.assignment.gpus.empty();
+    return is_in_team ? check.variant->team : check.batch;
+  };
+  for (const auto& batch : batches_) last_member[team_of(batch)] = batch.checks.front();
+  batches_.sort([&](const Batch& one, const Batch& other) {
+    return last_member.at(team_of(one)) < last_member.at(team_of(other));
+  });
 }
 
 bool StageRun::advance() {
@@ -79,7 +92,7 @@ bool StageRun::has_room_for(const Batch& batch) const {
     const bool shares_a_gpu = without(wanted, gpus_of(other)).size() < wanted.size();
     // Each job of the teardown checks also shows what the one before it has left, so none may overtake.
     if (other.worker == nullptr)
-      return !(shares_a_gpu && is_earlier && batch.checks.front()->spec->work == Work::launching);
+      return !shares_a_gpu || !is_earlier || batch.checks.front()->spec->work != Work::launching;
     return !shares_a_gpu && !(times_pcie(batch) && times_pcie(other)) && !uses_pairs_worker(batch);
   });
 }
