@@ -33,6 +33,7 @@ const std::vector<std::pair<std::string, std::string>> stand_ins{
     {"/shared/upgrade", "upgrade$RANDOM"},
     {"/var/lib/prometheus/node-exporter/", ""},
     {"--out after-upgrade", "--out accepted"},
+    {"nvidia-smi -q", "cat \"$CHECKOUT/tests/data/formats/nvidia-smi-q.txt\""},
     {"cancel 3", "cancel 4242"},
     {"--contain IMAGE COMMAND", "--contain --userns pytorch.sif /usr/lib64/libc.so.6"}};
 
@@ -81,8 +82,10 @@ TEST_F(Manual, EveryCommandThatItShowsWorks) {
 
   for (std::size_t index = 0; index < commands.size(); ++index) {
     const auto outcome = recorded(fmt::format("command{}", index));
-    const bool shows_a_failure =
-        contains(commands[index], "--fault peer-corrupt") || contains(commands[index], "gpuvet explain");
+    const bool reads_a_dump =
+        contains(commands[index], "nvidia-smi -q") || contains(commands[index], "node7.json");
+    const bool shows_a_failure = contains(commands[index], "--fault peer-corrupt") ||
+                                 (contains(commands[index], "gpuvet explain") && !reads_a_dump);
     EXPECT_EQ(outcome.status, shows_a_failure ? 1 : 0) << commands[index] << '\n'
                                                        << outcome.out << outcome.err;
   }
