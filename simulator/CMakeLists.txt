@@ -34,7 +34,7 @@ gpuvet_simulated_part(gpuvet_simulated_cuda libcuda.so.1)
 add_library(gpuvet_simulated_nvml SHARED nvml/devices.cpp nvml/events.cpp nvml/for_nccl.cpp nvml/health.cpp nvml/links.cpp nvml/usage.cpp)
 gpuvet_simulated_part(gpuvet_simulated_nvml libnvidia-ml.so.1)
 
-add_library(gpuvet_simulated_nccl SHARED nccl/communicator.cpp nccl/exports.cpp nccl/reduce.cpp nccl/segment.cpp)
+add_library(gpuvet_simulated_nccl SHARED nccl/communicator.cpp nccl/exports.cpp nccl/log.cpp nccl/reduce.cpp nccl/segment.cpp)
 target_link_libraries(gpuvet_simulated_nccl PRIVATE gpuvet_simulated_cuda)
 gpuvet_simulated_part(gpuvet_simulated_nccl libnccl.so.2)
 

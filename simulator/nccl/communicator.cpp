@@ -2,13 +2,10 @@
 
 #include "simulator/cuda/clock.hpp"
 
-#include <unistd.h>
-
-#include <cstdlib>
 #include <cstring>
-#include <fstream>
 
 #include "harness/support/clock.hpp"
+#include "simulator/nccl/log.hpp"
 #include "simulator/node/rates.hpp"
 
 namespace gpuvet::simulator {
@@ -19,20 +16,7 @@ using enum FaultKind;
 /// A collective's fixed cost, as the bytes that could have been sent meanwhile.
 constexpr double bytes_of_latency = 1024;
 
-std::string setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-/// In NCCL's format, and only as far as its variables ask for it.
-void log(std::string_view level, const std::string& subsystem, const std::string& text) {
-  const auto subsystems = setting("NCCL_DEBUG_SUBSYS").empty() ? "INIT" : setting("NCCL_DEBUG_SUBSYS");
-  const bool wants_info = setting("NCCL_DEBUG") == "INFO" && subsystems.find(subsystem) != std::string::npos;
-  if (level == "INFO" ? !wants_info : setting("NCCL_DEBUG").empty()) return;
-  std::ofstream file{setting("NCCL_DEBUG_FILE").empty() ? "/dev/stdout" : setting("NCCL_DEBUG_FILE"),
-                     std::ios::app};
-  file << "node:" << getpid() << ':' << getpid() << " [0] NCCL " << level << ' ' << text << '\n';
-}
+constexpr int channels = 2;
 
 }  // namespace
 
@@ -53,24 +37,26 @@ Communicator::~Communicator() {
 }
 
 ncclResult_t Communicator::join(const std::string& path) {
+  log_start();
   try {
     segment_ = std::make_unique<Segment>(path, ranks_, aborted_);
   } catch (const std::system_error& error) {
-    log("WARN", "INIT", std::string{"Error while creating shared memory segment "} + error.what());
+    log_warning("misc/shmutils.cc:129 (ncclShmOpen)",
+                std::string{"Error while creating shared memory segment "} + error.what());
     return ncclSystemError;
   }
   auto& own = segment_->member(rank_) = {.position = position_,
                                          .node = std::hash<std::string>{}(node_folder()),
                                          .network_rate = network_rate * state_.factor(slow_network)};
-  setting("NCCL_HOSTID").copy(own.host_id.data(), own.host_id.size() - 1);
+  nccl_setting("NCCL_HOSTID").copy(own.host_id.data(), own.host_id.size() - 1);
   if (!segment_->barrier()) return ncclInternalError;
   if (!has(shm_leak)) segment_->remove_file();
 
   for (int other = 0; other < ranks_; ++other) {
     if (other == rank_ || segment_->member(other).position != position_ || !is_on_same_host(other)) continue;
-    log("WARN", "INIT",
-        "Duplicate GPU detected : rank " + std::to_string(rank_) + " and rank " + std::to_string(other) +
-            " both on CUDA device 7000");
+    log_warning("init.cc:1000 (initTransportsRank)", "Duplicate GPU detected : rank " +
+                                                         std::to_string(rank_) + " and rank " +
+                                                         std::to_string(other) + " both on CUDA device 7000");
     return ncclInvalidUsage;
   }
   log_rings();
@@ -94,43 +80,71 @@ double Communicator::bus_rate() {
          state_.factor(slow_nccl, {.mode = mode_});
 }
 
-std::string Communicator::transport_to(int rank) {
-  const int peer = segment_->member(rank).position;
-  const bool may_use_peers = setting("NCCL_P2P_DISABLE") != "1" && !has(nccl_off_nvlink);
-  // Over PCIe, NCCL uses peer access only between close neighbours.
-  const bool is_near = state_.has_nvlink(position_, peer) || position_ / 2 == peer / 2;
-  if (is_on_same_host(rank) && may_use_peers && is_near && state_.has_peer_access(position_, peer))
-    return "via P2P/CUMEM";
-  return is_on_same_host(rank) && setting("NCCL_SHM_DISABLE") != "1" ? "via SHM/direct/direct"
-                                                                     : "[send] via NET/Socket/0";
+std::string Communicator::path_between(int one, int other) {
+  const int position = segment_->member(one).position;
+  const int peer = segment_->member(other).position;
+  if (position == peer) return "LOC";
+  if (nccl_setting("NCCL_P2P_DISABLE") == "1") return "SYS";
+  if (state_.has_nvlink(position, peer) && !has(nccl_off_nvlink)) return "NVL";
+  return position / 2 == peer / 2 ? "PIX" : "SYS";
 }
 
 bool Communicator::is_ring_on_nvlink() {
-  bool is_all_nvlink = setting("NCCL_P2P_DISABLE") != "1" && !has(nccl_off_nvlink);
-  for (int rank = 0; rank < ranks_; ++rank) {
-    is_all_nvlink = is_all_nvlink && state_.has_nvlink(segment_->member(rank).position,
-                                                       segment_->member((rank + 1) % ranks_).position);
-  }
+  bool is_all_nvlink = true;
+  for (int rank = 0; rank < ranks_; ++rank)
+    is_all_nvlink = is_all_nvlink && path_between(rank, (rank + 1) % ranks_) == "NVL";
   return is_all_nvlink;
 }
 
 void Communicator::log_rings() {
-  log("INFO", "INIT", "Using network Socket");
-  log("INFO", "GRAPH",
-      std::string{"Pattern 4, crossNic 0, nChannels 1, bw 20.000000/20.000000, type "} +
-          (is_ring_on_nvlink() ? "NVL" : "PHB") + "/PIX, sameChannels 1");
+  const auto name = [&](int rank) {
+    return topology_name(state_.pci_address(segment_->member(rank).position));
+  };
+  for (int from = 0; from < ranks_; ++from) {
+    std::string paths = name(from) + " :";
+    for (int to = 0; to < ranks_; ++to) {
+      if (is_on_same_host(to)) paths += name(to) + " (4/24.0/" + path_between(from, to) + ") ";
+    }
+    if (is_on_same_host(from)) log_info("GRAPH", paths);
+  }
+  log_info("GRAPH", std::string{"Pattern 4, crossNic 0, nChannels 1, bw 20.000000/20.000000, type "} +
+                        (is_ring_on_nvlink() ? "NVL" : "SYS") + "/PIX, sameChannels 1");
+}
+
+void Communicator::log_channel(int channel, int from, int to) {
+  const auto name = [&](int rank) {
+    return std::to_string(rank) + "[" +
+           std::to_string(state_.gpu(segment_->member(rank).position).nvml_rank) + "]";
+  };
+  const auto write = [&](const char* connection, const std::string& transport) {
+    log_info("INIT", "Channel 0" + std::to_string(channel) + connection + " : " + name(from) + " -> " +
+                         name(to) + " " + transport);
+  };
+  const int peer = from == rank_ ? to : from;
+  const auto path = path_between(from, to);
+  // Over PCIe, NCCL uses peer access only between close neighbours.
+  const bool uses_peer_access = is_on_same_host(peer) && (path == "NVL" || path == "PIX") &&
+                                state_.has_peer_access(position_, segment_->member(peer).position);
+  const bool uses_shared_memory = is_on_same_host(peer) && nccl_setting("NCCL_SHM_DISABLE") != "1";
+  // Only the network's connections are logged at both ends.
+  if (!uses_peer_access && !uses_shared_memory) {
+    write("/0", std::string{from == rank_ ? "[send]" : "[receive]"} + " via NET/Socket/0");
+  } else if (from == rank_ && uses_peer_access) {
+    write("/0", state_.compute_capability == 80 && path == "NVL" ? "via P2P/CUMEM/read" : "via P2P/CUMEM");
+  } else if (from == rank_) {
+    write("", "via SHM/direct/direct");
+  }
 }
 
 void Communicator::expect_collective() {
   ++in_flight_;
   // Since 2.22, NCCL connects at the first collective.
   if (std::exchange(is_connected_, true) || ranks_ == 1) return;
-  const int next = (rank_ + 1) % ranks_;
-  const auto name = [&](int rank) {
-    return std::to_string(rank) + "[" +
-           std::to_string(state_.gpu(segment_->member(rank).position).nvml_rank) + "]";
-  };
-  log("INFO", "INIT", "Channel 00/0 : " + name(rank_) + " -> " + name(next) + " " + transport_to(next));
+  for (int channel = 0; channel < channels; ++channel) {
+    log_channel(channel, (rank_ + ranks_ - 1) % ranks_, rank_);
+    log_channel(channel, rank_, (rank_ + 1) % ranks_);
+  }
+  log_info("INIT", "Connected all rings, use ring PXN 0 GDR 1");
 }
 
 void Communicator::all_reduce(const std::byte* input, std::byte* output, std::size_t count,

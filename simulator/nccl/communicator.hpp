@@ -38,8 +38,11 @@ class Communicator {
   ncclResult_t join(const std::string& path);
   [[nodiscard]] bool has(FaultKind kind) const { return state_.has(kind, {.gpu = position_, .mode = mode_}); }
   [[nodiscard]] bool is_on_same_host(int rank);
-  [[nodiscard]] std::string transport_to(int rank);
+  /// NCCL's name for the way between two ranks' GPUs, such as NVL or PIX.
+  [[nodiscard]] std::string path_between(int one, int other);
   void log_rings();
+  /// One of the two ranks is this one.
+  void log_channel(int channel, int from, int to);
   [[nodiscard]] bool is_ring_on_nvlink();
   /// Ends a collective that sent `bytes` over each rank's link.
   void finish(double bytes, std::byte* last_element);

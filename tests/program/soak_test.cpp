@@ -69,11 +69,18 @@ class Soak : public ProgramTest {
                                scenario.node.dump(), scenario.mask, fmt::join(scenario.options, " "),
                                scenario.signal, scenario.moment.count()));
       const auto outcome = play(scenario);
-      if (outcome.status != 2 || !outcome.err.starts_with("gpuvet: fault '")) return judge(scenario, outcome);
+      if (outcome.report.is_object() || !is_refused(scenario)) return judge(scenario, outcome);
     }
   }
 
  private:
+  /// Whether the node cannot have the fault. An early signal would end the run before it says so.
+  bool is_refused(Scenario scenario) {
+    scenario.signal = 0;
+    const auto outcome = play(scenario);
+    return outcome.status == 2 && outcome.err.starts_with("gpuvet: fault '");
+  }
+
   bool chance(int percent) { return pick(100) < percent; }
 
   template <typename Value>
@@ -198,7 +205,8 @@ class Soak : public ProgramTest {
     // A GPU that is gone shifts what a mask means, and leaves a node of one with nothing to tell it by.
     if (has(Words{"gpu-missing", "gpu-uninitialised", "off-bus"}, name))
       return !scenario.is_masked() && scenario.gpus > 1;
-    if (name == "nccl-off-nvlink" && scenario.preset == "bridged-a100") return false;
+    // Two GPUs of different bridges have no NVLink to leave.
+    if (name == "nccl-off-nvlink" && scenario.preset == "bridged-a100") return scenario.owned.size() > 2;
     if (name.starts_with("nccl-") || name == "shm-leak") return scenario.owned.size() > 1;
     return true;
   }
