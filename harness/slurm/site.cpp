@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "harness/support/environment.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/ranges.hpp"
 #include "harness/support/text.hpp"
@@ -52,6 +53,11 @@ int count_in(const toml::node& value) {
 /// A job starts in another folder, so a relative path is taken from the file's.
 std::string path_in(const toml::node& value, const fs::path& file) {
   const auto text = text_in(value);
+  if (text.starts_with('~')) {
+    const auto home = variable("HOME").value_or("");
+    if (home.empty() || !text.starts_with("~/")) throw UsageError{"needs the full path in place of '~'"};
+    return fs::path{home} / text.substr(2);
+  }
   return text.empty() || contains(text, "://") ? text : (fs::absolute(file).parent_path() / text).string();
 }
 

@@ -47,6 +47,10 @@ SimulatedNode::SimulatedNode(const std::string& preset_or_file, const std::vecto
     throw std::runtime_error{"the loader cannot search " + root.string() +
                              "; choose a TMPDIR without ':', ';' or '='"};
   }
+  if (needs.containers && root.string().find_first_of("$`") != std::string::npos) {
+    throw std::runtime_error{"the container runtime would give " + root.string() +
+                             " to a shell; choose a TMPDIR without '$' or '`'"};
+  }
   write_node_tree(*state, root, parts_folder(), needs.device_files);
   if (needs.containers) publish_in_loader_cache(root);
   point_environment_at(root);

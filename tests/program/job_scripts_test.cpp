@@ -49,6 +49,14 @@ TEST_F(JobScripts, ASiteFileMayBeSavedOrTypedAnyWay) {
   EXPECT_THAT(clean.out, HasSubstr("--gpus-per-node=8"));
 }
 
+TEST_F(JobScripts, ATildeInAPathIsTheHomeFolder) {
+  EXPECT_THAT(script("sanity", "image = '~/x.sif'").out,
+              HasSubstr("\nimage=" + environment.at("HOME") + "/x.sif"));
+  const auto refused = script("sanity", "image = '~other/x.sif'");
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.err, HasSubstr("full path"));
+}
+
 TEST_F(JobScripts, BadSiteFilesAreRefusedWithTheCause) {
   const Environment causes{{"acount = 'a'", "line 1: 'acount' is unknown"},
                            {"[slurm]\naccount = 'a'", "outside any [table]"},

@@ -125,6 +125,14 @@ TEST_F(CommandLine, ATemporaryFolderWithAnOddName) {
   EXPECT_TRUE(fs::is_empty(odd));
 }
 
+TEST_F(CommandLine, ASimulationRefusesATemporaryFolderThatAShellWouldChange) {
+  environment["TMPDIR"] = folder() / "a$x";
+  fs::create_directories(environment["TMPDIR"]);
+  const auto outcome = quick("single-h100", {"--gpu-flag", "nv"});
+  EXPECT_NE(outcome.status, 1) << outcome.out;
+  EXPECT_THAT(outcome.out + outcome.err, HasSubstr("choose a TMPDIR without '$'"));
+}
+
 TEST_F(CommandLine, ATerminalGetsColourAndProgressUnlessNoColorIsSet) {
   const auto on_a_terminal = [&] {
     return execute({"script", "--quiet", "--return", "--command",
