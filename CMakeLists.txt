@@ -57,7 +57,7 @@ add_subdirectory(harness)
 add_subdirectory(suites)
 add_subdirectory(simulator)
 add_subdirectory(harness/cli)
-add_subdirectory(harness/embed)
+include(Program)
 include(MinimalImage)
 
 gpuvet_ship_file(results/report.schema.json share/gpuvet)

@@ -1,5 +1,5 @@
 # The build tree is laid out like an installed one, so that one program serves both and either can be bound into
-# a container. harness/support/installation.hpp is the other half of this.
+# a container. harness/base/installation.hpp is the other half of this.
 
 function(gpuvet_ship_file file destination)
   cmake_path(GET file FILENAME name)

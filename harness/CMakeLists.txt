@@ -1,61 +1,75 @@
 add_library(gpuvet_core STATIC
-  audit/audit.cpp
-  audit/engine_config.cpp
-  audit/engines.cpp
-  audit/gres_cores.cpp
-  audit/gres_counts.cpp
-  audit/node_layout.cpp
-  audit/singularity_conf.cpp
-  audit/slurm_confinement.cpp
-  audit/slurm_setup.cpp
-  check/check.cpp
-  check/registry.cpp
-  check/worker.cpp
-  cleanup/holders_view.cpp
-  cleanup/hook.cpp
-  cleanup/residue.cpp
-  container/container.cpp
-  container/minimal_image.cpp
-  container/recommend.cpp
-  container/runtime.cpp
-  diagnosis/gpu_trouble.cpp
-  diagnosis/launch_output.cpp
-  diagnosis/nccl_log.cpp
-  diagnosis/verdict.cpp
-  diagnosis/xid.cpp
-  driver/communicator.cpp
-  driver/copies.cpp
-  driver/cublas_product.cpp
-  driver/cuda_api.cpp
-  driver/device.cpp
-  driver/exact_work.cpp
-  driver/exercises.cpp
-  driver/find_nccl.cpp
-  driver/library.cpp
-  driver/memory_test.cpp
-  driver/python_libraries.cpp
-  driver/stopwatch.cpp
+  base/environment.cpp
+  base/file_tree.cpp
+  base/files.cpp
+  base/hostlist.cpp
+  base/installation.cpp
+  base/meeting.cpp
+  base/process/child.cpp
+  base/process/frames.cpp
+  base/process/parent_link.cpp
+  base/process/proc.cpp
+  base/process/signals.cpp
+  base/process/tree.cpp
+  base/stored_json.cpp
+  base/text.cpp
+  diagnose/audit/audit.cpp
+  diagnose/audit/engine_config.cpp
+  diagnose/audit/engines.cpp
+  diagnose/audit/gres_cores.cpp
+  diagnose/audit/gres_counts.cpp
+  diagnose/audit/node_layout.cpp
+  diagnose/audit/singularity_conf.cpp
+  diagnose/audit/slurm_confinement.cpp
+  diagnose/audit/slurm_setup.cpp
+  diagnose/container_launch.cpp
+  diagnose/logs/dump_report.cpp
+  diagnose/logs/explain.cpp
+  diagnose/logs/line_reader.cpp
+  diagnose/logs/line_source.cpp
+  diagnose/logs/log_context.cpp
+  diagnose/logs/matches.cpp
+  diagnose/logs/nccl_findings.cpp
+  diagnose/logs/pattern_filter.cpp
+  diagnose/logs/private_names.cpp
+  diagnose/logs/redact.cpp
+  diagnose/logs/root_cause.cpp
+  diagnose/logs/rules.cpp
+  diagnose/logs/sanity_log.cpp
+  diagnose/logs/symptoms.cpp
+  diagnose/nccl_transport.cpp
+  experiments/copies.cpp
+  experiments/cublas_product.cpp
+  experiments/exact_work.cpp
+  experiments/exercises.cpp
+  experiments/job/job.cpp
+  experiments/job/leader.cpp
+  experiments/job/rank.cpp
+  experiments/job/sizes.cpp
+  experiments/job/sums.cpp
+  experiments/job/timed_collectives.cpp
+  experiments/memory_test.cpp
+  experiments/pytorch.cpp
+  experiments/record/queries.cpp
+  experiments/record/record.cpp
+  experiments/stopwatch.cpp
+  experiments/teardown.cpp
   fleet/acceptance.cpp
   fleet/acceptance_plan.cpp
+  fleet/cancellation.cpp
   fleet/compare.cpp
+  fleet/holders_view.cpp
+  fleet/hook.cpp
+  fleet/job_script.cpp
   fleet/job_window.cpp
   fleet/journal.cpp
   fleet/maintenance.cpp
   fleet/merge.cpp
   fleet/pairs.cpp
+  fleet/site.cpp
   fleet/sources.cpp
   fleet/speeds.cpp
   fleet/summary.cpp
-  framework/pytorch.cpp
-  job/job.cpp
-  job/leader.cpp
-  job/meeting.cpp
-  job/nccl_settings.cpp
-  job/rank.cpp
-  job/sizes.cpp
-  job/sums.cpp
-  job/timed_collectives.cpp
-  job/transport.cpp
   judge/arithmetic.cpp
   judge/changes.cpp
   judge/drain.cpp
@@ -63,43 +77,48 @@ add_library(gpuvet_core STATIC
   judge/health.cpp
   judge/judgement.cpp
   judge/links.cpp
+  judge/profile_review.cpp
+  judge/recommendation.cpp
+  judge/residue.cpp
   judge/saved_node.cpp
-  logs/circumstances.cpp
-  logs/dump_report.cpp
-  logs/explain.cpp
-  logs/line_reader.cpp
-  logs/nccl_findings.cpp
-  logs/private_names.cpp
-  logs/redact.cpp
-  logs/rules.cpp
-  logs/sanity_log.cpp
-  logs/sieve.cpp
-  logs/sighting.cpp
-  logs/speaker.cpp
-  logs/symptoms.cpp
-  logs/weigh.cpp
+  judge/speeds.cpp
+  judge/verdict.cpp
+  judge/work_errors.cpp
+  judge/xid.cpp
+  model/allocation.cpp
   model/catalogue.cpp
+  model/figures.cpp
   model/ownership.cpp
+  model/profile.cpp
+  model/profile_file.cpp
   model/snapshot.cpp
-  node/cuda_view.cpp
-  node/health_view.cpp
-  node/holders.cpp
-  node/kernel_view.cpp
-  node/limits.cpp
-  node/nvml_view.cpp
-  node/topology.cpp
-  node/xid_watch.cpp
+  model/topology.cpp
+  observe/cuda_view.cpp
   observe/dump_finder.cpp
+  observe/health_view.cpp
+  observe/holders.cpp
+  observe/kernel_view.cpp
+  observe/limits.cpp
+  observe/nvml_view.cpp
   observe/smi_dump.cpp
   observe/snapshot_file.cpp
-  process/child.cpp
-  process/frames.cpp
-  process/parent_link.cpp
-  process/proc.cpp
-  process/signals.cpp
-  process/tree.cpp
-  record/queries.cpp
-  record/record.cpp
+  observe/survey.cpp
+  observe/xid_watch.cpp
+  platform/containers/container.cpp
+  platform/containers/minimal_image.cpp
+  platform/containers/runtime.cpp
+  platform/nvidia/communicator.cpp
+  platform/nvidia/cuda_api.cpp
+  platform/nvidia/device.cpp
+  platform/nvidia/find_nccl.cpp
+  platform/nvidia/library.cpp
+  platform/nvidia/nccl_log.cpp
+  platform/nvidia/nccl_settings.cpp
+  platform/nvidia/python_libraries.cpp
+  platform/slurm/client.cpp
+  platform/slurm/config_file.cpp
+  platform/slurm/grant.cpp
+  platform/slurm/records.cpp
   report/changes_terminal.cpp
   report/charts.cpp
   report/diagnosis_terminal.cpp
@@ -114,46 +133,27 @@ add_library(gpuvet_core STATIC
   report/prometheus.cpp
   report/read.cpp
   report/terminal.cpp
+  run/check.cpp
   run/container_setup.cpp
   run/coordinator.cpp
-  run/crew.cpp
   run/gpu_claim.cpp
+  run/idle_workers.cpp
   run/pause_watch.cpp
   run/plan.cpp
-  run/residents.cpp
+  run/registry.cpp
   run/speed_review.cpp
-  run/stage_run.cpp
+  run/step_run.cpp
   run/supervisor.cpp
-  slurm/allocation.cpp
-  slurm/cancellation.cpp
-  slurm/client.cpp
-  slurm/config_file.cpp
-  slurm/grant.cpp
-  slurm/hostlist.cpp
-  slurm/job_script.cpp
-  slurm/records.cpp
-  slurm/site.cpp
-  speed/figures.cpp
-  speed/judge.cpp
-  speed/profile.cpp
-  speed/profile_file.cpp
-  speed/profile_review.cpp
-  support/environment.cpp
-  support/file_tree.cpp
-  support/files.cpp
-  support/installation.cpp
-  support/stored_json.cpp
-  support/text.cpp
-  survey/survey.cpp
-  teardown/experiment.cpp)
+  run/worker.cpp
+  run/worker_pool.cpp)
 target_include_directories(gpuvet_core SYSTEM PRIVATE "${GPUVET_RE2_INCLUDE}")
 target_link_libraries(gpuvet_core
   PUBLIC gpuvet_settings fmt::fmt GTest::gtest nlohmann_json::nlohmann_json
   PRIVATE gpuvet_kernels "${GPUVET_RE2}" pugixml::pugixml simdjson::simdjson tomlplusplus::tomlplusplus ZLIB::ZLIB)
-gpuvet_embed(gpuvet_core gpuvet_log_rules "${CMAKE_CURRENT_SOURCE_DIR}/logs/rules.toml")
+gpuvet_embed(gpuvet_core gpuvet_log_rules "${CMAKE_CURRENT_SOURCE_DIR}/diagnose/logs/rules.toml")
 gpuvet_embed(gpuvet_core gpuvet_page_style "${CMAKE_CURRENT_SOURCE_DIR}/report/page.css")
 gpuvet_embed(gpuvet_core gpuvet_fleet_script "${CMAKE_CURRENT_SOURCE_DIR}/report/fleet_page.js")
-gpuvet_embed(gpuvet_core gpuvet_torch_probe "${CMAKE_CURRENT_SOURCE_DIR}/framework/torch_probe.py")
+gpuvet_embed(gpuvet_core gpuvet_torch_probe "${CMAKE_CURRENT_SOURCE_DIR}/experiments/torch_probe.py")
 # The only host code that goes over whole buffers.
-set_source_files_properties(driver/copies.cpp driver/cublas_product.cpp driver/exercises.cpp job/sums.cpp logs/sieve.cpp
+set_source_files_properties(experiments/copies.cpp experiments/cublas_product.cpp experiments/exercises.cpp experiments/job/sums.cpp diagnose/logs/pattern_filter.cpp
   PROPERTIES COMPILE_OPTIONS -O2)

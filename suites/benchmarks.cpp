@@ -2,15 +2,15 @@
 
 #include <fmt/format.h>
 
-#include "harness/driver/contexts.hpp"
-#include "harness/driver/copies.hpp"
-#include "harness/driver/cublas_product.hpp"
-#include "harness/driver/exact_work.hpp"
-#include "harness/job/job.hpp"
-#include "harness/job/sizes.hpp"
+#include "harness/base/numa.hpp"
+#include "harness/experiments/copies.hpp"
+#include "harness/experiments/cublas_product.hpp"
+#include "harness/experiments/exact_work.hpp"
+#include "harness/experiments/job/job.hpp"
+#include "harness/experiments/job/sizes.hpp"
 #include "harness/model/check_name.hpp"
-#include "harness/node/numa.hpp"
-#include "harness/node/topology.hpp"
+#include "harness/model/topology.hpp"
+#include "harness/platform/nvidia/contexts.hpp"
 
 namespace gpuvet {
 namespace {

@@ -1,10 +1,10 @@
 // The measurements of `gpuvet bench`: those of the timed checks, and the kernels beside their yardsticks.
 #pragma once
 
-#include "harness/job/protocol.hpp"
+#include "harness/base/process/parent_link.hpp"
+#include "harness/model/host_paths.hpp"
+#include "harness/model/job.hpp"
 #include "harness/model/snapshot.hpp"
-#include "harness/node/host_paths.hpp"
-#include "harness/process/parent_link.hpp"
 
 namespace gpuvet {
 

@@ -1,16 +1,16 @@
 // Does every SM get the exact answer, which the host has worked out by itself, and how fast?
 #include <fmt/format.h>
 
-#include "harness/check/check.hpp"
-#include "harness/driver/cublas_product.hpp"
-#include "harness/driver/exact_work.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/experiments/cublas_product.hpp"
+#include "harness/experiments/exact_work.hpp"
 #include "harness/judge/arithmetic.hpp"
 #include "harness/judge/floors.hpp"
 #include "harness/judge/health.hpp"
 #include "harness/model/catalogue.hpp"
-#include "harness/node/health_view.hpp"
-#include "harness/speed/figures.hpp"
-#include "harness/support/ranges.hpp"
+#include "harness/model/figures.hpp"
+#include "harness/observe/health_view.hpp"
+#include "harness/run/check.hpp"
 #include "suites/timing.hpp"
 
 namespace gpuvet {

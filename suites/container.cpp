@@ -1,11 +1,11 @@
 // Does the container start as asked, and is the node the same inside it?
 #include <fmt/ranges.h>
 
-#include "harness/check/check.hpp"
-#include "harness/diagnosis/launch_output.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/diagnose/container_launch.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

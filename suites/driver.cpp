@@ -3,11 +3,11 @@
 
 #include <cstring>
 
-#include "harness/check/check.hpp"
-#include "harness/driver/cuda_api.hpp"
-#include "harness/driver/nvml_api.hpp"
+#include "harness/base/text.hpp"
 #include "harness/judge/links.hpp"
-#include "harness/support/text.hpp"
+#include "harness/platform/nvidia/cuda_api.hpp"
+#include "harness/platform/nvidia/nvml_api.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

@@ -1,9 +1,9 @@
 // Does the PyTorch of this environment see what CUDA sees?
-#include "harness/check/check.hpp"
-#include "harness/driver/cuda_api.hpp"
-#include "harness/framework/pytorch.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/experiments/pytorch.hpp"
+#include "harness/platform/nvidia/cuda_api.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

@@ -3,14 +3,14 @@
 
 #include <fmt/ranges.h>
 
-#include "harness/check/check.hpp"
-#include "harness/diagnosis/xid.hpp"
-#include "harness/driver/exact_work.hpp"
-#include "harness/driver/exercises.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/experiments/exact_work.hpp"
+#include "harness/experiments/exercises.hpp"
 #include "harness/judge/changes.hpp"
+#include "harness/judge/xid.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/node/health_view.hpp"
-#include "harness/support/ranges.hpp"
+#include "harness/observe/health_view.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

@@ -1,9 +1,9 @@
 // Did an earlier job leave a process on our GPUs?
-#include "harness/check/check.hpp"
-#include "harness/cleanup/residue.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/judge/residue.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

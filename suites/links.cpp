@@ -5,11 +5,11 @@
 
 #include <map>
 
-#include "harness/check/check.hpp"
+#include "harness/base/text.hpp"
 #include "harness/judge/health.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/node/topology.hpp"
-#include "harness/support/text.hpp"
+#include "harness/model/topology.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

@@ -1,11 +1,11 @@
 // Does each word of GPU memory keep what was written to it, and to it alone?
 #include <thread>
 
-#include "harness/check/check.hpp"
-#include "harness/driver/memory_test.hpp"
+#include "harness/base/text.hpp"
+#include "harness/experiments/memory_test.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/node/holders.hpp"
-#include "harness/support/text.hpp"
+#include "harness/observe/holders.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

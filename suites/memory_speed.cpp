@@ -1,12 +1,12 @@
 // How fast is each GPU's memory, from within and from the host?
 #include <fmt/format.h>
 
-#include "harness/driver/copies.hpp"
+#include "harness/base/numa.hpp"
+#include "harness/experiments/copies.hpp"
 #include "harness/judge/floors.hpp"
 #include "harness/model/catalogue.hpp"
-#include "harness/node/numa.hpp"
-#include "harness/node/topology.hpp"
-#include "harness/speed/figures.hpp"
+#include "harness/model/figures.hpp"
+#include "harness/model/topology.hpp"
 #include "suites/timing.hpp"
 
 namespace gpuvet {

@@ -1,14 +1,14 @@
 // Do collectives give the right results, over the fast path, and how fast?
 #include <fmt/ranges.h>
 
-#include "harness/check/check.hpp"
-#include "harness/job/job.hpp"
-#include "harness/job/nccl_settings.hpp"
-#include "harness/job/sizes.hpp"
-#include "harness/job/transport.hpp"
-#include "harness/node/topology.hpp"
-#include "harness/speed/figures.hpp"
-#include "harness/support/text.hpp"
+#include "harness/base/text.hpp"
+#include "harness/diagnose/nccl_transport.hpp"
+#include "harness/experiments/job/job.hpp"
+#include "harness/experiments/job/sizes.hpp"
+#include "harness/model/figures.hpp"
+#include "harness/model/topology.hpp"
+#include "harness/platform/nvidia/nccl_settings.hpp"
+#include "harness/run/check.hpp"
 #include "suites/timing.hpp"
 
 namespace gpuvet {

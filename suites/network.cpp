@@ -1,12 +1,12 @@
 // Does an all-reduce between nodes give the right sums, and how fast is it?
 #include <fmt/ranges.h>
 
-#include "harness/check/check.hpp"
-#include "harness/job/job.hpp"
-#include "harness/job/transport.hpp"
-#include "harness/slurm/hostlist.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/base/hostlist.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/diagnose/nccl_transport.hpp"
+#include "harness/experiments/job/job.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

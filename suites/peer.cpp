@@ -1,11 +1,11 @@
 // Does data get from each GPU to each other one unharmed?
 #include <functional>
 
-#include "harness/check/check.hpp"
-#include "harness/driver/copies.hpp"
-#include "harness/driver/exercises.hpp"
-#include "harness/node/topology.hpp"
-#include "harness/speed/figures.hpp"
+#include "harness/experiments/copies.hpp"
+#include "harness/experiments/exercises.hpp"
+#include "harness/model/figures.hpp"
+#include "harness/model/topology.hpp"
+#include "harness/run/check.hpp"
 #include "kernels/arguments.hpp"
 #include "suites/timing.hpp"
 

@@ -1,14 +1,14 @@
 // Can each GPU be used, and does it compute?
 #include <fmt/ranges.h>
 
-#include "harness/check/check.hpp"
-#include "harness/driver/exercises.hpp"
-#include "harness/driver/nvml_api.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/experiments/exercises.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/node/holders.hpp"
-#include "harness/node/limits.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/observe/holders.hpp"
+#include "harness/observe/limits.hpp"
+#include "harness/platform/nvidia/nvml_api.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

@@ -1,11 +1,11 @@
 // Are the GPUs that we see the ones that Slurm gave this job, and does anything enforce that?
 #include <fmt/ranges.h>
 
-#include "harness/check/check.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/model/allocation.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/slurm/allocation.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

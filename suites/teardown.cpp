@@ -4,16 +4,16 @@
 #include <csignal>
 #include <map>
 
-#include "harness/check/check.hpp"
-#include "harness/driver/nvml_api.hpp"
-#include "harness/job/job.hpp"
+#include "harness/base/process/signals.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/experiments/job/job.hpp"
+#include "harness/experiments/teardown.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/node/holders.hpp"
-#include "harness/node/topology.hpp"
-#include "harness/process/signals.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
-#include "harness/teardown/experiment.hpp"
+#include "harness/model/topology.hpp"
+#include "harness/observe/holders.hpp"
+#include "harness/platform/nvidia/nvml_api.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

@@ -1,10 +1,10 @@
 // What the checks that measure a speed share. The supervisor judges their figures; see
-// harness/speed/judge.hpp.
+// harness/judge/speeds.hpp.
 #pragma once
 
 #include <fmt/format.h>
 
-#include "harness/check/check.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 

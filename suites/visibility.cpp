@@ -1,12 +1,12 @@
 // Are exactly the right GPUs there, and does every layer mean the same ones?
 #include <cstring>
 
-#include "harness/check/check.hpp"
-#include "harness/driver/cuda_api.hpp"
-#include "harness/driver/nvml_api.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/platform/nvidia/cuda_api.hpp"
+#include "harness/platform/nvidia/nvml_api.hpp"
+#include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {

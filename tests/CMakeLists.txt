@@ -20,7 +20,7 @@ gpuvet_add_kernels(gpuvet_site_program "${example}/saxpy.cuh")
 add_executable(gpuvet_application "${example}/train.cpp")
 target_link_libraries(gpuvet_application PRIVATE gpuvet::harness)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp unit/*.cpp judge/*.cpp checks/*.cpp simulator/*.cpp program/*.cpp slurm/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp */*_test.cpp)
 add_executable(gpuvet_tests ${sources})
 target_link_libraries(gpuvet_tests PRIVATE
   gpuvet::harness gpuvet_core gpuvet_suites gpuvet_simulator_setup pugixml::pugixml GTest::gmock)

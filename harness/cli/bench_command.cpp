@@ -6,15 +6,15 @@
 #include <iostream>
 #include <random>
 
+#include "harness/base/usage_error.hpp"
+#include "harness/base/version.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
-#include "harness/diagnosis/quote.hpp"
-#include "harness/diagnosis/verdict.hpp"
-#include "harness/job/sizes.hpp"
+#include "harness/experiments/job/sizes.hpp"
+#include "harness/judge/verdict.hpp"
+#include "harness/model/evidence.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/run/supervisor.hpp"
-#include "harness/support/usage_error.hpp"
-#include "harness/support/version.hpp"
 #include "suites/benchmarks.hpp"
 
 namespace gpuvet {

@@ -3,14 +3,14 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/cli/commands.hpp"
-#include "harness/logs/symptoms.hpp"
+#include "harness/diagnose/logs/symptoms.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/check_name.hpp"
 #include "harness/report/terminal.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "harness/diagnosis/verdict.hpp"
+#include "harness/judge/verdict.hpp"
 
 namespace CLI {
 class App;

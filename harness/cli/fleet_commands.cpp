@@ -1,17 +1,17 @@
 // The commands that deal with many nodes: accept and report.
 #include <iostream>
 
+#include "harness/base/usage_error.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
 #include "harness/cli/outputs.hpp"
 #include "harness/cli/progress_line.hpp"
-#include "harness/diagnosis/verdict.hpp"
 #include "harness/fleet/acceptance.hpp"
 #include "harness/fleet/compare.hpp"
 #include "harness/fleet/merge.hpp"
+#include "harness/judge/verdict.hpp"
 #include "harness/report/files.hpp"
 #include "harness/report/terminal.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 namespace {

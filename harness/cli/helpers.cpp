@@ -2,14 +2,14 @@
 
 #include <csignal>
 
-#include "harness/check/worker.hpp"
-#include "harness/job/roles.hpp"
-#include "harness/node/cuda_view.hpp"
-#include "harness/node/xid_watch.hpp"
-#include "harness/record/record.hpp"
+#include "harness/base/usage_error.hpp"
+#include "harness/experiments/job/roles.hpp"
+#include "harness/experiments/record/record.hpp"
+#include "harness/observe/cuda_view.hpp"
+#include "harness/observe/survey.hpp"
+#include "harness/observe/xid_watch.hpp"
 #include "harness/run/coordinator.hpp"
-#include "harness/support/usage_error.hpp"
-#include "harness/survey/survey.hpp"
+#include "harness/run/worker.hpp"
 #include "suites/benchmarks.hpp"
 
 namespace gpuvet {

@@ -9,13 +9,13 @@
 #include <map>
 #include <span>
 
+#include "harness/base/process/signals.hpp"
+#include "harness/base/process/tree.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
+#include "harness/base/version.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/helpers.hpp"
-#include "harness/process/signals.hpp"
-#include "harness/process/tree.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
-#include "harness/support/version.hpp"
 
 extern "C" const char gpuvet_build_description[];
 

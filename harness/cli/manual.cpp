@@ -3,9 +3,9 @@
 
 #include <iostream>
 
+#include "harness/base/version.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
-#include "harness/support/version.hpp"
 
 namespace gpuvet {
 namespace {

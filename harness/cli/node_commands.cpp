@@ -3,16 +3,16 @@
 
 #include <iostream>
 
-#include "harness/cleanup/holders_view.hpp"
-#include "harness/cleanup/hook.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
-#include "harness/diagnosis/verdict.hpp"
+#include "harness/fleet/holders_view.hpp"
+#include "harness/fleet/hook.hpp"
+#include "harness/judge/verdict.hpp"
+#include "harness/model/allocation.hpp"
 #include "harness/observe/dump.hpp"
-#include "harness/slurm/allocation.hpp"
-#include "harness/slurm/client.hpp"
-#include "harness/support/usage_error.hpp"
-#include "harness/survey/survey.hpp"
+#include "harness/observe/survey.hpp"
+#include "harness/platform/slurm/client.hpp"
 
 namespace gpuvet {
 namespace {

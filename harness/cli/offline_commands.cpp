@@ -4,16 +4,16 @@
 
 #include <iostream>
 
-#include "harness/audit/audit.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
-#include "harness/diagnosis/verdict.hpp"
-#include "harness/logs/explain.hpp"
-#include "harness/logs/line_reader.hpp"
-#include "harness/logs/redact.hpp"
+#include "harness/diagnose/audit/audit.hpp"
+#include "harness/diagnose/logs/explain.hpp"
+#include "harness/diagnose/logs/line_reader.hpp"
+#include "harness/diagnose/logs/redact.hpp"
+#include "harness/judge/verdict.hpp"
 #include "harness/report/json.hpp"
 #include "harness/report/terminal.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 namespace {

@@ -1,8 +1,8 @@
 #include "harness/cli/options.hpp"
 
+#include "harness/base/usage_error.hpp"
+#include "harness/model/profile_file.hpp"
 #include "harness/run/plan.hpp"
-#include "harness/speed/profile_file.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 namespace {

@@ -5,11 +5,11 @@
 
 #include <CLI/CLI.hpp>
 
-#include "harness/container/container.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/fleet/site.hpp"
+#include "harness/platform/containers/container.hpp"
 #include "harness/run/options.hpp"
-#include "harness/slurm/site.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
 #include "simulator/setup/simulated_node.hpp"
 
 namespace gpuvet {

@@ -3,14 +3,14 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include "harness/base/descriptor.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/report/files.hpp"
 #include "harness/report/prometheus.hpp"
 #include "harness/report/read.hpp"
-#include "harness/support/descriptor.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <system_error>
 
+#include "harness/base/files.hpp"
 #include "harness/model/report.hpp"
-#include "harness/support/files.hpp"
 
 namespace gpuvet {
 

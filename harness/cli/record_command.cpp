@@ -1,10 +1,10 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "harness/base/process/signals.hpp"
 #include "harness/cli/commands.hpp"
-#include "harness/diagnosis/quote.hpp"
-#include "harness/process/signals.hpp"
-#include "harness/record/record.hpp"
+#include "harness/experiments/record/record.hpp"
+#include "harness/model/evidence.hpp"
 #include "simulator/setup/simulated_node.hpp"
 
 namespace gpuvet {

@@ -2,16 +2,16 @@
 #include <iostream>
 #include <random>
 
+#include "harness/base/usage_error.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
 #include "harness/cli/outputs.hpp"
 #include "harness/cli/progress_line.hpp"
-#include "harness/diagnosis/verdict.hpp"
+#include "harness/judge/profile_review.hpp"
+#include "harness/judge/verdict.hpp"
 #include "harness/report/files.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/run/supervisor.hpp"
-#include "harness/speed/profile_review.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 namespace {

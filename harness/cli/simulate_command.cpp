@@ -5,9 +5,9 @@
 #include <CLI/CLI.hpp>
 #include <cstring>
 
+#include "harness/base/process/signals.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/cli/commands.hpp"
-#include "harness/process/signals.hpp"
-#include "harness/support/usage_error.hpp"
 #include "simulator/setup/simulated_node.hpp"
 
 namespace gpuvet {

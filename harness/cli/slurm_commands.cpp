@@ -3,13 +3,13 @@
 
 #include <iostream>
 
+#include "harness/base/usage_error.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
-#include "harness/diagnosis/verdict.hpp"
-#include "harness/slurm/cancellation.hpp"
-#include "harness/slurm/client.hpp"
-#include "harness/slurm/job_script.hpp"
-#include "harness/support/usage_error.hpp"
+#include "harness/fleet/cancellation.hpp"
+#include "harness/fleet/job_script.hpp"
+#include "harness/judge/verdict.hpp"
+#include "harness/platform/slurm/client.hpp"
 
 namespace gpuvet {
 namespace {

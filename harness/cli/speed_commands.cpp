@@ -5,12 +5,12 @@
 
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
-#include "harness/diagnosis/verdict.hpp"
 #include "harness/fleet/compare.hpp"
 #include "harness/fleet/speeds.hpp"
+#include "harness/judge/verdict.hpp"
+#include "harness/model/profile_file.hpp"
 #include "harness/report/json.hpp"
 #include "harness/report/terminal.hpp"
-#include "harness/speed/profile_file.hpp"
 
 namespace gpuvet {
 

@@ -2,17 +2,17 @@
 
 #include <fmt/format.h>
 
-#include "harness/diagnosis/quote.hpp"
+#include "harness/base/hostlist.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/fleet/maintenance.hpp"
 #include "harness/fleet/pairs.hpp"
 #include "harness/fleet/sources.hpp"
 #include "harness/fleet/summary.hpp"
 #include "harness/model/catalogue.hpp"
+#include "harness/model/evidence.hpp"
 #include "harness/report/files.hpp"
 #include "harness/report/read.hpp"
-#include "harness/slurm/hostlist.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 namespace {

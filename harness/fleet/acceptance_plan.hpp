@@ -1,9 +1,9 @@
 // Which nodes an acceptance run will test, and with which jobs. Making a plan changes nothing.
 #pragma once
 
+#include "harness/fleet/job_script.hpp"
 #include "harness/fleet/job_window.hpp"
 #include "harness/model/fleet.hpp"
-#include "harness/slurm/job_script.hpp"
 
 namespace gpuvet {
 

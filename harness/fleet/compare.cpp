@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/model/check_name.hpp"
-#include "harness/speed/figures.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
+#include "harness/model/figures.hpp"
 
 namespace gpuvet {
 namespace {

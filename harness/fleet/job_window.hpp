@@ -5,9 +5,9 @@
 #include <functional>
 #include <list>
 
+#include "harness/base/process/signals.hpp"
 #include "harness/fleet/journal.hpp"
-#include "harness/process/signals.hpp"
-#include "harness/slurm/client.hpp"
+#include "harness/platform/slurm/client.hpp"
 
 namespace gpuvet {
 

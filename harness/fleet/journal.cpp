@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
 
 namespace gpuvet {
 namespace {

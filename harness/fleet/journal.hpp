@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "harness/support/descriptor.hpp"
-#include "harness/support/files.hpp"
+#include "harness/base/descriptor.hpp"
+#include "harness/base/files.hpp"
 
 namespace gpuvet {
 

@@ -5,11 +5,11 @@
 #include <ctime>
 #include <set>
 
+#include "harness/base/hostlist.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/judge/drain.hpp"
-#include "harness/slurm/hostlist.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 namespace {

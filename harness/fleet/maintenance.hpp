@@ -3,7 +3,7 @@
 
 #include "harness/fleet/journal.hpp"
 #include "harness/model/fleet.hpp"
-#include "harness/slurm/client.hpp"
+#include "harness/platform/slurm/client.hpp"
 
 namespace gpuvet {
 

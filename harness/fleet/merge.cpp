@@ -5,12 +5,12 @@
 #include <map>
 #include <set>
 
+#include "harness/base/ranges.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/fleet/sources.hpp"
 #include "harness/fleet/summary.hpp"
 #include "harness/report/files.hpp"
 #include "harness/report/read.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 namespace {

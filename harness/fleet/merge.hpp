@@ -2,9 +2,9 @@
 
 #include <functional>
 
+#include "harness/base/files.hpp"
+#include "harness/base/process/signals.hpp"
 #include "harness/model/fleet.hpp"
-#include "harness/process/signals.hpp"
-#include "harness/support/files.hpp"
 
 namespace gpuvet {
 

@@ -4,8 +4,8 @@
 
 #include <cmath>
 
+#include "harness/base/ranges.hpp"
 #include "harness/model/catalogue.hpp"
-#include "harness/support/ranges.hpp"
 
 namespace gpuvet {
 namespace {

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <set>
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/fleet/summary.hpp"
 #include "harness/report/files.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 namespace {

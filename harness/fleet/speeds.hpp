@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness/fleet/sources.hpp"
-#include "harness/speed/profile.hpp"
+#include "harness/model/profile.hpp"
 
 namespace gpuvet {
 

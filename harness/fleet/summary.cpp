@@ -5,12 +5,12 @@
 #include <map>
 #include <set>
 
+#include "harness/base/hostlist.hpp"
+#include "harness/base/process/signals.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 #include "harness/fleet/speeds.hpp"
-#include "harness/process/signals.hpp"
-#include "harness/slurm/hostlist.hpp"
-#include "harness/speed/figures.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/model/figures.hpp"
 
 namespace gpuvet {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <utility>
 
+#include "harness/base/text.hpp"
 #include "harness/model/catalogue.hpp"
-#include "harness/support/text.hpp"
 
 namespace gpuvet {
 

@@ -4,11 +4,11 @@
 
 #include <cmath>
 
+#include "harness/base/text.hpp"
 #include "harness/judge/health.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/model/pcie.hpp"
-#include "harness/support/text.hpp"
 
 namespace gpuvet {
 namespace {

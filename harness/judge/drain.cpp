@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "harness/support/ranges.hpp"
+#include "harness/base/ranges.hpp"
 
 namespace gpuvet {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include "harness/base/text.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/support/text.hpp"
 
 namespace gpuvet {
 namespace {

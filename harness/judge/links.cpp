@@ -4,9 +4,9 @@
 
 #include <numeric>
 
+#include "harness/base/text.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/support/text.hpp"
 
 namespace gpuvet {
 namespace {

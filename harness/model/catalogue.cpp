@@ -3,7 +3,7 @@
 #include <array>
 #include <stdexcept>
 
-#include "harness/support/ranges.hpp"
+#include "harness/base/ranges.hpp"
 
 namespace gpuvet {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "gpuvet/report.hpp"
-#include "harness/support/wire.hpp"
+#include "harness/base/wire.hpp"
 
 namespace gpuvet {
 

@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 
 namespace gpuvet {
 namespace {

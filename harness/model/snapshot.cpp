@@ -1,5 +1,5 @@
 #include "harness/model/snapshot.hpp"
-#include "harness/support/text.hpp"
+#include "harness/base/text.hpp"
 
 #include <fmt/format.h>
 

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "harness/base/ranges.hpp"
 #include "harness/model/finding.hpp"
 #include "harness/model/health.hpp"
-#include "harness/support/ranges.hpp"
 
 namespace gpuvet {
 

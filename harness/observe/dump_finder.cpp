@@ -1,7 +1,7 @@
 #include "harness/observe/dump_finder.hpp"
 
-#include "harness/support/pattern.hpp"
-#include "harness/support/text.hpp"
+#include "harness/base/pattern.hpp"
+#include "harness/base/text.hpp"
 
 namespace gpuvet {
 namespace {

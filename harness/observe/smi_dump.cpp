@@ -5,9 +5,9 @@
 #include <map>
 #include <pugixml.hpp>
 
+#include "harness/base/pattern.hpp"
+#include "harness/base/text.hpp"
 #include "harness/observe/dump.hpp"
-#include "harness/support/pattern.hpp"
-#include "harness/support/text.hpp"
 
 namespace gpuvet {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "harness/base/hostlist.hpp"
+#include "harness/base/text.hpp"
 #include "harness/report/terminal.hpp"
-#include "harness/slurm/hostlist.hpp"
-#include "harness/support/text.hpp"
 
 namespace gpuvet {
 

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "harness/model/check_name.hpp"
+#include "harness/model/figures.hpp"
 #include "harness/report/grouping.hpp"
-#include "harness/speed/figures.hpp"
 
 namespace gpuvet {
 namespace {

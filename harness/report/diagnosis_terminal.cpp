@@ -3,10 +3,10 @@
 #include <map>
 #include <ranges>
 
+#include "harness/base/hostlist.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 #include "harness/report/terminal.hpp"
-#include "harness/slurm/hostlist.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
 
 namespace gpuvet {
 namespace {

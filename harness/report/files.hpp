@@ -1,10 +1,10 @@
 // A folder of reports.
 #pragma once
 
+#include "harness/base/files.hpp"
 #include "harness/report/html.hpp"
 #include "harness/report/json.hpp"
 #include "harness/report/junit.hpp"
-#include "harness/support/files.hpp"
 
 namespace gpuvet {
 

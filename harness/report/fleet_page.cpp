@@ -1,10 +1,10 @@
 #include <fmt/ranges.h>
 
+#include "harness/base/hostlist.hpp"
+#include "harness/base/text.hpp"
 #include "harness/report/files.hpp"
 #include "harness/report/grouping.hpp"
 #include "harness/report/page.hpp"
-#include "harness/slurm/hostlist.hpp"
-#include "harness/support/text.hpp"
 
 extern "C" const char gpuvet_fleet_script[];
 

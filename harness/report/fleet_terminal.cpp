@@ -2,11 +2,11 @@
 
 #include <map>
 
+#include "harness/base/hostlist.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 #include "harness/report/grouping.hpp"
 #include "harness/report/terminal.hpp"
-#include "harness/slurm/hostlist.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
 
 namespace gpuvet {
 namespace {

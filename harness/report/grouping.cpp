@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "harness/model/check_name.hpp"
+#include "harness/model/figures.hpp"
 #include "harness/report/wording.hpp"
-#include "harness/speed/figures.hpp"
 
 namespace gpuvet {
 

@@ -3,8 +3,8 @@
 
 #include <map>
 
+#include "harness/base/ranges.hpp"
 #include "harness/model/fleet.hpp"
-#include "harness/support/ranges.hpp"
 
 namespace gpuvet {
 

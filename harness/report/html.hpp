@@ -1,7 +1,7 @@
 #pragma once
 
+#include "harness/base/files.hpp"
 #include "harness/model/fleet.hpp"
-#include "harness/support/files.hpp"
 
 namespace gpuvet {
 

@@ -4,10 +4,10 @@
 
 #include <cmath>
 
-#include "harness/process/signals.hpp"
-#include "harness/support/environment.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/version.hpp"
+#include "harness/base/environment.hpp"
+#include "harness/base/process/signals.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/version.hpp"
 
 namespace gpuvet {
 namespace {

@@ -3,10 +3,10 @@
 #include <pugixml.hpp>
 #include <sstream>
 
-#include "harness/process/signals.hpp"
+#include "harness/base/process/signals.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 #include "harness/report/wording.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
 
 namespace gpuvet {
 namespace {

@@ -1,9 +1,9 @@
 #include <fmt/ranges.h>
 
+#include "harness/base/text.hpp"
 #include "harness/report/charts.hpp"
 #include "harness/report/grouping.hpp"
 #include "harness/report/html.hpp"
-#include "harness/support/text.hpp"
 
 namespace gpuvet {
 namespace {

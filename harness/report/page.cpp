@@ -4,10 +4,10 @@
 
 #include <sstream>
 
+#include "harness/base/text.hpp"
+#include "harness/base/version.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/report/wording.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/version.hpp"
 
 extern "C" const char gpuvet_page_style[];
 

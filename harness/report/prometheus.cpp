@@ -5,10 +5,10 @@
 #include <ctime>
 #include <map>
 
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 #include "harness/model/check_name.hpp"
-#include "harness/speed/figures.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/model/figures.hpp"
 
 namespace gpuvet {
 namespace {

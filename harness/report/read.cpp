@@ -5,12 +5,12 @@
 #include <csignal>
 #include <map>
 
-#include "harness/process/signals.hpp"
+#include "harness/base/process/signals.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/stored_json.hpp"
+#include "harness/base/usage_error.hpp"
+#include "harness/model/figures.hpp"
 #include "harness/report/json.hpp"
-#include "harness/speed/figures.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/stored_json.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet {
 namespace {

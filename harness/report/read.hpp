@@ -3,8 +3,8 @@
 
 #include <variant>
 
+#include "harness/base/files.hpp"
 #include "harness/model/fleet.hpp"
-#include "harness/support/files.hpp"
 
 namespace gpuvet {
 

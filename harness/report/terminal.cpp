@@ -4,12 +4,12 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include "harness/base/environment.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/version.hpp"
 #include "harness/report/grouping.hpp"
 #include "harness/report/wording.hpp"
-#include "harness/support/environment.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/version.hpp"
 
 namespace gpuvet {
 namespace {

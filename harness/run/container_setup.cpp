@@ -1,7 +1,7 @@
 #include "harness/run/container_setup.hpp"
 
-#include "harness/container/minimal_image.hpp"
-#include "harness/support/ranges.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/platform/containers/minimal_image.hpp"
 
 namespace gpuvet {
 namespace {

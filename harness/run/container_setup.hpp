@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/container/container.hpp"
+#include "harness/platform/containers/container.hpp"
 #include "harness/run/options.hpp"
 
 namespace gpuvet {

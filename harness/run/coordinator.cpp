@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "harness/process/child.hpp"
-#include "harness/process/tree.hpp"
+#include "harness/base/process/child.hpp"
+#include "harness/base/process/tree.hpp"
 
 namespace gpuvet {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/process/parent_link.hpp"
+#include "harness/base/process/parent_link.hpp"
 
 namespace gpuvet {
 

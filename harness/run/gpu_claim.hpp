@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "gpuvet/report.hpp"
-#include "harness/node/host_paths.hpp"
-#include "harness/support/descriptor.hpp"
+#include "harness/base/descriptor.hpp"
+#include "harness/model/host_paths.hpp"
 
 namespace gpuvet {
 

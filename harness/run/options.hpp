@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "gpuvet/report.hpp"
-#include "harness/job/meeting.hpp"
-#include "harness/node/host_paths.hpp"
-#include "harness/speed/profile.hpp"
-#include "harness/support/installation.hpp"
-#include "harness/teardown/user_command.hpp"
+#include "harness/base/installation.hpp"
+#include "harness/base/meeting.hpp"
+#include "harness/model/host_paths.hpp"
+#include "harness/model/profile.hpp"
+#include "harness/model/user_command.hpp"
 
 namespace gpuvet {
 

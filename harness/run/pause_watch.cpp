@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "harness/process/proc.hpp"
+#include "harness/base/process/proc.hpp"
 
 namespace gpuvet {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "harness/support/clock.hpp"
+#include "harness/base/clock.hpp"
 
 namespace gpuvet {
 

@@ -4,12 +4,12 @@
 
 #include <map>
 
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/model/check_name.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/node/topology.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
+#include "harness/model/topology.hpp"
 
 namespace gpuvet {
 namespace {

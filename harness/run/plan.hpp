@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "harness/check/registry.hpp"
-#include "harness/check/situation.hpp"
 #include "harness/run/options.hpp"
+#include "harness/run/registry.hpp"
+#include "harness/run/work_order.hpp"
 
 namespace gpuvet {
 

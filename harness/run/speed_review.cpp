@@ -2,11 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include "harness/base/ranges.hpp"
+#include "harness/base/usage_error.hpp"
+#include "harness/judge/speeds.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/speed/judge.hpp"
-#include "harness/speed/profile_file.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/usage_error.hpp"
+#include "harness/model/profile_file.hpp"
 
 namespace gpuvet {
 namespace {

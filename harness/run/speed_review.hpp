@@ -2,8 +2,8 @@
 
 #include <functional>
 
+#include "harness/model/profile.hpp"
 #include "harness/run/plan.hpp"
-#include "harness/speed/profile.hpp"
 
 namespace gpuvet {
 

@@ -2,18 +2,18 @@
 
 #include <fmt/chrono.h>
 
-#include "harness/container/recommend.hpp"
-#include "harness/diagnosis/launch_output.hpp"
-#include "harness/diagnosis/verdict.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
+#include "harness/diagnose/container_launch.hpp"
+#include "harness/judge/recommendation.hpp"
+#include "harness/judge/verdict.hpp"
 #include "harness/model/check_name.hpp"
 #include "harness/model/ownership.hpp"
+#include "harness/observe/survey.hpp"
 #include "harness/run/container_setup.hpp"
 #include "harness/run/speed_review.hpp"
-#include "harness/run/stage_run.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
-#include "harness/survey/survey.hpp"
+#include "harness/run/step_run.hpp"
 
 namespace gpuvet {
 namespace {

@@ -4,13 +4,13 @@
 #include <map>
 #include <optional>
 
-#include "harness/process/signals.hpp"
-#include "harness/run/crew.hpp"
+#include "harness/base/process/signals.hpp"
+#include "harness/observe/survey.hpp"
 #include "harness/run/gpu_claim.hpp"
+#include "harness/run/idle_workers.hpp"
 #include "harness/run/plan.hpp"
-#include "harness/run/residents.hpp"
+#include "harness/run/worker_pool.hpp"
 #include "harness/run/xid_listener.hpp"
-#include "harness/survey/survey.hpp"
 
 namespace gpuvet {
 

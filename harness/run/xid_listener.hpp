@@ -1,7 +1,7 @@
 #pragma once
 
-#include "harness/node/xid_watch.hpp"
-#include "harness/run/crew.hpp"
+#include "harness/observe/xid_watch.hpp"
+#include "harness/run/worker_pool.hpp"
 
 namespace gpuvet {
 

@@ -6,7 +6,7 @@
 #include <list>
 
 #include "gpuvet/kernel.hpp"
-#include "harness/support/ranges.hpp"
+#include "harness/base/ranges.hpp"
 #include "simulator/cuda/clock.hpp"
 #include "simulator/cuda/driver.hpp"
 #include "simulator/cuda/host_intrinsics.hpp"

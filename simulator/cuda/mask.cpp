@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "harness/support/ranges.hpp"
+#include "harness/base/ranges.hpp"
 #include "simulator/node/clients.hpp"
 
 namespace gpuvet::simulator {

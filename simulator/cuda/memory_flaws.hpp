@@ -1,7 +1,7 @@
 // Bad cells in a GPU's memory.
 #pragma once
 
-#include "harness/support/ranges.hpp"
+#include "harness/base/ranges.hpp"
 #include "kernels/arguments.hpp"
 #include "simulator/cuda/driver.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "harness/support/clock.hpp"
+#include "harness/base/clock.hpp"
 #include "simulator/nccl/log.hpp"
 #include "simulator/node/rates.hpp"
 

@@ -6,7 +6,7 @@
 #include <random>
 #include <thread>
 
-#include "harness/support/clock.hpp"
+#include "harness/base/clock.hpp"
 #include "simulator/nccl/communicator.hpp"
 #include "simulator/node/clients.hpp"
 

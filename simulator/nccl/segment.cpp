@@ -7,7 +7,7 @@
 
 #include <climits>
 
-#include "harness/support/descriptor.hpp"
+#include "harness/base/descriptor.hpp"
 
 namespace gpuvet::simulator {
 

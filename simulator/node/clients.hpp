@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "harness/support/descriptor.hpp"
+#include "harness/base/descriptor.hpp"
 #include "simulator/node/state.hpp"
 
 namespace gpuvet::simulator {

@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "harness/base/descriptor.hpp"
 #include "harness/model/pcie.hpp"
-#include "harness/support/descriptor.hpp"
 
 namespace gpuvet::simulator {
 

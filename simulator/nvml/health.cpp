@@ -1,7 +1,7 @@
 // The health queries. The recordings of real hardware check which are supported.
 #include <functional>
 
-#include "harness/driver/nvml_records.hpp"
+#include "harness/platform/nvidia/nvml_records.hpp"
 #include "simulator/node/rates.hpp"
 #include "simulator/nvml/library.hpp"
 

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/pattern.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/observe/dump_finder.hpp"
-#include "harness/support/pattern.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
 
 namespace gpuvet::simulator {
 namespace {

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "harness/base/files.hpp"
 #include "harness/observe/dump.hpp"
-#include "harness/support/files.hpp"
 #include "simulator/node/state.hpp"
 
 namespace gpuvet::simulator {

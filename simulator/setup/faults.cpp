@@ -4,10 +4,10 @@
 
 #include <utility>
 
-#include "harness/support/environment.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
+#include "harness/base/environment.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
 
 namespace gpuvet::simulator {
 namespace {

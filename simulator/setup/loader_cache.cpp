@@ -5,8 +5,8 @@
 #include <sched.h>
 #include <sys/mount.h>
 
-#include "harness/process/child.hpp"
-#include "harness/support/text.hpp"
+#include "harness/base/process/child.hpp"
+#include "harness/base/text.hpp"
 
 namespace gpuvet::simulator {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/support/files.hpp"
+#include "harness/base/files.hpp"
 
 namespace gpuvet::simulator {
 

@@ -8,11 +8,11 @@
 #include <numeric>
 #include <random>
 
-#include "harness/support/environment.hpp"
-#include "harness/support/installation.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
-#include "harness/support/usage_error.hpp"
+#include "harness/base/environment.hpp"
+#include "harness/base/installation.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
 #include "simulator/setup/dumped_node.hpp"
 
 namespace gpuvet::simulator {

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/text.hpp"
 #include "harness/model/collective.hpp"
-#include "harness/speed/figures.hpp"
-#include "harness/support/text.hpp"
+#include "harness/model/figures.hpp"
 #include "simulator/node/rates.hpp"
 
 namespace gpuvet::simulator {

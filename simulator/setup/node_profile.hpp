@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/speed/profile.hpp"
+#include "harness/model/profile.hpp"
 #include "simulator/node/state.hpp"
 
 namespace gpuvet::simulator {

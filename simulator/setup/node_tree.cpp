@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "harness/node/host_paths.hpp"
-#include "harness/speed/profile_file.hpp"
+#include "harness/model/host_paths.hpp"
+#include "harness/model/profile_file.hpp"
 #include "simulator/setup/node_profile.hpp"
 
 namespace gpuvet::simulator {

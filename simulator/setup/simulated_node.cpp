@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "harness/support/text.hpp"
+#include "harness/base/text.hpp"
 #include "simulator/setup/faults.hpp"
 #include "simulator/setup/loader_cache.hpp"
 #include "simulator/setup/node_file.hpp"

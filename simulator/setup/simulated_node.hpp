@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/process/child.hpp"
+#include "harness/base/process/child.hpp"
 #include "harness/run/options.hpp"
 
 namespace gpuvet::simulator {

@@ -16,8 +16,8 @@
 #include <string>
 #include <vector>
 
-#include "harness/support/clock.hpp"
-#include "harness/support/ranges.hpp"
+#include "harness/base/clock.hpp"
+#include "harness/base/ranges.hpp"
 
 namespace {
 

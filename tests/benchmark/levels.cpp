@@ -1,7 +1,7 @@
 // What the harness itself costs: a whole run on a simulated node, with real Apptainer. This measures no GPU.
 #include <benchmark/benchmark.h>
 
-#include "harness/process/child.hpp"
+#include "harness/base/process/child.hpp"
 #include "tests/benchmark/support.hpp"
 
 namespace gpuvet {

@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "harness/process/child.hpp"
-#include "harness/support/text.hpp"
+#include "harness/base/process/child.hpp"
+#include "harness/base/text.hpp"
 #include "tests/benchmark/support.hpp"
 
 namespace gpuvet {

@@ -2,9 +2,9 @@
 
 #include <benchmark/benchmark.h>
 
-#include "harness/process/child.hpp"
-#include "harness/process/proc.hpp"
-#include "harness/support/text.hpp"
+#include "harness/base/process/child.hpp"
+#include "harness/base/process/proc.hpp"
+#include "harness/base/text.hpp"
 
 namespace gpuvet {
 

@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include "harness/node/kernel_view.hpp"
-#include "harness/speed/figures.hpp"
-#include "harness/speed/judge.hpp"
+#include "harness/judge/speeds.hpp"
+#include "harness/model/figures.hpp"
+#include "harness/observe/kernel_view.hpp"
 #include "tests/judge/sound_node.hpp"
 
 namespace gpuvet::test {

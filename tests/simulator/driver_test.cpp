@@ -3,9 +3,9 @@
 
 #include <csignal>
 
-#include "harness/driver/exercises.hpp"
-#include "harness/node/cuda_view.hpp"
-#include "harness/node/nvml_view.hpp"
+#include "harness/experiments/exercises.hpp"
+#include "harness/observe/cuda_view.hpp"
+#include "harness/observe/nvml_view.hpp"
 #include "kernels/arguments.hpp"
 #include "simulator/setup/simulated_node.hpp"
 #include "tests/support/program.hpp"

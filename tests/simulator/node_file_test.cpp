@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "harness/support/files.hpp"
-#include "harness/support/usage_error.hpp"
+#include "harness/base/files.hpp"
+#include "harness/base/usage_error.hpp"
 #include "simulator/setup/faults.hpp"
 
 namespace gpuvet::test {

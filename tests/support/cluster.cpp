@@ -3,8 +3,8 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 
 namespace gpuvet::test {
 

@@ -6,7 +6,7 @@
 #include <pugixml.hpp>
 #include <set>
 
-#include "harness/process/tree.hpp"
+#include "harness/base/process/tree.hpp"
 
 namespace gpuvet::test {
 namespace {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "harness/process/child.hpp"
-#include "harness/support/ranges.hpp"
-#include "harness/support/text.hpp"
+#include "harness/base/process/child.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 
 namespace gpuvet::test {
 

@@ -1,7 +1,7 @@
 // Waiting for a run to reach some point.
 #pragma once
 
-#include "harness/process/proc.hpp"
+#include "harness/base/process/proc.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "harness/base/files.hpp"
+
+namespace gpuvet {
+
+using Environment = std::map<std::string, std::string>;
+
+Environment current_environment();
+std::optional<std::string> variable(const std::string& name);
+
+/// The first executable of this name on PATH.
+std::optional<fs::path> find_program(const std::string& name);
+
+/// Slurm's name for this node, or else the host name.
+std::string node_name();
+
+}  // namespace gpuvet

@@ -1,0 +1,94 @@
+// Will containerd or Docker hand every container to NVIDIA's runtime on a node that has no GPU?
+#include "harness/base/ranges.hpp"
+#include "harness/diagnose/audit/container_checks.hpp"
+#include "harness/diagnose/audit/engine_config.hpp"
+
+namespace gpuvet {
+namespace {
+
+constexpr const char* managed_config = "/cm/local/apps/containerd/var/etc/config.toml";
+
+void judge_runtime(const std::string& engine, const DefaultRuntime& runtime, const ContainerFacts& facts,
+                   AuditOutcome& outcome) {
+  if (!runtime.defect.empty()) {
+    auto broken = finding("container.cannot-start",
+                          fmt::format("{} cannot start containers: {}", engine, runtime.defect));
+    broken.evidence = runtime.origins;
+    return outcome.fail(
+        broken.advising(Action::fix_config, fmt::format("Mend the file, and restart {}.", engine)));
+  }
+  outcome.note(fmt::format("the default runtime is {}{}", runtime.name,
+                           runtime.binary.empty() ? "" : ", which runs " + runtime.binary));
+  if (!runtime.is_nvidias() || facts.has_gpu == true) return;
+  if (!facts.has_gpu)
+    return outcome.cannot_tell(
+        "NVIDIA's runtime is the default, and without sys/bus/pci/devices nothing tells whether the node has "
+        "a GPU");
+
+  const auto file = runtime.origins.empty() ? "its command line" : runtime.origins.front().file;
+  auto found = finding("container.nvidia-runtime-without-driver",
+                       fmt::format("{} runs {} by default, as set in {}, and the PCI bus has no NVIDIA GPU",
+                                   engine, runtime.binary, file));
+  found.evidence = runtime.origins;
+  found.remedy =
+      fmt::format("On nodes without a GPU, make plain runc the default in {}, and restart {}.", file, engine);
+  if (engine == "containerd")
+    found.remedy +=
+        " Check the result with `containerd config dump`: before 2.0, an import replaces a plugin's whole "
+        "table.";
+  if (facts.tree.may_have("/cm/local/apps"))
+    found.remedy +=
+        " Base Command Manager writes that file from a configuration overlay, so change the overlay in cmsh "
+        "too, or the file will come back.";
+  outcome.fail(found);
+}
+
+}  // namespace
+
+void audit_containerd(const ContainerFacts& facts, AuditOutcome& outcome) {
+  const std::array<fs::path, 3> places{facts.containerd_config, managed_config,
+                                       "/etc/containerd/config.toml"};
+  const auto* config = find_by(
+      places, true, [&](const fs::path& place) { return !place.empty() && facts.tree.may_have(place); });
+  if (config == nullptr) return outcome.skip("there is no config.toml");
+
+  std::vector<Release> releases{{2, 2, 99}, {2, 3, 99}};
+  if (containerd_config_version(*config, facts.tree) < 3) releases.insert(releases.begin(), {1, 7, 99});
+  if (facts.containerd_release) releases = {*facts.containerd_release};
+  auto runtimes = each(
+      releases, [&](const Release& release) { return containerd_runtime(*config, facts.tree, release); });
+  // A release that could not start with these files is not the one in use, unless none could.
+  if (has(runtimes, "", &DefaultRuntime::defect))
+    std::erase_if(runtimes, [](const DefaultRuntime& one) { return !one.defect.empty(); });
+  if (facts.has_gpu != true && has(runtimes, !runtimes.front().is_nvidias(), &DefaultRuntime::is_nvidias))
+    return outcome.cannot_tell(
+        "the default runtime depends on how containerd merges imports; give --containerd-version");
+  judge_runtime("containerd", runtimes.front(), facts, outcome);
+
+  if (!globs_from_working_folder(releases.front()) || runtimes.front().is_nvidias() || facts.has_gpu != false)
+    return;
+  if (const auto upgraded = containerd_runtime(*config, facts.tree, {1, 7, 99}); upgraded.is_nvidias()) {
+    auto dormant = finding("container.nvidia-runtime-without-driver",
+                           "an import makes NVIDIA's runtime the default on a node without a GPU; this "
+                           "containerd misses it, but 1.6.29, 1.7.16 and later find it");
+    dormant.evidence = upgraded.origins;
+    outcome.warn(dormant);
+  }
+}
+
+void audit_docker(const ContainerFacts& facts, AuditOutcome& outcome) {
+  const fs::path config = facts.docker_config.empty() ? "/etc/docker/daemon.json" : facts.docker_config;
+  if (!facts.tree.may_have(config) && !facts.tree.may_have("/usr/bin/dockerd"))
+    return outcome.skip("there is no Docker");
+  judge_runtime("Docker", docker_runtime(config, facts.tree, facts.docker_runtime), facts, outcome);
+  if (facts.has_slurm && facts.has_gpu != false) {
+    outcome.warn(finding("scheduler.devices-unconstrained",
+                         "Docker's daemon starts containers outside the job's device cgroup, so they can use "
+                         "any GPU and outlive the job")
+                     .advising(Action::fix_config,
+                               "Give jobs a runtime whose containers are their own children, such as "
+                               "Apptainer, or keep users from Docker's socket."));
+  }
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,156 @@
+#include "harness/diagnose/audit/slurm_setup.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/base/hostlist.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/model/catalogue.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// Over all lines: a node's name, and each line of gres.conf that applies to it.
+constexpr std::size_t most_mentions = 2'000'000;
+constexpr int most_cores = 16'384;
+
+int count_on(const ConfigLine& line, const std::string& key) {
+  if (!line.has(key)) return 0;
+  const auto count = parse_integer<int>(line[key]);
+  if (!count || *count < 0 || *count > most_cores)
+    line.refuse(fmt::format("{}={:.20} is not a number up to {}", key, line[key], most_cores));
+  return *count;
+}
+
+/// Slurm's own inference, for a line that leaves something out.
+Geometry geometry_of(const ConfigLine& line) {
+  const auto or_one = [&](const char* key) { return std::max(1, count_on(line, key)); };
+  Geometry geometry{or_one("boards"), or_one("corespersocket"), or_one("threadspercore")};
+  const int cpus = std::max(count_on(line, "cpus"), count_on(line, "procs"));
+  const int per_socket = geometry.cores_per_socket * geometry.threads_per_core;
+  if (line.has("socketsperboard")) {
+    geometry.sockets *= or_one("socketsperboard");
+  } else if (line.has("sockets")) {
+    geometry.sockets = or_one("sockets");
+  } else if (cpus >= per_socket && cpus % per_socket == 0) {
+    geometry.sockets = cpus / per_socket;
+  }
+  if (geometry.sockets > most_cores / geometry.cores_per_socket)
+    line.refuse(fmt::format("a node has more than {} cores", most_cores));
+  return geometry;
+}
+
+// gpu, gpu:4, gpu:a100:4, gpu:a100:no_consume:4
+std::map<std::string, std::size_t> promised_by(const ConfigLine& line) {
+  std::map<std::string, std::size_t> counts;
+  for (const auto& gres : split_list(to_lower(line["gres"]))) {
+    auto parts = split(gres.substr(0, gres.find('(')), ':');
+    std::erase(parts, "no_consume");
+    if (parts.empty() || parts.front() != "gpu") continue;
+    const auto count = parse_integer<std::uint16_t>(parts.back());
+    if (!count && parts.size() > 2) line.refuse(fmt::format("'{:.60}' does not end in a count", gres));
+    if (count != 0) counts[parts.size() > (count ? 2 : 1) ? parts[1] : ""] += count.value_or(1);
+  }
+  return counts;
+}
+
+class GresConf {
+ public:
+  explicit GresConf(std::vector<ConfigLine> lines) : lines_{std::move(lines)} {
+    const std::vector<std::string> keys{"nodename", "name",          "type",      "count", "file",
+                                        "files",    "multiplefiles", "cores",     "cpus",  "link",
+                                        "links",    "flags",         "autodetect"};
+    for (std::size_t index = 0; index < lines_.size(); ++index) {
+      const auto& line = lines_[index];
+      for (const auto& [key, value] : line.settings) {
+        if (!has(keys, key)) line.refuse(fmt::format("gres.conf has no key '{:.40}'", key));
+      }
+      if (!line.has("nodename")) for_all_.push_back(index);
+      const auto nodes = line.has("nodename") ? line.hostlist("nodename") : std::vector<std::string>{};
+      count(nodes.size(), line);
+      for (const auto& node : nodes) by_node_[node].push_back(index);
+    }
+  }
+
+  void count(std::size_t mentions, const ConfigLine& line) {
+    mentions_ += mentions;
+    if (mentions_ > most_mentions)
+      line.refuse(fmt::format("the files name nodes more than {} times", most_mentions));
+  }
+
+  [[nodiscard]] std::vector<std::size_t> lines_naming(const std::string& node) const {
+    return by_node_.contains(node) ? by_node_.at(node) : std::vector<std::size_t>{};
+  }
+
+  /// Tells whether one of `naming` gives the group GPUs.
+  bool apply(NodeGroup& group, const std::vector<std::size_t>& naming) {
+    count(for_all_.size(), group.line);
+    // A node's own AutoDetect outranks that for all, wherever it stands.
+    for (const auto* indices : std::array<const std::vector<std::size_t>*, 2>{&for_all_, &naming}) {
+      for (const auto index : *indices) {
+        const auto& line = lines_[index];
+        if (line.has("autodetect") && (line.has("nodename") || !line.has("name")))
+          group.autodetects = to_lower(line["autodetect"]) != "off";
+        if (to_lower(line["name"]) == "gpu") group.gpu_lines.push_back(line);
+      }
+    }
+    return !group.gpu_lines.empty() && group.gpu_lines.back().has("nodename");
+  }
+
+ private:
+  std::vector<ConfigLine> lines_;
+  std::vector<std::size_t> for_all_;
+  std::map<std::string, std::vector<std::size_t>> by_node_;
+  std::size_t mentions_ = 0;
+};
+
+std::string setting_in(const std::vector<ConfigLine>& lines, const std::string& key) {
+  const auto* line = last_setting(lines, key);
+  return line == nullptr ? "" : to_lower((*line)[key]);
+}
+
+}  // namespace
+
+Finding NodeGroup::finding(std::string_view code, std::string message) const {
+  auto found = gpuvet::finding(code, std::move(message));
+  found.subject.node = compress_hostlist(names);
+  return found;
+}
+
+std::string SlurmSetup::setting(const std::string& key) const { return setting_in(slurm_conf, key); }
+std::string SlurmSetup::cgroup_setting(const std::string& key) const { return setting_in(cgroup_conf, key); }
+
+SlurmSetup read_slurm_setup(const fs::path& slurm_conf, const FileTree& tree, const std::string& node) {
+  SlurmSetup setup{read_slurm_config(slurm_conf, tree)};
+  const auto beside = [&](const char* name) {
+    const auto file = slurm_conf.parent_path() / name;
+    return tree.may_have(file) ? read_slurm_config(file, tree, setup.setting("clustername"))
+                               : std::vector<ConfigLine>{};
+  };
+  setup.cgroup_conf = beside("cgroup.conf");
+  GresConf gres{beside("gres.conf")};
+
+  std::map<std::string, std::string> defaults;
+  for (auto line : setup.slurm_conf) {
+    if (!line.has("nodename")) continue;
+    line.settings.insert(defaults.begin(), defaults.end());
+    if (to_lower(line["nodename"]) == "default") {
+      defaults = line.settings;
+      continue;
+    }
+    const auto names = line.hostlist("nodename");
+    gres.count(names.size() + defaults.size(), line);
+    std::map<std::vector<std::size_t>, std::vector<std::string>> alike;
+    for (const auto& name : names) {
+      if (node.empty() || name == node) alike[gres.lines_naming(name)].push_back(name);
+    }
+    for (const auto& [naming, members] : alike) {
+      setup.knows_node = true;
+      NodeGroup group{members, line, geometry_of(line), promised_by(line)};
+      if (gres.apply(group, naming) || !group.promised.empty()) setup.groups.push_back(std::move(group));
+    }
+  }
+  return setup;
+}
+
+}  // namespace gpuvet

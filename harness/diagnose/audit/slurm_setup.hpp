@@ -1,0 +1,41 @@
+// Slurm's three files, read as its daemons read them.
+#pragma once
+
+#include "harness/diagnose/audit/node_layout.hpp"
+#include "harness/platform/slurm/config_file.hpp"
+
+namespace gpuvet {
+
+/// Nodes that have the same lines in slurm.conf and gres.conf.
+struct NodeGroup {
+  std::vector<std::string> names;
+  /// With what NodeName=DEFAULT gave it.
+  ConfigLine line;
+  Geometry geometry;
+  /// From Gres=, by type in lower case; "" for none.
+  std::map<std::string, std::size_t> promised;
+  /// gres.conf's lines with Name=gpu.
+  std::vector<ConfigLine> gpu_lines;
+  bool autodetects = false;
+
+  /// On these nodes, with the catalogue's advice.
+  [[nodiscard]] Finding finding(std::string_view code, std::string message) const;
+};
+
+struct SlurmSetup {
+  std::vector<ConfigLine> slurm_conf;
+  /// Empty if there is no such file.
+  std::vector<ConfigLine> cgroup_conf;
+  /// Only those that are to have GPUs, by slurm.conf or by a line of gres.conf that names them.
+  std::vector<NodeGroup> groups;
+  bool knows_node = false;
+
+  /// In lower case; empty if it is not set.
+  [[nodiscard]] std::string setting(const std::string& key) const;
+  [[nodiscard]] std::string cgroup_setting(const std::string& key) const;
+};
+
+/// For one node, or for all if `node` is empty. Throws UsageError, with the file and the line.
+SlurmSetup read_slurm_setup(const fs::path& slurm_conf, const FileTree& tree, const std::string& node);
+
+}  // namespace gpuvet

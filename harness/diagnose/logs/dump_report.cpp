@@ -1,0 +1,71 @@
+#include "harness/diagnose/logs/dump_report.hpp"
+
+#include <fmt/ranges.h>
+
+#include "harness/base/text.hpp"
+#include "harness/judge/saved_node.hpp"
+
+namespace gpuvet {
+
+void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t order) {
+  const auto gpus = whole_gpus(dump.snapshot);
+  const auto& driver = dump.snapshot.nvml.driver_version;
+  auto verdict = judge_saved_node(dump.snapshot);
+  auto check =
+      verdict.note(fmt::format("nothing is wrong in what it shows of {}", counted(gpus.size(), "GPU")))
+          .result();
+  if (check.status != Status::fail && !dump.gaps.empty()) check.status = Status::inconclusive;
+  if (!dump.gaps.empty())
+    check.reason = dump.gaps.front() + (check.status == Status::fail ? "; " + check.reason : "");
+
+  // Nodes without a label are told apart by their GPUs, and named by where their first dump stands.
+  auto place = dump.node;
+  if (place.empty())
+    place = places_.try_emplace(each(gpus, &Gpu::uuid), fmt::format("{}:{}", file, dump.line)).first->second;
+  check.name = "log.dump";
+  check.reason = printable(place + ": " + check.reason);
+  const Evidence origin{
+      file, static_cast<int>(std::min<std::uint64_t>(dump.line, INT32_MAX)),
+      printable(fmt::format("a dump of {}, driver {:.40}", counted(gpus.size(), "GPU"), driver))};
+  for (auto found : std::exchange(check.findings, {})) {
+    found.subject.node = printable(place);
+    found.quoting(origin);
+    // What a GPU says of itself does not follow from anything in a log.
+    if (found.severity == Severity::warning || check.status == Status::fail)
+      sightings_.push_back(
+          {found, found.severity == Severity::warning ? Weight::warning : Weight::root, "", order, order});
+  }
+  checks_.push_back(check);
+  nodes_[place] = {printable(place), gpus.size(), kinds_of(gpus, &Gpu::name)};
+  is_labelled_ = !dump.node.empty();
+  last_gpus_ = gpus;
+  last_driver_ = driver;
+  has_smi_dump_ = has_smi_dump_ || dump.format != Dump::Format::snapshot;
+  is_simulated_ = is_simulated_ || dump.is_simulated;
+}
+
+std::vector<Sighting> DumpReport::sightings() const {
+  auto all = sightings_;
+  // The only dump is of the node that the logs beside it speak of.
+  if (nodes_.size() == 1 && !is_labelled_) {
+    for (auto& sighting : all) sighting.finding.subject.node.clear();
+  }
+  return all;
+}
+
+void DumpReport::fill_in(Report& report) const {
+  if (is_empty()) return;
+  append(report.checks, checks_);
+  report.checks.push_back(
+      {.name = "log.limits_of_dumps",
+       .status = Status::skip,
+       .reason = fmt::format("a dump cannot show wrong data, speeds or Xids{}; `gpuvet run` on the node does",
+                             has_smi_dump_ ? ", nor NVLinks or a GPU that has left the bus" : "")});
+  if (is_simulated_) report.simulated = "node";
+  if (nodes_.size() > 1)
+    return append(report.inventory, each(nodes_, [](const auto& entry) { return entry.second; }));
+  report.gpus = last_gpus_;
+  report.driver_version = last_driver_;
+}
+
+}  // namespace gpuvet

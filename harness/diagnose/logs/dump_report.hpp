@@ -1,0 +1,33 @@
+#pragma once
+
+#include "harness/diagnose/logs/matches.hpp"
+#include "harness/model/report.hpp"
+#include "harness/observe/dump.hpp"
+
+namespace gpuvet {
+
+/// What `explain` makes of the dumps in its files.
+class DumpReport {
+ public:
+  /// `order` places its findings among those of the logs' lines.
+  void add(const Dump& dump, const std::string& file, std::uint64_t order);
+
+  [[nodiscard]] bool is_empty() const { return checks_.empty(); }
+  [[nodiscard]] std::vector<Sighting> sightings() const;
+  /// Adds the checks, and the GPUs or the list of nodes.
+  void fill_in(Report& report) const;
+
+ private:
+  std::vector<CheckResult> checks_;
+  std::vector<Sighting> sightings_;
+  std::map<std::string, ListedNode> nodes_;
+  /// By the GPUs' UUIDs.
+  std::map<std::vector<std::string>, std::string> places_;
+  std::vector<Gpu> last_gpus_;
+  std::string last_driver_;
+  bool is_labelled_ = false;
+  bool has_smi_dump_ = false;
+  bool is_simulated_ = false;
+};
+
+}  // namespace gpuvet

@@ -1,0 +1,266 @@
+#include "harness/diagnose/logs/explain.hpp"
+
+#include <fmt/ranges.h>
+
+#include "harness/base/hostlist.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/diagnose/logs/dump_report.hpp"
+#include "harness/diagnose/logs/line_reader.hpp"
+#include "harness/diagnose/logs/pattern_filter.hpp"
+#include "harness/diagnose/logs/root_cause.hpp"
+#include "harness/diagnose/logs/sanity_log.hpp"
+#include "harness/judge/verdict.hpp"
+#include "harness/judge/xid.hpp"
+#include "harness/model/catalogue.hpp"
+#include "harness/observe/dump_finder.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// After this many lines of one kind, more tell nothing new. A fleet's listing has more lines than its
+/// trouble.
+constexpr std::size_t most_lines_per_rule = 2'000;
+constexpr std::size_t most_lines_per_clue = 100'000;
+constexpr std::uint64_t lines_between_reviews = 50'000;
+
+/// The sieve's patterns are these, then the circumstances', then the rules'.
+enum Fixed : std::uint8_t { own_finding, sanity_start, dump_start, job_failure, fixed_count };
+
+std::vector<std::string> all_patterns() {
+  const auto codes =
+      each(catalogue(), [](const CatalogueEntry& entry) { return RE2::QuoteMeta(std::string{entry.code}); });
+  std::vector<std::string> patterns{
+      fmt::format(R"(\b(error|warning|gpuvet:(?: SIMULATED)?) ({})(?:: | \[))", fmt::join(codes, "|")),
+      SanityLog::pattern, DumpFinder::pattern,
+      R"(srun: error|slurmstepd: error|Segmentation fault|core dumped|Traceback \(most recent)"};
+  append(patterns, CircumstanceReader::patterns());
+  append(patterns, each(log_rules(), &LogRule::pattern));
+  return patterns;
+}
+
+class StoryReader {
+ public:
+  void read(const std::string& file, Interruption& interruption) {
+    const auto name = file == "-" ? "standard input" : file;
+    const auto layers_before = sanity_.layers().size();
+    const auto order_before = order_;
+    LogFile log{file, interruption};
+    too_long_ += log.for_each_line(
+        [&](std::uint64_t number, std::string_view text) { take({name, number, ++order_, text}); });
+    if (log.is_damaged()) damaged_file_ = name;
+    const auto dumps = finder_.finish();
+    for (const auto& dump : dumps) dumps_.add(dump, name, order_before + 1);
+    has_plain_log_ = has_plain_log_ || (dumps.empty() && sanity_.layers().size() == layers_before);
+    circumstances_.end_file();
+    sanity_.end_file();
+    own_column_.reset();
+  }
+
+  [[nodiscard]] Report conclusion() const {
+    const auto& known = circumstances_.circumstances();
+    auto sightings = sightings_.all();
+    Report report{.checks = sanity_.layers()};
+    // A sanity job that got past its first section has said what it was given.
+    if (!report.checks.empty() && !known.gpu_requested &&
+        report.checks.at(1).status != Status::inconclusive) {
+      auto& layer = report.checks.front();
+      layer.status = Status::fail;
+      layer.reason = "the job has no GPU in its allocation";
+      sightings.push_back(
+          {finding("scheduler.no-gpu-allocated", layer.reason).quoting(*known.job_described), Weight::cause});
+    }
+    append(sightings, dumps_.sightings());
+    report.findings = weigh(sightings, known);
+    report.inventory = each(known.inventory, [](const auto& entry) { return entry.second; });
+    dumps_.fill_in(report);
+    std::ranges::sort(report.inventory, precedes_by_number, &ListedNode::node);
+    if (sanity_.is_simulated()) report.simulated = "node";
+
+    const auto* cause = find_by(report.findings, Severity::error, &Finding::severity);
+    if (cause != nullptr) {
+      report.node = cause->subject.node;
+      report.checks.push_back({.name = "log.cause",
+                               .status = Status::fail,
+                               .reason = cause->code + ": " + cause->message,
+                               .findings = {*cause}});
+    } else if (has_plain_log_ || has_job_failure_) {
+      // A sound sanity job or dump does not explain a failure beside it.
+      report.checks.push_back({.name = "log.cause",
+                               .reason = fmt::format("no known cause in {}; next, {}",
+                                                     counted(order_, "line"), next_step(known))});
+    }
+    if (too_long_ > 0)
+      report.checks.push_back(
+          {.name = "log.whole",
+           .reason = fmt::format("of {}, only the first 64 KiB were read", counted(too_long_, "long line"))});
+    if (!damaged_file_.empty() && too_long_ == 0)
+      report.checks.push_back(
+          {.name = "log.whole",
+           .reason = damaged_file_ + " is cut short or damaged, so only a part was read"});
+    give_verdict(report);
+    if (cause != nullptr) report.reason = "the cause is " + cause->code;
+    if (report.verdict == Status::inconclusive)
+      report.reason = find_by(report.checks, Status::inconclusive, &CheckResult::status)->reason;
+    return report;
+  }
+
+ private:
+  static std::string next_step(const Circumstances& known) {
+    if (has(known.inventory, 0U, [](const auto& entry) { return entry.second.gpus; }))
+      return "run `lspci -d 10de:` on the nodes that show no GPU, to tell whether they have one";
+    return "run `gpuvet run` on the node, or `gpuvet sbatch sanity --submit`, or add the node's `dmesg` to "
+           "these logs";
+  }
+
+  void take(const LogLine& line) {
+    if (sanity_.is_following(line)) sanity_.follow(line);
+    if (finder_.is_following() && finder_.take(line.number, line.text)) return;
+    if (own_column_ && is_within_own_finding(line)) return;
+    if (circumstances_.is_following(line) && followed_++ < 2 * most_lines_per_clue)
+      circumstances_.follow(line);
+    if (see_xid(line) || is_only_more_of_the_same(line)) return;
+    const auto& candidates = sieve_.candidates(line.text);
+    // A rule that has had its fill must still keep a later, more general one off its line.
+    auto end = candidates.end();
+    while (end != candidates.begin() && is_full(end[-1])) --end;
+    for (auto index = candidates.begin(); index != end && !consider(*index, line);) ++index;
+  }
+
+  /// In a flood, a second sieve without the patterns that have had their fill passes most lines by.
+  bool is_only_more_of_the_same(const LogLine& line) {
+    if (line.order % lines_between_reviews == 0) review_patterns();
+    return for_news_ && for_news_->candidates(line.text).empty();
+  }
+
+  void review_patterns() {
+    const auto filled = those(lines_, [](std::size_t lines) { return lines >= most_lines_per_rule; }).size() +
+                        those(lines_, [](std::size_t lines) { return lines >= most_lines_per_clue; }).size();
+    if (std::exchange(filled_, filled) == filled) return;
+    std::vector<std::string> open;
+    for (int index = 0; std::cmp_less(index, lines_.size()); ++index) {
+      if (!is_full(index)) open.push_back(sieve_.regex(index).pattern());
+    }
+    for_news_.emplace(open);
+  }
+
+  [[nodiscard]] bool is_full(int index) const {
+    const auto place = static_cast<std::size_t>(index);
+    if (place >= first_rule_)
+      return lines_[place] >= most_lines_per_rule || !log_rules()[place - first_rule_].finding;
+    return lines_[place] >= most_lines_per_clue;
+  }
+
+  /// Tells whether that settles the line.
+  bool consider(int index, const LogLine& line) {
+    const auto place = static_cast<std::size_t>(index);
+    const RE2& regex = sieve_.regex(index);
+    const re2::StringPiece text{line.text.data(), line.text.size()};
+
+    if (index == dump_start) return finder_.take(line.number, line.text);
+    if (place < first_rule_ && lines_[place]++ >= most_lines_per_clue) return false;
+    if (index == own_finding) return see_own_finding(line, regex);
+    if (index == job_failure && RE2::PartialMatch(text, regex)) has_job_failure_ = true;
+    if (index == sanity_start && RE2::PartialMatch(text, regex)) sanity_.begin(line);
+    if (place < first_rule_)
+      return index >= fixed_count && circumstances_.see(place - fixed_count, regex, line);
+
+    if (!RE2::PartialMatch(text, regex)) return false;
+    if (is_full(index)) return true;
+    ++lines_[place];
+    re2::StringPiece match;
+    regex.Match(text, 0, text.size(), RE2::UNANCHORED, &match, 1);
+    const auto& rule = log_rules()[place - first_rule_];
+    auto found = *rule.finding;
+    found.subject.node = circumstances_.node_of_record(line);
+    sightings_.add(found, rule.weight, line, static_cast<std::size_t>(match.data() - text.data()),
+                   rule.unless);
+    return true;
+  }
+
+  /// "NVRM: Xid (PCI:0000:3b:00 GPU-I:01): 79, …". One kind may come by the million and hide another, so all
+  /// are read, and by hand, which is many times faster than capturing.
+  bool see_xid(const LogLine& line) {
+    const auto start = line.text.find("Xid (");
+    if (start == std::string_view::npos || !line.text.substr(0, start).ends_with("NVRM: ")) return false;
+    const auto end = line.text.find("): ", start);
+    if (end == std::string_view::npos) return false;
+    int number = 0;
+    const auto digits = line.text.substr(end + 3, 4);
+    const auto* stop = std::from_chars(digits.data(), digits.data() + digits.size(), number).ptr;
+    // A number that ends the file may have been cut.
+    if (number <= 0 || stop == line.text.data() + line.text.size()) return false;
+    auto found = xids_[number]++ < most_lines_per_rule ? diagnose_xid(number) : std::nullopt;
+    if (!found) return true;
+
+    static const Pattern address{R"(([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}))"};
+    static const Pattern fatal{R"(\bFatal\b)"};
+    if (std::string pci; address.in(line.text.substr(start, end - start), &pci))
+      found->on({.pci = to_lower(pci) + ".0"});
+    if (found->code == "hardware.nvlink" && fatal.in(line.text)) found->severity = Severity::error;
+    if (number == 149 && contains(line.text, "Nonfatal")) found->severity = Severity::warning;
+    // These two often come in the wake of another Xid.
+    const bool may_follow = found->action == Action::fix_job || found->code == "hardware.reset-required";
+    const Weight weight = may_follow ? Weight::cause : Weight::root;
+    sightings_.add(*found, found->severity == Severity::warning ? Weight::warning : weight, line, start);
+    return true;
+  }
+
+  /// From gpuvet's own summary, or a drain reason that it gave.
+  bool see_own_finding(const LogLine& line, const RE2& regex) {
+    re2::StringPiece severity;
+    std::string code;
+    if (!RE2::PartialMatch(re2::StringPiece{line.text.data(), line.text.size()}, regex, &severity, &code))
+      return false;
+    const auto entries = catalogue();
+    auto found = finding(to_lower(code), "");
+    found.message = find_by(entries, found.code, &CatalogueEntry::code)->meaning;
+    found.subject.node = circumstances_.node_of_record(line);
+    const bool warns = to_lower(std::string{severity}) == "warning";
+    if (warns) found.severity = Severity::warning;
+    const auto column = static_cast<std::size_t>(severity.data() - line.text.data());
+    sightings_.add(found, warns ? Weight::warning : Weight::root, line, column);
+    if (!to_lower(std::string{severity}).starts_with("gpuvet")) own_column_ = column;
+    return true;
+  }
+
+  /// Its indented lines quote messages that it has already weighed.
+  bool is_within_own_finding(const LogLine& line) {
+    if (line.text.substr(std::min(*own_column_, line.text.size())).starts_with("  ")) return true;
+    own_column_.reset();
+    return false;
+  }
+
+  Sieve sieve_{all_patterns()};
+  std::optional<Sieve> for_news_;
+  std::size_t filled_ = 0;
+  std::size_t first_rule_ = fixed_count + CircumstanceReader::patterns().size();
+  std::vector<std::size_t> lines_ = std::vector<std::size_t>(first_rule_ + log_rules().size());
+  std::map<int, std::size_t> xids_;
+  Sightings sightings_;
+  CircumstanceReader circumstances_{sightings_};
+  SanityLog sanity_;
+  DumpFinder finder_;
+  DumpReport dumps_;
+  /// A file that is neither a sanity job's log nor a dump.
+  bool has_plain_log_ = false;
+  bool has_job_failure_ = false;
+  std::optional<std::size_t> own_column_;
+  std::uint64_t order_ = 0;
+  std::size_t followed_ = 0;
+  std::size_t too_long_ = 0;
+  std::string damaged_file_;
+};
+
+}  // namespace
+
+Report explain_logs(const std::vector<std::string>& files, Interruption& interruption) {
+  StoryReader reader;
+  for (const auto& file : files) reader.read(file, interruption);
+  auto report = reader.conclusion();
+  report.interrupted_by = interruption.signal();
+  if (report.interrupted_by) give_verdict(report);
+  return report;
+}
+
+}  // namespace gpuvet

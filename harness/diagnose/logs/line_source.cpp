@@ -1,0 +1,52 @@
+#include "harness/diagnose/logs/line_source.hpp"
+
+#include <array>
+
+#include "harness/base/pattern.hpp"
+
+namespace gpuvet {
+
+const std::string line_start =
+    R"(^[> \t]*(?:\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,:+-]*Z?\]? +[> ]*)*)";
+
+bool could_be_node(const std::string& word) {
+  static const Pattern program{
+      R"(^(?:(?:ba|z|da|c|tc|k)?sh|env|sudo|srun|sbatch|salloc|slurm\w*|docker|kernel|timeout|error|warning|fatal|info|stdout|stderr|output|nvidia.*|python.*|libibverbs|.*\.(?:sh|py|cc|cpp|cu|h|log|out|txt|so[\d.]*)|.*error)$)"};
+  return !program.in(word);
+}
+
+std::vector<std::string> nodes_of_line(std::string_view line) {
+  // The first two kinds need a digit, since any word could stand there.
+  static const std::array forms{
+      Pattern{
+          R"((?:\bnode[ =]|\bon |srun: error: |UnavailableNodes: ?)([a-z][\w.-]*(?:\d[\w-]*|\[[\d,-]+\]))(?:[ :,)]|\.?$))"},
+      Pattern{line_start + R"(([a-z][\w.-]*\d[\w.-]*): )"},
+      Pattern{R"((?:^|[ \]:])([a-z][\w.-]*):\d+:\d+ \[\d+\] )"},
+      Pattern{
+          R"((?:[a-z]{3} +\d+ \d\d:\d\d:\d\d(?:\.\d+)?|\dT\d\d:\d\d:\d\d[\d.]*[+-]\d\d:?\d\d) ([a-z][\w.-]*) [\w./-]+(?:\[\d+\])?: )"}};
+  static const Pattern is_slurms{
+      R"(slurm|srun|gres|_node|\bnode\W.*(?:state|drain|respond)|CANCELLED AT|TERMINATED ON|log error|UnavailableNodes)"};
+  std::vector<std::string> nodes;
+  for (const auto& form : forms) {
+    std::string name;
+    if ((&form != &forms.front() || is_slurms.in(line)) && form.in(line, &name) && could_be_node(name))
+      nodes.push_back(name);
+  }
+  return nodes;
+}
+
+std::string node_of_line(std::string_view line) {
+  const auto nodes = nodes_of_line(line);
+  return nodes.empty() ? "" : nodes.front();
+}
+
+std::optional<int> rank_of_line(std::string_view line) {
+  static const std::array forms{Pattern{R"(\[rank ?(\d{1,6})\])"}, Pattern{line_start + R"((\d{1,6}): )"},
+                                Pattern{R"(\[\d+,(\d{1,6})\]<std(?:out|err)>:)"}};
+  for (const auto& form : forms) {
+    if (int rank = 0; form.in(line, &rank)) return rank;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpuvet

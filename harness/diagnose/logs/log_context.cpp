@@ -1,0 +1,271 @@
+#include "harness/diagnose/logs/log_context.hpp"
+
+#include <fmt/format.h>
+
+#include <sstream>
+
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/diagnose/logs/line_source.hpp"
+#include "harness/model/catalogue.hpp"
+#include "harness/platform/slurm/records.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// How far a line's meaning reaches.
+constexpr std::uint64_t lines_of_reach = 100;
+constexpr std::size_t most_listed_nodes = 50'000;
+constexpr std::size_t most_holders = 1000;
+
+void keep_first(std::optional<Evidence>& kept, const LogLine& line) {
+  if (!kept) kept = line.quote();
+}
+
+std::vector<std::string> cells_of(std::string_view line) {
+  std::string spaced{line};
+  std::ranges::replace(spaced, ',', ' ');
+  std::istringstream words{spaced};
+  return {std::istream_iterator<std::string>{words}, {}};
+}
+
+/// The node that pdsh or clush has put before a line of nvidia-smi's.
+std::string listing_node(std::string_view line) {
+  static const Pattern prefix{line_start + R"(([a-z][\w.-]{0,252}): )"};
+  std::string node;
+  return prefix.in(line, &node) && could_be_node(node) ? node : "";
+}
+
+}  // namespace
+
+struct CircumstanceReader::Clue {
+  std::string pattern;
+  /// One of these three.
+  std::optional<Evidence> Circumstances::* shows = nullptr;
+  bool (CircumstanceReader::*see)(const LogLine&, const Captures&) = nullptr;
+  std::string clears;
+};
+
+const std::vector<CircumstanceReader::Clue>& CircumstanceReader::clues() {
+  using Known = Circumstances;
+  using Reader = CircumstanceReader;
+  static const std::vector<Clue> all{
+      {R"(\b(apptainer|singularity) (?:-\S+ )*(exec|run|shell) (.*))", {}, &Reader::see_launch},
+      {R"(\b(docker|podman) (run) (.*))", {}, &Reader::see_launch},
+      {R"(unrecognized (?:command|arguments?:|subcommand)|unknown (?:command|option|subcommand)|invalid choice:|cannot execute binary file|no such command|No runscript found|can.t open file '\S*/(?:python[\d.]*|bash|sh)')",
+       &Known::command_not_understood},
+      {R"(\bReqTRES=cpu=|\sTRES=cpu=|#SBATCH -|== scheduler$|CUDA_VISIBLE_DEVICES=NoDevFiles)",
+       &Known::job_described},
+      {R"((?:ReqTRES|\sTRES)=cpu=\S*gres/gpu|(?-i:GRES=(?:gpu|shard|mps))|GRES_IDX=gpu|Gres=gpu\S* Reservation=|TresPer(?:Node|Job|Task|Socket)=\S*gpu|#SBATCH -(?:-gres|-gpus|G|-exclusive))",
+       &Known::gpu_requested},
+      {R"(SLURM_(?:STEP|JOB)_GPUS[=:] ?(\d[\d,-]*))", {}, &Reader::see_grant},
+      {R"((?:SLURM_GPUS_ON_NODE[=:] ?|\b(?:srun|salloc) .*(?:--gres[= ]gpu:(?:[a-z][\w.]*:)?|--gpus-per-node[= ]))()(\d+))",
+       {},
+       &Reader::see_grant},
+      {R"(\bGPU (\d+): (.{1,80}) \(UUID: GPU-)", {}, &Reader::see_gpu},
+      {R"(\| +(\d+) +\w.*\| +00000000:)", {}, &Reader::see_gpu},
+      {R"(NVIDIA-SMI has failed|No devices were found|(nvidia-smi\\*"?: (?:command not found|not found|No such file|executable file not found)))",
+       {},
+       &Reader::see_no_gpu},
+      {R"((?:3D|VGA compatible) controller(?: \[\w+\])?: NVIDIA Corporation|NVRM: loading NVIDIA)",
+       &Known::gpu_on_bus},
+      {R"(Default Runtime: nvidia|(?:default-runtime|default_runtime_name)\W{2,5}nvidia)",
+       &Known::nvidia_is_default_runtime},
+      {R"(Process \d+ has [\d.]+ GiB memory in use|CUDA out of memory|busy or unavailable|used_gpu_memory|Process name +(?:GPU Memory|Usage))",
+       {},
+       &Reader::see_holder},
+      {R"(\bNODELIST(?:\s|$)|Remapped Rows|remapped_rows\.(?:pending|failure),? |remapped_rows\.(?:pending|failure)$)",
+       {},
+       &Reader::see_heading},
+      {R"(\bNodeName=([\w.-]+) +(?:Arch|CoresPerSocket)=)", {}, &Reader::see_node_record},
+      {R"(Created (?:TensorFlow )?device \S*GPU:\d|is_available\(\)\W+True|Result = PASS\b|/physical_device:GPU:|GPU available: True)",
+       {},
+       {},
+       "gpu-works"},
+      {R"(NV_WARN_NOTHING_TO_DO)", {}, {}, "no-nvswitch"}};
+  return all;
+}
+
+std::vector<std::string> CircumstanceReader::patterns() { return each(clues(), &Clue::pattern); }
+
+bool CircumstanceReader::see(std::size_t index, const RE2& regex, const LogLine& line) {
+  const Clue& clue = clues().at(index);
+  const re2::StringPiece text{line.text.data(), line.text.size()};
+  if ((clue.shows != nullptr && known_.*clue.shows) || !RE2::PartialMatch(text, regex)) return false;
+  if (clue.shows != nullptr) known_.*clue.shows = line.quote();
+  // A GPU that worked may fail later, but a node does not grow switches.
+  if (!clue.clears.empty())
+    known_.cleared_until[clue.clears] = clue.clears == "gpu-works" ? line.order : UINT64_MAX;
+  if (clue.see == nullptr) return false;
+
+  std::array<re2::StringPiece, 4> groups;
+  if (const int count = regex.NumberOfCapturingGroups(); count > 0)
+    regex.Match(text, 0, text.size(), RE2::UNANCHORED, groups.data(), 1 + count);
+  return (this->*clue.see)(line, {std::string{groups[1]}, std::string{groups[2]}, std::string{groups[3]}});
+}
+
+bool CircumstanceReader::see_launch(const LogLine& line, const Captures& captures) {
+  static const Pattern gpu_flag{
+      R"((?:^| )--(?:nv|nvccli|rocm|gpus|runtime|device)\b|\\$|(?:^| )\$\{?\w*(?:opt|flag|arg))"};
+  static const Pattern command_after_image{
+      R"((?:\.(?:sif|simg|img)|://\S+) +(?:\S*/)?(?:(?:ba)?sh|python[\d.]*|nvidia-smi)\b)"};
+  static const Pattern prose{R"(^(?:[a-z]+ ){3}|^(?:--help|-h)\b)"};
+  const auto& [program, verb, arguments] = captures;
+  const bool is_docker = to_lower(program) == "docker" || to_lower(program) == "podman";
+  if (prose.in(arguments) && !is_docker) return false;
+  // The site's default runtime may give a container of Docker's its GPUs, which weigh() allows for.
+  const bool has_flag = gpu_flag.in(arguments) || contains(line.text, "nvidia-docker");
+  keep_first(has_flag ? known_.launch_with_gpus : known_.launch_without_gpus, line);
+  if (is_docker && has_flag) keep_first(known_.docker_asked_for_gpus, line);
+  if (!is_docker && verb == "run" && command_after_image.in(arguments))
+    keep_first(known_.run_with_command, line);
+  return false;
+}
+
+bool CircumstanceReader::see_grant(const LogLine& line, const Captures& captures) {
+  const auto& [indices, count, unused] = captures;
+  keep_first(known_.gpu_requested, line);
+  const auto gpus = count.empty() ? parse_indices(indices.substr(0, 100)).value_or(std::vector<int>{}).size()
+                                  : parse_integer<std::size_t>(count).value_or(0);
+  granted_ = std::max(line.order <= granted_at_ + 3 ? granted_ : 0, gpus);
+  granted_at_ = line.order;
+  follow_from(line);
+  return false;
+}
+
+bool CircumstanceReader::see_gpu(const LogLine& line, const Captures& captures) {
+  const auto place = parse_integer<std::size_t>(captures[0]).value_or(0);
+  keep_first(known_.gpu_listed, line);
+  if (granted_ != 0 && place == granted_ && line.order <= granted_at_ + lines_of_reach) {
+    auto open =
+        finding("scheduler.devices-unconstrained",
+                fmt::format("nvidia-smi lists more GPUs than the {} that the job was given", granted_));
+    open.severity = Severity::warning;
+    sightings_.add(open, Weight::warning, line);
+  }
+  if (const auto node = listing_node(line.text);
+      !node.empty() && known_.inventory.size() < most_listed_nodes) {
+    auto& listed = known_.inventory[node];
+    listed = {node, std::max(listed.gpus, place + 1),
+              captures[1].empty() ? listed.model : printable(captures[1])};
+  }
+  return false;
+}
+
+// From one node among many, this is what a node without GPUs says too.
+bool CircumstanceReader::see_no_gpu(const LogLine& line, const Captures& captures) {
+  const auto node = listing_node(line.text);
+  if (node.empty() && !captures[0].empty()) keep_first(known_.no_nvidia_smi, line);
+  if (!node.empty() && known_.inventory.size() < most_listed_nodes)
+    known_.inventory.try_emplace(node, ListedNode{node});
+  return !node.empty();
+}
+
+bool CircumstanceReader::see_holder(const LogLine& line, const Captures& /*captures*/) {
+  static const Pattern holder{R"(Process (\d+) has [\d.]+ GiB)"};
+  re2::StringPiece rest{line.text.data(), line.text.size()};
+  for (std::string pid; contains(line.text, " has ") && holders_.size() < most_holders &&
+                        RE2::FindAndConsume(&rest, holder.regex(), &pid);)
+    holders_.insert(pid);
+  follow_from(line);
+  return false;
+}
+
+bool CircumstanceReader::see_heading(const LogLine& line, const Captures& /*captures*/) {
+  columns_ = cells_of(line.text);
+  strays_ = 0;
+  table_ = contains(line.text, "Remapped Rows") ? Table::remap_fields : Table::none;
+  if (has(columns_, "STATE")) table_ = Table::states;
+  if (has(columns_, "REASON") && !has(columns_, "STATE")) table_ = Table::reasons;
+  if (has(columns_, "JOBID")) table_ = Table::none;
+  if (contains(line.text, "remapped_rows.") && !contains(line.text, "--query")) table_ = Table::remaps;
+  follow_from(line);
+  return false;
+}
+
+bool CircumstanceReader::see_node_record(const LogLine& line, const Captures& captures) {
+  recorded_node_ = captures[0];
+  recorded_at_ = line.order;
+  return false;
+}
+
+std::string CircumstanceReader::node_of_record(const LogLine& line) const {
+  return line.order <= recorded_at_ + (lines_of_reach / 4) &&
+                 (contains(line.text, "State=") || contains(line.text, "Reason="))
+             ? recorded_node_
+             : "";
+}
+
+void CircumstanceReader::follow_from(const LogLine& line) { follows_until_ = line.order + lines_of_reach; }
+
+void CircumstanceReader::end_file() {
+  follows_until_ = granted_ = 0;
+  table_ = Table::none;
+  recorded_node_.clear();
+}
+
+void CircumstanceReader::follow(const LogLine& line) {
+  static const Pattern holder{
+      R"((?:^|[ >])(\d+), .*, \d+ MiB|\| +\d+ +(?:\S+ +\S+ +)?(\d+) +C(?:\+G)? .*\d+MiB)"};
+  if (contains(line.text, "ssh ")) granted_ = 0;
+  if (std::string listed, tabled; contains(line.text, "MiB") &&
+                                  line.text.find_first_of(",|") != std::string_view::npos &&
+                                  holders_.size() < most_holders && holder.in(line.text, &listed, &tabled))
+    holders_.insert(listed + tabled);
+  if (contains(line.text, " PPID ")) {
+    columns_ = cells_of(line.text);
+    table_ = Table::processes;
+    strays_ = 0;
+  } else if (table_ == Table::remap_fields) {
+    static const Pattern pending{R"(\sPending\s+: Yes)"};
+    if (pending.in(line.text))
+      sightings_.add(finding("hardware.row-remap", "bad memory stays in use until the GPU is reset"),
+                     Weight::cause, line);
+  } else if (table_ != Table::none) {
+    follow_table(line);
+  }
+}
+
+void CircumstanceReader::follow_table(const LogLine& line) {
+  static const Pattern closed{
+      R"(\s(?:drain|drng|drained|draining|down|fail|failg|failing|inval)[*~#!%$@^-]*(?:\s|$))"};
+  static const Pattern reserved{R"(\s(?:maint|resv|reserved|unk|boot|plnd)\S*(?:\s|$))"};
+  static const Pattern dated{R"(\S\s+\S+\s+\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\s+(?:\S+\s+)?[a-z]\S*\s*$)"};
+  static const Pattern command{R"((?:^|[ \]~/]|@\S+)[$#+] [a-z./])"};
+  static const Pattern last_word{R"(\s([a-z]\S*)\s*$)"};
+  const auto cells = cells_of(line.text);
+  if (std::ranges::all_of(
+          cells, [](const std::string& cell) { return cell.find_first_not_of('>') == std::string::npos; }))
+    return;
+  const auto cell = [&](const char* column) {
+    const auto place = static_cast<std::size_t>(std::ranges::find(columns_, column) - columns_.begin());
+    return place < std::min(cells.size(), columns_.size()) ? cells[place] : "";
+  };
+  const bool is_row = table_ == Table::reasons ? dated.in(line.text) : cells.size() + 1 >= columns_.size();
+  // Another process's output may come between two rows.
+  strays_ = is_row ? 0 : strays_ + 1;
+  if (strays_ > 2 || command.in(line.text)) table_ = Table::none;
+  if (!is_row || table_ == Table::none) return;
+  follow_from(line);
+
+  if (table_ == Table::processes) {
+    if (cell("PPID") == "1" && holders_.contains(cell("PID"))) keep_first(known_.orphaned_holder, line);
+  } else if (table_ == Table::remaps) {
+    const auto is_set = [&](const char* column) { return cell(column) == "1" || cell(column) == "Yes"; };
+    if (is_set("remapped_rows.failure") || is_set("remapped_rows.pending"))
+      sightings_.add(finding("hardware.row-remap", is_set("remapped_rows.failure")
+                                                       ? "a bad memory row could not be remapped"
+                                                       : "bad memory stays in use until the GPU is reset"),
+                     Weight::root, line);
+  } else if (table_ == Table::reasons || closed.in(line.text)) {
+    auto out = finding("scheduler.nodes-unavailable", "Slurm has taken a node out of service");
+    if (columns_.back() == "NODELIST") last_word.in(line.text, &out.subject.node);
+    sightings_.add(out, Weight::echo, line);
+    has_closed_nodes_ = true;
+  } else {
+    (reserved.in(line.text) ? has_closed_nodes_ : has_idle_or_busy_nodes_) = true;
+  }
+  known_.cleared_until["nodes-only-busy"] = has_idle_or_busy_nodes_ && !has_closed_nodes_ ? UINT64_MAX : 0;
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,115 @@
+#include "harness/diagnose/nccl_transport.hpp"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "harness/base/text.hpp"
+#include "harness/diagnose/logs/nccl_findings.hpp"
+#include "harness/model/catalogue.hpp"
+#include "harness/model/topology.hpp"
+#include "harness/platform/nvidia/nccl_log.hpp"
+
+namespace gpuvet {
+namespace {
+
+std::vector<std::pair<Gpu, Gpu>> nvlink_pairs(const std::vector<Gpu>& gpus, const Snapshot& node) {
+  std::vector<std::pair<Gpu, Gpu>> pairs;
+  for (auto one = gpus.begin(); one != gpus.end(); ++one) {
+    for (auto other = std::next(one); other != gpus.end(); ++other) {
+      if (connection_between(*one, *other, node) != Connection::pcie) pairs.emplace_back(*one, *other);
+    }
+  }
+  return pairs;
+}
+
+/// Peer-to-peer includes PCIe, so only NCCL's plan shows whether it knows of the NVLinks.
+std::optional<Finding> plan_without_nvlink(const JobSpec& spec, const std::string& log,
+                                           const Snapshot& node) {
+  if (const auto ring = planned_without_nvlink(log);
+      ring && !spec.spans_nodes() && is_all_nvlink(spec.gpus, node))
+    return finding("nccl.slow-transport", "NCCL's rings do not use NVLink, although it joins all GPUs")
+        .quoting(*ring);
+  for (const auto& [one, other] : nvlink_pairs(spec.gpus, node)) {
+    if (const auto path = path_without_nvlink(log, one, other)) {
+      return finding("nccl.slow-transport",
+                     fmt::format("NCCL goes from {} to {} over PCIe, although NVLink joins them", one.label,
+                                 other.label))
+          .quoting(*path);
+    }
+  }
+  return std::nullopt;
+}
+
+/// NCCL_SOCKET_IFNAME is a list of prefixes. "=" before it asks for whole names, and "^" for all others.
+bool selects_an_interface(std::string_view list, const std::vector<std::string>& interfaces) {
+  const bool excludes = list.starts_with('^');
+  list.remove_prefix(excludes ? 1 : 0);
+  const bool is_exact = list.starts_with('=');
+  const auto entries = split(list.substr(is_exact ? 1 : 0), ',');
+  return std::ranges::any_of(interfaces, [&](const std::string& name) {
+    return excludes != std::ranges::any_of(entries, [&](const std::string& entry) {
+             const auto wanted = split(entry, ':').front();
+             return is_exact ? name == wanted : name.starts_with(wanted);
+           });
+  });
+}
+
+}  // namespace
+
+Judgement judge_transport(const JobSpec& spec, const JobReport& job, const Snapshot& node) {
+  Judgement verdict;
+  const auto local_gpu = [&](int rank) {
+    const int index = rank - spec.ranks_before;
+    return index >= 0 && std::cmp_less(index, spec.gpus.size()) ? &spec.gpus[static_cast<std::size_t>(index)]
+                                                                : nullptr;
+  };
+  std::set<Transport> used;
+  bool has_warned_of_sockets = false;
+  for (const auto& rank : job.ranks) {
+    for (const auto& channel : channels_in(rank.nccl_log)) {
+      used.insert(channel.transport);
+      const Gpu* from = local_gpu(channel.from_rank);
+      const Gpu* to = local_gpu(channel.to_rank);
+      if (from == nullptr || to == nullptr) continue;
+      const auto route =
+          fmt::format("NCCL sends from {} to {} through {}", from->label, to->label, channel.transport);
+      if (channel.transport != Transport::peer_to_peer &&
+          connection_between(*from, *to, node) != Connection::pcie)
+        return verdict.fail(
+            finding("nccl.slow-transport", route + ", although NVLink joins them").quoting(channel.line));
+      if (channel.transport == Transport::sockets && !std::exchange(has_warned_of_sockets, true))
+        verdict.warn(finding("nccl.slow-transport", route).quoting(channel.line));
+    }
+  }
+  // Every rank has the same plan.
+  const auto& log = job.ranks.front().nccl_log;
+  if (const auto detour = plan_without_nvlink(spec, log, node)) return verdict.fail(*detour);
+  for (const auto& warning : warnings_in_nccl_log(log)) verdict.warn(warning);
+  if (used.empty() && !spec.spans_nodes()) return verdict.cannot_tell("NCCL's log names no transport");
+  return used.empty() ? verdict : verdict.note(fmt::format("through {}", fmt::join(used, " and ")));
+}
+
+Judgement judge_inherited_settings(const std::map<std::string, std::string>& settings,
+                                   const std::vector<std::string>& interfaces, const std::vector<Gpu>& gpus,
+                                   const Snapshot& node) {
+  Judgement verdict;
+  const bool has_nvlink = !nvlink_pairs(gpus, node).empty();
+  for (const auto& setting : settings) {
+    const auto& [name, value] = setting;
+    const auto warn = [&](std::string_view code, const char* effect) {
+      verdict.warn(finding(
+          code, fmt::format("{}={} {}; the check ran without it", setting.first, setting.second, effect)));
+    };
+    if (has_nvlink && ((name == "NCCL_P2P_DISABLE" && value == "1") ||
+                       (name == "NCCL_P2P_LEVEL" && (value == "LOC" || value == "0"))))
+      warn("nccl.slow-transport", "will keep jobs off NVLink");
+    if (name == "NCCL_SHM_DISABLE" && value == "1" && !is_all_nvlink(gpus, node))
+      warn("nccl.slow-transport", "may send jobs' data between these GPUs through the network");
+    if (name == "NCCL_SOCKET_IFNAME" && !interfaces.empty() && !selects_an_interface(value, interfaces))
+      warn("nccl.network", "matches no network interface, so jobs cannot start NCCL");
+  }
+  return verdict;
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,93 @@
+#include "harness/experiments/exercises.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/base/clock.hpp"
+#include "kernels/arguments.hpp"
+
+namespace gpuvet {
+namespace {
+
+using kernels::Wide;
+
+void fill(const DeviceBuffer& buffer, kernels::Pattern pattern) {
+  buffer.device().launch(sweep_over(buffer, {}, pattern));
+  buffer.device().synchronize();
+}
+
+}  // namespace
+
+Comparison Comparison::of(const kernels::Tally& tally, std::uint64_t words) {
+  return {.count = words,
+          .mismatched = tally.checked == words ? tally.mismatched : std::max(words, tally.checked),
+          .untouched = tally.complemented,
+          .first_index = tally.index < words ? tally.index : 0,
+          .expected = tally.expected,
+          .actual = tally.actual};
+}
+
+std::string Comparison::describe(std::string_view noun) const {
+  if (untouched == count) return fmt::format("none of {} {}s arrived", count, noun);
+  return fmt::format("{} of {} {}s wrong; {} {} is {:#x}, not {:#x}", mismatched, count, noun, noun,
+                     first_index, actual, expected);
+}
+
+std::size_t share_of_free_memory(const Device& device, std::size_t divisor, std::size_t at_most) {
+  return ((std::min(device.free_bytes() / divisor, at_most) / sizeof(Wide)) | 1U) * sizeof(Wide);
+}
+
+Comparison compute_and_check(const Device& device, std::uint64_t seed) {
+  const DeviceBuffer buffer{device, share_of_free_memory(device, 128, std::size_t{8} << 20U)};
+  std::vector<std::uint64_t> words(buffer.size() / sizeof(std::uint64_t));
+  for (std::size_t i = 0; i < words.size(); ++i) words[i] = kernels::pattern_word(seed, i);
+
+  buffer.upload(std::as_bytes(std::span{words}));
+  device.launch(kernels::ScrambleWides{buffer.as<Wide>(), buffer.size() / sizeof(Wide)});
+  buffer.download(std::as_writable_bytes(std::span{words}));
+
+  Comparison comparison{.count = words.size()};
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    comparison.compare(i, kernels::scramble(kernels::pattern_word(seed, i)), words[i]);
+  }
+  return comparison;
+}
+
+kernels::Sweep sweep_over(const DeviceBuffer& buffer, kernels::Pattern expected, kernels::Pattern written,
+                          kernels::Tally* tally) {
+  return {.data = buffer.as<Wide>(),
+          .count = buffer.size() / sizeof(Wide),
+          .expected = expected,
+          .written = written,
+          .tally = tally};
+}
+
+void fill_with_pattern(const DeviceBuffer& buffer, std::uint64_t seed) {
+  fill(buffer, {kernels::Pattern::unique, seed});
+}
+
+void fill_with_complement(const DeviceBuffer& buffer, std::uint64_t seed) {
+  fill(buffer, kernels::Pattern{kernels::Pattern::unique, seed}.complement());
+}
+
+Comparison verify_on_owner(const DeviceBuffer& buffer, std::uint64_t seed) {
+  const DeviceBuffer tally{buffer.device(), sizeof(kernels::Tally)};
+  tally.write(kernels::Tally{});
+  buffer.device().launch(
+      sweep_over(buffer, {kernels::Pattern::unique, seed}, {}, tally.as<kernels::Tally>()));
+  return Comparison::of(tally.read<kernels::Tally>(), buffer.size() / sizeof(std::uint64_t));
+}
+
+void start_spinning(const DeviceBuffer& flag, double seconds) {
+  const Device& device = flag.device();
+  std::uint64_t started_at = UINT64_MAX;
+  flag.write(started_at);
+  device.launch(kernels::Spin{flag.as<std::uint64_t>(), static_cast<std::uint64_t>(seconds * 1e9)});
+  // This copy runs on the default stream, beside the kernel. The caller's parent keeps the deadline.
+  poll_until(Deadline::max(), [&] {
+    require(device.current().copy_to_host_now(&started_at, flag.address(), sizeof started_at),
+            "cuMemcpyDtoH");
+    return started_at != UINT64_MAX;
+  });
+}
+
+}  // namespace gpuvet

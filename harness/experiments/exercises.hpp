@@ -1,0 +1,55 @@
+// Small pieces of GPU work whose right answer is known.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "harness/base/wire.hpp"
+#include "harness/platform/nvidia/device.hpp"
+#include "kernels/sweep.hpp"
+
+namespace gpuvet {
+
+struct Comparison {
+  std::uint64_t count = 0;
+  /// Includes whatever was never looked at.
+  std::uint64_t mismatched = 0;
+  /// Mismatches that still hold what the target was filled with beforehand.
+  std::uint64_t untouched = 0;
+  std::uint64_t first_index = 0;
+  std::uint64_t expected = 0;
+  std::uint64_t actual = 0;
+
+  void compare(std::uint64_t index, std::uint64_t wanted, std::uint64_t found) {
+    if (wanted == found || mismatched++ != 0) return;
+    first_index = index;
+    expected = wanted;
+    actual = found;
+  }
+  /// What kernels counted that should have checked `words` words.
+  static Comparison of(const kernels::Tally& tally, std::uint64_t words);
+
+  [[nodiscard]] std::string describe(std::string_view noun) const;
+};
+GPUVET_WIRE(Comparison, count, mismatched, untouched, first_index, expected, actual)
+
+/// A share of the device's free memory, as a whole and odd number of 128-bit words, so that no grid divides
+/// it.
+std::size_t share_of_free_memory(const Device& device, std::size_t divisor, std::size_t at_most);
+
+/// Uploads words, has a kernel scramble them, and checks each on the host.
+Comparison compute_and_check(const Device& device, std::uint64_t seed);
+
+/// For a buffer that holds, or is to hold, a pattern from its start.
+kernels::Sweep sweep_over(const DeviceBuffer& buffer, kernels::Pattern expected, kernels::Pattern written,
+                          kernels::Tally* tally = nullptr);
+
+/// These three wait for the GPU. The complement differs from the pattern in every bit.
+void fill_with_pattern(const DeviceBuffer& buffer, std::uint64_t seed);
+void fill_with_complement(const DeviceBuffer& buffer, std::uint64_t seed);
+Comparison verify_on_owner(const DeviceBuffer& buffer, std::uint64_t seed);
+
+/// Returns once a kernel that lasts `seconds` is running. `flag` holds one word.
+void start_spinning(const DeviceBuffer& flag, double seconds);
+
+}  // namespace gpuvet

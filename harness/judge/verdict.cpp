@@ -1,0 +1,93 @@
+#include "harness/judge/verdict.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/base/process/signals.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/model/check_name.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// It only sums up other findings, in one mode.
+bool is_comparison(const Finding& finding) { return finding.code == "container.modes-differ"; }
+
+auto identity_of(const Finding& finding) {
+  const auto label = [](const std::optional<Gpu>& gpu) { return gpu ? gpu->label : std::string{}; };
+  auto ends = std::pair{label(finding.subject.gpu), label(finding.subject.peer)};
+  // A link that is down, or a pair without access, is one fault seen from both ends. Corruption and speed
+  // have a direction.
+  const bool has_direction =
+      finding.code == "peer.corruption" || finding.code == "performance.peer-bandwidth";
+  if (!has_direction && ends.second < ends.first) std::swap(ends.first, ends.second);
+  return std::tuple{finding.code,
+                    finding.severity,
+                    finding.action,
+                    ends,
+                    finding.subject.link,
+                    finding.subject.sm,
+                    is_comparison(finding) ? finding.message : ""};
+}
+
+/// After a real failure the skips are its consequences, and stay skips.
+void fail_required_skips(std::vector<CheckResult>& checks, const std::vector<std::string>& required) {
+  if (has(checks, Status::fail, &CheckResult::status)) return;
+  for (auto& check : checks) {
+    if (check.status != Status::skip || !any_glob_matches(required, check.name)) continue;
+    check.status = Status::fail;
+    check.reason = "required, but skipped: " + check.reason;
+  }
+}
+
+std::pair<Status, std::string> verdict_of(const Report& report) {
+  const auto count = [&](Status status) { return count_with(report.checks, status); };
+  const auto failed = count(Status::fail);
+  if (report.interrupted_by) {
+    return {failed > 0 ? Status::fail : Status::inconclusive,
+            "interrupted by " + signal_name(*report.interrupted_by)};
+  }
+  if (failed > 0) return {Status::fail, counted(failed, "check") + " failed"};
+  if (const auto* open = find_by(report.checks, Status::inconclusive, &CheckResult::status)) {
+    return {Status::inconclusive, fmt::format("{} could not tell, first {}",
+                                              counted(count(Status::inconclusive), "check"), open->name)};
+  }
+  if (count(Status::pass) == 0) return {Status::inconclusive, "no check applied here, so nothing was proved"};
+  return {Status::pass,
+          fmt::format("{} passed, {} skipped", counted(count(Status::pass), "check"), count(Status::skip))};
+}
+
+}  // namespace
+
+std::vector<Finding> root_cause_first(const std::vector<CheckResult>& checks) {
+  std::vector<Finding> findings;
+  for (const auto& check : checks) {
+    for (const auto& finding : check.findings) {
+      auto* known = find_by(findings, identity_of(finding), identity_of);
+      if (known == nullptr) {
+        known = &findings.emplace_back(finding);
+        known->subject.mode = check.mode;
+      }
+      if (!has(known->modes, check.mode)) known->modes.push_back(check.mode);
+    }
+  }
+  std::ranges::stable_sort(findings, {},
+                           [](const Finding& one) { return std::pair{one.severity, is_comparison(one)}; });
+  return findings;
+}
+
+void conclude(Report& report, const std::vector<std::string>& required) {
+  fail_required_skips(report.checks, required);
+  report.findings = root_cause_first(report.checks);
+  give_verdict(report);
+}
+
+void give_verdict(Report& report) { std::tie(report.verdict, report.reason) = verdict_of(report); }
+
+int exit_status_of(Status verdict, std::optional<int> interrupted_by) {
+  if (interrupted_by) return 128 + *interrupted_by;
+  if (verdict == Status::pass) return 0;
+  return verdict == Status::fail ? 1 : exit_inconclusive;
+}
+
+}  // namespace gpuvet

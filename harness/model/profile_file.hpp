@@ -1,0 +1,14 @@
+// Profiles as JSON. docs/speed.md has the format.
+#pragma once
+
+#include "harness/base/files.hpp"
+#include "harness/model/profile.hpp"
+
+namespace gpuvet {
+
+/// Throws UsageError, which names the file and the cause.
+std::vector<Profile> read_profiles(const fs::path& file);
+
+std::string render_profiles(const std::vector<Profile>& profiles);
+
+}  // namespace gpuvet

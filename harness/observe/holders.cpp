@@ -1,0 +1,170 @@
+#include "harness/observe/holders.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// As the kernel cuts them, to 15 bytes. These hold GPUs by right, even if a job happened to start them.
+constexpr auto services = std::to_array<std::string_view>(
+    {"nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "dcgm-exporter", "nvidia-smi", "nvtop", "nvitop",
+     "nvidia-cuda-mps", "nvidia-imex", "nvidia-powerd", "slurmd", "slurmstepd"});
+
+struct FileStatus {
+  dev_t device = 0;
+  ino_t inode = 0;
+  /// Only of a character device.
+  std::optional<dev_t> driven;
+};
+
+/// From the kernel's cache alone: a user's open file may lie on their own FUSE or a dead server, and hold
+/// root up.
+std::optional<FileStatus> status_of(const fs::path& path) {
+  struct statx found{};
+  if (statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &found) != 0)
+    return std::nullopt;
+  FileStatus status{makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino};
+  if (S_ISCHR(found.stx_mode)) status.driven = makedev(found.stx_rdev_major, found.stx_rdev_minor);
+  return status;
+}
+
+class HeldFiles {
+ public:
+  HeldFiles(const std::vector<fs::path>& links, pid_t pid) : mappings_{mapped_files(pid)} {
+    for (const auto& link : links) {
+      if (const auto status = status_of(link)) opened_.push_back(*status);
+    }
+  }
+
+  [[nodiscard]] bool has_open_files() const { return !opened_.empty(); }
+
+  [[nodiscard]] bool includes(const std::optional<FileStatus>& file) const {
+    if (!file) return false;
+    const auto is_open = [&](const FileStatus& other) {
+      return file->driven ? other.driven == file->driven
+                          : other.device == file->device && other.inode == file->inode;
+    };
+    const auto is_mapped = [&](const Mapping& other) {
+      return other.device == file->device && other.inode == file->inode;
+    };
+    return std::ranges::any_of(opened_, is_open) || std::ranges::any_of(mappings_, is_mapped);
+  }
+
+ private:
+  std::vector<FileStatus> opened_;
+  std::vector<Mapping> mappings_;
+};
+
+std::string digits_after(const std::string& text, std::string_view prefix) {
+  const auto start = text.find(prefix);
+  if (start == std::string::npos) return {};
+  const auto rest = text.substr(start + prefix.size());
+  return rest.substr(0, rest.find_first_not_of("0123456789"));
+}
+
+/// The job in a slurmstepd's title, which is empty if the title has none that we can read. Anyone can take
+/// that name, so the process must be root's or ours. In a user namespace, root is whoever owns the first
+/// process.
+std::optional<std::string> job_of_step(const Process& process) {
+  if (process.name != "slurmstepd" ||
+      !has(std::array{real_uid_of(1), real_uid_of(getpid())}, real_uid_of(process.pid)))
+    return std::nullopt;
+  const auto title = read_file(proc_folder(process.pid) / "cmdline").value_or("");
+  return contains(title, "[") ? std::optional{digits_after(title, "[")} : std::nullopt;
+}
+
+/// The variable comes last, since its owner can set it to anything. A process that escaped its job keeps no
+/// more.
+std::string job_of(pid_t pid) {
+  const auto cgroups = read_file(proc_folder(pid) / "cgroup").value_or("");
+  if (auto job = digits_after(cgroups, "/job_"); contains(cgroups, "slurm") && !job.empty()) return job;
+  for (auto ancestor = read_process(pid); ancestor; ancestor = read_process(ancestor->parent)) {
+    if (const auto job = job_of_step(*ancestor); job && !job->empty()) return *job;
+  }
+  const auto environment = '\0' + read_file(proc_folder(pid) / "environ").value_or("");
+  return digits_after(environment, std::string{'\0'} + "SLURM_JOB_ID=");
+}
+
+std::optional<std::vector<std::string>> running_jobs(const std::vector<Process>& processes) {
+  // Under hidepid, root's processes are missing from /proc, the first of all among them.
+  if (!has(processes, 1, &Process::pid)) return std::nullopt;
+  std::vector<std::string> jobs;
+  for (const auto& process : processes) {
+    const auto job = job_of_step(process);
+    // A step that we cannot place may be any holder's.
+    if (job == "") return std::nullopt;
+    if (job) jobs.push_back(*job);
+  }
+  return jobs;
+}
+
+}  // namespace
+
+Occupants find_holders(const std::vector<Process>& processes, const HostPaths& paths,
+                       const std::vector<int>& minors) {
+  const auto uvm_file = status_of(paths.uvm_file());
+  std::map<int, std::optional<FileStatus>> gpu_files;
+  for (const int minor : minors) gpu_files[minor] = status_of(paths.gpu_file(minor));
+
+  Occupants occupants;
+  for (const auto& process : processes) {
+    constexpr pid_t kernel_threads = 2;
+    const bool is_kernel_thread =
+        process.parent == kernel_threads && !path_exists(proc_folder(process.pid) / "exe");
+    if (process.is_dead() || is_kernel_thread) continue;
+    const auto links = open_files(process);
+    const HeldFiles held{links.value_or(std::vector<fs::path>{}), process.pid};
+    // From another user namespace, the links can be listed but not followed.
+    if (!links || (!links->empty() && !held.has_open_files())) {
+      if (path_exists(proc_folder(process.pid))) ++occupants.not_inspected;
+      continue;
+    }
+    Holder holder{.pid = process.pid,
+                  .name = process.name,
+                  .uses_cuda = held.includes(uvm_file),
+                  .is_blocked = process.is_exiting || process.state == 'D'};
+    for (const auto& [minor, file] : gpu_files) {
+      if (held.includes(file)) holder.minors.push_back(minor);
+    }
+    if (!holder.minors.empty()) occupants.holders.push_back(holder);
+  }
+  return occupants;
+}
+
+Occupants find_occupants(const HostPaths& paths, const std::vector<int>& minors) {
+  const auto others = those(all_processes(), [](const Process& process) { return process.pid != getpid(); });
+  auto occupants = find_holders(others, paths, minors);
+  for (auto& holder : occupants.holders) holder.job = job_of(holder.pid);
+  for (const auto& process : others) {
+    if (!process.is_exiting || process.is_dead()) continue;
+    if (const auto job = job_of(process.pid); !job.empty())
+      occupants.exiting.push_back({.pid = process.pid, .name = process.name, .job = job, .is_blocked = true});
+  }
+  occupants.running_jobs = running_jobs(others);
+  return occupants;
+}
+
+bool is_service(const Holder& holder) {
+  // A job's process can take any name, but of these only MPS computes for a job.
+  const bool is_in_disguise = holder.is_computing && !holder.job.empty() && holder.name != "nvidia-cuda-mps";
+  return has(services, holder.name) && !is_in_disguise;
+}
+
+bool is_leftover(const Holder& holder, const Occupants& occupants, const std::string& our_job) {
+  if (!holder.uses_cuda || is_service(holder) || holder.job.empty() || holder.job == our_job) return false;
+  if (!occupants.running_jobs) return false;
+  return !has(*occupants.running_jobs, holder.job);
+}
+
+std::string describe(const Holder& holder) { return fmt::format("{} (PID {})", holder.name, holder.pid); }
+
+}  // namespace gpuvet

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "harness/model/host_paths.hpp"
+#include "harness/model/snapshot.hpp"
+
+namespace gpuvet {
+
+KernelView read_kernel_view(const HostPaths& paths);
+
+DeviceFiles try_device_files(const HostPaths& paths, const std::vector<int>& minors);
+
+}  // namespace gpuvet

@@ -1,0 +1,143 @@
+#include "harness/platform/slurm/records.hpp"
+
+#include <array>
+
+#include "harness/base/hostlist.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/base/usage_error.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// What follows the first `key=` that starts a word.
+std::optional<std::string_view> rest_after(std::string_view record, const std::string& key) {
+  for (auto at = record.find(key + "="); at != std::string_view::npos; at = record.find(key + "=", at + 1)) {
+    if (at == 0 || record[at - 1] == ' ' || record[at - 1] == '\n') return record.substr(at + key.size() + 1);
+  }
+  return std::nullopt;
+}
+
+std::string field_of(std::string_view record, const std::string& key) {
+  const auto rest = rest_after(record, key).value_or("");
+  const auto value = rest.substr(0, rest.find_first_of(" \r\n"));
+  return value == "(null)" ? "" : std::string{value};
+}
+
+/// A reason's first line ends with "[user@time]", and further lines are indented beyond the other fields.
+std::string reason_of(std::string_view record) {
+  const auto lines = split(rest_after(record, "Reason").value_or(""), '\n');
+  auto reason = lines.front();
+  const auto at_sign = reason.rfind('@', reason.rfind(']'));
+  if (const auto stamp = reason.rfind(" [", at_sign); at_sign != std::string::npos)
+    reason = reason.substr(0, stamp);
+  for (std::size_t next = 1; next < lines.size() && lines[next].starts_with("       "); ++next)
+    reason += "\n" + trim(lines[next]);
+  return trim(reason);
+}
+
+bool names_another_vendor(const std::string& gres_type) {
+  constexpr auto marks =
+      std::to_array<std::string_view>({"amd", "instinct", "radeon", "gfx", "intel", "pvc", "max1", "gaudi"});
+  const auto type = to_lower(gres_type);
+  const bool is_instinct = type.starts_with("mi") && parse_integer<int>(type.substr(2, 2));
+  return is_instinct ||
+         std::ranges::any_of(marks, [&](std::string_view mark) { return contains(type, mark); });
+}
+
+SlurmNode parse_node(std::string_view record) {
+  SlurmNode node{.name = field_of(record, "NodeName"),
+                 .state = field_of(record, "State"),
+                 .reason = reason_of(record),
+                 .partitions = split_list(field_of(record, "Partitions"))};
+  // gpu, gpu:4, gpu:a100:4(S:0-1)
+  for (const auto& gres : split_list(field_of(record, "Gres"))) {
+    const auto parts = split(gres.substr(0, gres.find('(')), ':');
+    if (parts.front() != "gpu") continue;
+    const int count = parse_integer<int>(parts.back()).value_or(1);
+    node.gpus += count;
+    if (parts.size() < 2 || !names_another_vendor(parts[1])) node.nvidia_gpus += count;
+  }
+  return node;
+}
+
+/// gpu:a100:2(IDX:0,3), gpu(CNT:2), shard:2(2/8,0/8)
+std::optional<std::vector<int>> indices_in(const std::string& gres) {
+  const auto name = gres.substr(0, gres.find_first_of(":("));
+  if (name != "gpu" && name != "shard" && name != "mps") return std::vector<int>{};
+  const auto open = gres.find('(');
+  if (open == std::string::npos || !gres.ends_with(')')) return std::nullopt;
+  const auto detail = gres.substr(open + 1, gres.size() - open - 2);
+  if (detail == "IDX:" || detail == "IDX:N/A" || detail == "CNT:0") return std::vector<int>{};
+  if (detail.starts_with("IDX:")) return parse_indices(detail.substr(4));
+  if (!contains(detail, "/")) return std::nullopt;
+  std::vector<int> indices;
+  for (int index = 0; const auto& share : split(detail, ',')) {
+    if (!share.starts_with("0/")) indices.push_back(index);
+    ++index;
+  }
+  return indices;
+}
+
+}  // namespace
+
+bool SlurmNode::is(std::string_view flag) const {
+  // Before 21.08 a sign after the state stood for flags such as NOT_RESPONDING.
+  return has(split(state.substr(0, state.find('*')), '+'), flag);
+}
+
+bool SlurmNode::is_out_of_service() const {
+  return std::ranges::any_of(std::array{"DOWN", "DRAIN", "FAIL", "FUTURE", "INVALID_REG"},
+                             [&](const char* flag) { return is(flag); });
+}
+
+std::string SlurmNode::describe_state() const { return reason.empty() ? state : state + " (" + reason + ")"; }
+
+std::vector<SlurmNode> parse_nodes(const std::string& text) {
+  std::vector<SlurmNode> nodes;
+  for (auto start = text.find("NodeName="); start != std::string::npos;) {
+    const auto end = text.find("\nNodeName=", start);
+    nodes.push_back(parse_node(std::string_view{text}.substr(start, end - start)));
+    start = end == std::string::npos ? end : end + 1;
+  }
+  return nodes;
+}
+
+std::optional<JobOnNode> parse_job_on_node(const std::string& text, const std::string& node) {
+  std::optional<JobOnNode> job;
+  for (const auto& line : split(text, '\n')) {
+    if (!trim(line).starts_with("Nodes=") || !contains(line, " CPU_IDs=")) continue;
+    if (!job) job.emplace();
+    if (!has(expand_hostlist(field_of(line, "Nodes")), node)) continue;
+    job->is_here = true;
+    for (const auto& gres : split_list(field_of(line, "GRES") + field_of(line, "GRES_IDX"))) {
+      const auto indices = indices_in(gres);
+      if (!indices) return std::nullopt;
+      append(job->gpu_indices, *indices);
+    }
+    std::ranges::sort(job->gpu_indices);
+    break;
+  }
+  return job;
+}
+
+std::optional<std::vector<int>> parse_indices(const std::string& text) {
+  try {
+    auto indices = each(expand_hostlist("[" + text + "]"),
+                        [](const std::string& digits) { return parse_integer<int>(digits).value_or(-1); });
+    std::ranges::sort(indices);
+    return indices.front() < 0 ? std::nullopt : std::optional{indices};
+  } catch (const UsageError&) {
+    return std::nullopt;
+  }
+}
+
+Reservation parse_reservation(const std::string& text) {
+  return {.name = field_of(text, "ReservationName"),
+          .nodes = expand_hostlist(field_of(text, "Nodes")),
+          .flags = split_list(field_of(text, "Flags")),
+          .is_active = field_of(text, "State") == "ACTIVE",
+          .ends = parse_integer<std::int64_t>(field_of(text, "EndTime")).value_or(0)};
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "harness/run/plan.hpp"
+#include "harness/run/worker_pool.hpp"
+
+namespace gpuvet {
+
+/// The workers that keep their contexts between checks, since starting CUDA takes seconds: one for each GPU,
+/// or one for all pairs.
+class Residents {
+ public:
+  struct Resident {
+    Crew* crew = nullptr;
+    Crew::Worker* worker = nullptr;
+    /// The check that it ran last, and what it did last. Trouble on its way out belongs to them.
+    PlannedCheck* last_check = nullptr;
+    Activity activity;
+  };
+
+  /// Whether a resident serves this check.
+  static bool serve(const PlannedCheck& check);
+
+  void keep(const Resident& idle);
+  /// The idle worker for this check, or null.
+  Crew::Worker* take_for(const PlannedCheck& check);
+  /// Ends them all. `wait` lets their crew take in news.
+  void dismiss(const std::function<void()>& wait);
+
+ private:
+  std::map<std::string, Resident> idle_;
+};
+
+}  // namespace gpuvet

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "harness/run/idle_workers.hpp"
+#include "harness/run/plan.hpp"
+#include "harness/run/worker_pool.hpp"
+
+namespace gpuvet {
+
+/// Runs the checks of one stage and mode that have no result yet: side by side, but never two workers on one
+/// GPU.
+class StageRun {
+ public:
+  /// `own` is the mode's crew, and null if it did not start. The results are written into `plan`.
+  StageRun(Plan& plan, Stage stage, Situation situation, std::optional<double> timeout, Crew& host, Crew* own,
+           Residents& residents);
+
+  /// Takes in the workers' news, starts what can start, and tells whether anything is still to come.
+  bool advance();
+
+  /// The first check that is running now, if any.
+  [[nodiscard]] std::string current() const;
+
+ private:
+  struct Batch {
+    std::vector<PlannedCheck*> checks;
+    Crew::Worker* worker = nullptr;
+    Activity activity;
+    Clock::time_point began;
+  };
+
+  [[nodiscard]] bool has_room_for(const Batch& batch) const;
+  [[nodiscard]] bool times_pcie(const Batch& batch) const;
+  [[nodiscard]] bool uses_pairs_worker(const Batch& batch) const;
+  [[nodiscard]] std::vector<Gpu> gpus_of_resident(const Batch& batch) const;
+  void settle_blocked(Batch& batch);
+  void start(Batch& batch);
+  static void take_news(Batch& batch);
+  void finish(Batch& batch);
+
+  Plan& plan_;
+  Situation situation_;
+  std::optional<double> timeout_;
+  Crew& host_;
+  Crew* own_;
+  Residents& residents_;
+  /// After trouble each pair gets a worker of its own, so that pairs that hang do so side by side.
+  bool pairs_share_a_worker_ = true;
+  std::list<Batch> batches_;
+};
+
+}  // namespace gpuvet

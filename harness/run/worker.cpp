@@ -1,0 +1,94 @@
+#include "harness/run/worker.hpp"
+
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/model/check_name.hpp"
+#include "harness/run/check.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// GoogleTest never forgets a test, so those of a worker's later orders end in this and the order's number.
+constexpr char order_mark = '#';
+
+/// Streams results as they happen, since GoogleTest's own report is lost in a crash.
+class ResultStream : public testing::EmptyTestEventListener {
+ public:
+  ResultStream(const ParentLink& parent, Mode mode) : parent_{parent}, mode_{mode} {}
+
+  CheckResult& current() { return current_; }
+  [[nodiscard]] bool has_met_trouble() const { return has_met_trouble_; }
+
+ private:
+  void OnTestStart(const testing::TestInfo& test) override {
+    current_ = {.name = fmt::format("{}.{}", test.test_suite_name(), split(test.name(), order_mark).front()),
+                .mode = mode_,
+                .status = Status::pass};
+    began_ = Clock::now();
+    parent_.send({{"began", current_.name}});
+  }
+
+  void OnTestPartResult(const testing::TestPartResult& part) override {
+    // A skip never hides a failure or a doubt, whichever comes first.
+    const bool fails_first = part.failed() && current_.status != Status::fail;
+    const bool skips = part.skipped() && current_.status == Status::pass;
+    if (!fails_first && !skips) return;
+    current_.status = fails_first ? Status::fail : Status::skip;
+    current_.reason = trim(part.message());
+  }
+
+  void OnTestEnd(const testing::TestInfo& /*test*/) override {
+    current_.seconds = seconds_since(began_);
+    has_met_trouble_ = has_met_trouble_ || is_setback(current_.status);
+    parent_.send({{"result", current_}});
+  }
+
+  const ParentLink& parent_;
+  Mode mode_;
+  CheckResult current_;
+  Clock::time_point began_;
+  bool has_met_trouble_ = false;
+};
+
+}  // namespace
+
+int run_worker(ParentLink& parent) {
+  auto order = parent.await().get<WorkOrder>();
+  // GoogleTest aborts in a working folder that has been deleted.
+  std::error_code error;
+  if (fs::current_path(error).empty()) fs::current_path("/", error);
+  testing::InitGoogleTest();
+  auto& listeners = testing::UnitTest::GetInstance()->listeners();
+  delete listeners.Release(listeners.default_result_printer());
+  auto* stream = new ResultStream{parent, order.situation.mode};
+  listeners.Append(stream);
+
+  Contexts contexts;
+  for (int number = 0;; ++number) {
+    const auto suffix = number == 0 ? "" : fmt::format("{}{}", order_mark, number);
+    for (const auto& assignment : order.assignments) {
+      const auto* registered =
+          find_by(registered_checks(), family_of(assignment.name), &RegisteredCheck::family);
+      if (registered == nullptr) throw std::logic_error{"no check is called " + assignment.name};
+      const auto suite = suite_of(assignment.name);
+      testing::RegisterTest(suite.c_str(), (assignment.name.substr(suite.size() + 1) + suffix).c_str(),
+                            nullptr, nullptr, __FILE__, __LINE__, [&, registered]() -> Check* {
+                              Check* check = registered->make();
+                              check->assign(order, assignment, parent, contexts, stream->current());
+                              return check;
+                            });
+    }
+    GTEST_FLAG_SET(filter, "*" + suffix);
+    // The results carry the verdicts. The exit status only tells that the worker got this far.
+    [[maybe_unused]] const int failed = RUN_ALL_TESTS();
+    // An error may have spoiled a context.
+    if (order.resident_on.empty() || stream->has_met_trouble()) return 0;
+
+    parent.send({{"idle", true}});
+    const auto next = parent.await();
+    if (next.contains("end")) return 0;
+    next.get_to(order);
+  }
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,203 @@
+// The checks that only judge, given nodes that the simulator does not build.
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "harness/model/ownership.hpp"
+#include "harness/run/work_order.hpp"
+#include "tests/support/program.hpp"
+
+namespace gpuvet::test {
+namespace {
+
+class InventedNode : public testing::Test {
+ protected:
+  /// Three sound GPUs without NVLink.
+  InventedNode() {
+    std::signal(SIGPIPE, SIG_IGN);
+    node.kernel.module_loaded = true;
+    node.cuda = {.library = {.path = "/usr/lib64/libcuda.so.580.65.06"}, .version = 13000};
+    node.nvml.library.path = "/usr/lib64/libnvidia-ml.so.580.65.06";
+    node.occupants.running_jobs = Words{"500"};
+    for (int i = 0; i < 3; ++i) {
+      const auto pci = fmt::format("0000:0{}:00.0", i + 1);
+      const auto uuid = fmt::format("GPU-{}", i);
+      node.kernel.gpus.push_back({.pci = pci, .driver = "nvidia", .uuid = uuid, .minor = i});
+      node.nvml.devices.push_back(
+          {.uuid = uuid, .name = "A100", .pci = pci, .minor = i, .usage = {.total_bytes = 1000}});
+      node.cuda.devices.push_back({.bare_uuid = std::to_string(i), .pci = pci});
+      node.files.by_minor[i] = 0;
+    }
+    situation.host = node;
+    situation.owned = owned_gpus(node);
+  }
+
+  /// The status and the findings' codes, from a real worker. Warnings are in brackets.
+  std::string judge(const std::string& name, int gpu = 0) {
+    situation.seen = node;
+    Child worker{{.words = {program, "helper", "worker"}}};
+    worker.send(WorkOrder{.situation = situation,
+                          .assignments = {{name, {situation.owned.at(static_cast<std::size_t>(gpu))}}}});
+    while (!worker.exit_status()) Child::wait_for_news({&worker});
+    std::string verdict = worker.output();
+    while (const auto message = worker.receive()) {
+      if (!message->contains("result")) continue;
+      const auto result = message->at("result").get<CheckResult>();
+      verdict = format_as(result.status);
+      for (const auto& found : result.findings)
+        verdict += found.severity == Severity::error ? " " + found.code : " (" + found.code + ")";
+    }
+    return verdict;
+  }
+
+  void withhold_last_gpu() {
+    node.nvml.devices.pop_back();
+    node.cuda.devices.pop_back();
+  }
+
+  void bridge(std::size_t one, std::size_t other) {
+    for (int index = 0; index < 4; ++index) {
+      node.nvml.devices[one].links.push_back(
+          {.index = index, .active = true, .remote_pci = node.nvml.devices[other].pci});
+      node.nvml.devices[other].links.push_back(
+          {.index = index, .active = true, .remote_pci = node.nvml.devices[one].pci});
+    }
+  }
+
+  Snapshot node;
+  Situation situation;
+};
+
+TEST_F(InventedNode, AGpuThatACgroupOrAVirtualMachineHasIsNotMissing) {
+  withhold_last_gpu();
+  EXPECT_EQ(judge("visibility.bus"), "fail hardware.gpu-missing");
+  node.files.by_minor[2] = EIO;
+  EXPECT_EQ(judge("visibility.bus"), "fail hardware.gpu-missing");
+  node.files.by_minor[2] = EPERM;
+  EXPECT_EQ(judge("visibility.bus"), "pass");
+  node.kernel.gpus[2] = {.pci = node.kernel.gpus[2].pci, .driver = "vfio-pci"};
+  EXPECT_EQ(judge("visibility.bus"), "pass");
+}
+
+TEST_F(InventedNode, AnUnboundGpuFailsUnlessItIsTheConsolesCard) {
+  withhold_last_gpu();
+  node.kernel.gpus[2] = {.pci = node.kernel.gpus[2].pci};
+  EXPECT_EQ(judge("visibility.bus"), "fail hardware.gpu-missing");
+  node.kernel.gpus[2].is_display = true;
+  EXPECT_EQ(judge("visibility.bus"), "pass (hardware.gpu-missing)");
+}
+
+TEST_F(InventedNode, ALostGpuWhereTheBusCannotBeRead) {
+  node.kernel.gpus.clear();
+  EXPECT_EQ(judge("visibility.bus"), "skip");
+  node.nvml.unreachable = {15};
+  EXPECT_EQ(judge("visibility.bus"), "fail hardware.fallen-off-bus");
+}
+
+TEST_F(InventedNode, AGpuThatIsLostOnlyAfterNvmlHasListedIt) {
+  auto& errors = situation.host.nvml.devices[0].health.uncorrected_errors;
+  errors.result = 15;
+  EXPECT_EQ(judge("health.ecc/gpu0"), "fail hardware.fallen-off-bus");
+  errors.result = 999;
+  EXPECT_EQ(judge("health.ecc/gpu0"), "inconclusive");
+}
+
+TEST_F(InventedNode, CudaAndNvmlMustMeanTheSameGpus) {
+  EXPECT_EQ(judge("visibility.identity"), "pass");
+  node.files.by_minor[1] = EPERM;
+  EXPECT_EQ(judge("visibility.identity"), "fail visibility.access-lost");
+  node.files.by_minor[1] = 0;
+  node.kernel.gpus[1].uuid = "GPU-other";
+  EXPECT_EQ(judge("visibility.identity"), "inconclusive");
+  node.cuda.devices[1].bare_uuid = "stranger";
+  EXPECT_EQ(judge("visibility.identity"), "fail visibility.access-lost");
+}
+
+TEST_F(InventedNode, CudaMustObeyTheMask) {
+  node.cuda.devices.pop_back();
+  EXPECT_EQ(judge("visibility.mask"), "fail visibility.fewer-than-allocated");
+  node.environment.mask = "GPU-0";
+  EXPECT_EQ(judge("visibility.mask"), "fail visibility.more-than-allocated");
+  node.environment.mask = "GPU-0,GPU-2";
+  EXPECT_EQ(judge("visibility.mask"), "fail visibility.fewer-than-allocated");
+  node.environment.mask = "GPU-1,GPU-0";
+  EXPECT_EQ(judge("visibility.mask"), "pass");
+}
+
+TEST_F(InventedNode, AnyOtherErrorOfCuInitFails) {
+  node.cuda.devices.clear();
+  node.cuda.library.init_result = 304;
+  EXPECT_EQ(judge("visibility.cuda"), "fail visibility.no-device");
+  node.cuda.library.init_result = 804;
+  EXPECT_EQ(judge("driver.version"), "fail driver.version-mismatch");
+}
+
+TEST_F(InventedNode, TheFabricCountsOnlyWithSwitches) {
+  node.nvml.devices[1].fabric = {.state = 1};
+  EXPECT_EQ(judge("driver.fabric"), "skip");
+  node.kernel.nvswitches = 4;
+  EXPECT_EQ(judge("driver.fabric"), "fail driver.fabric-manager");
+  node.nvml.devices[1].fabric = {.state = 3, .status = 999};
+  EXPECT_EQ(judge("driver.fabric"), "fail driver.fabric-manager");
+  node.nvml.devices[1].fabric = {.state = 3};
+  EXPECT_EQ(judge("driver.fabric"), "pass");
+}
+
+TEST_F(InventedNode, AnUnbridgedCardOnlyWarnsButOneCutOffFromTheSwitchesFails) {
+  bridge(0, 1);
+  EXPECT_EQ(judge("peer.links/gpu2", 2), "pass (hardware.nvlink)");
+  for (auto& device : node.nvml.devices) {
+    for (auto& link : device.links) link.to_switch = true;
+  }
+  EXPECT_EQ(judge("peer.links/gpu2", 2), "fail hardware.nvlink");
+  node.nvml.devices[0].links[1].result = 999;
+  EXPECT_EQ(judge("peer.links/gpu0"), "inconclusive");
+}
+
+TEST_F(InventedNode, SwitchesWithoutAnyLinkAreNoPass) {
+  EXPECT_EQ(judge("peer.links/gpu0"), "skip");
+  node.kernel.nvswitches = 6;
+  EXPECT_EQ(judge("peer.links/gpu0"), "inconclusive hardware.nvlink");
+}
+
+TEST_F(InventedNode, AContainerMustSeeTheHostsLinksAndDriver) {
+  situation.mode = Mode::nv;
+  EXPECT_EQ(judge("peer.topology"), "pass");
+  bridge(0, 2);
+  EXPECT_EQ(judge("peer.topology"), "fail container.modes-differ");
+  node.cuda.version = 13010;
+  EXPECT_EQ(judge("container.libraries"), "pass (container.modes-differ)");
+  node.cuda.version = situation.host.cuda.version;
+  node.nvml.library = {
+      .error = "/lib64/libc.so.6: version `GLIBC_2.34' not found (required by libnvidia-ml.so.1)"};
+  EXPECT_EQ(judge("container.libraries"), "fail container.glibc-mismatch");
+}
+
+TEST_F(InventedNode, OnlyACudaProcessOfAnEndedJobIsALeftover) {
+  const auto with = [&](const Holder& holder) {
+    node.occupants.holders = {holder};
+    return judge("teardown.leftovers/gpu0");
+  };
+  EXPECT_EQ(with({.name = "python", .minors = {0}, .uses_cuda = true, .job = "499"}),
+            "fail teardown.leftover-process");
+  EXPECT_EQ(with({.name = "python", .minors = {1}, .uses_cuda = true, .job = "499"}), "pass");
+  EXPECT_EQ(with({.name = "python", .minors = {0}, .uses_cuda = true, .job = "500"}), "pass");
+  EXPECT_EQ(with({.name = "python", .minors = {0}, .uses_cuda = true}), "pass");
+  EXPECT_EQ(with({.name = "logger", .minors = {0}, .job = "499"}), "pass");
+  EXPECT_EQ(with({.name = "nv-hostengine", .minors = {0}, .uses_cuda = true, .job = "499"}), "pass");
+  node.occupants.running_jobs.reset();
+  EXPECT_EQ(with({.name = "python", .minors = {0}, .uses_cuda = true, .job = "499"}), "pass");
+}
+
+TEST_F(InventedNode, MemoryInUseMeansBusyUnlessADisplayExplainsIt) {
+  auto& usage = node.nvml.devices[0].usage;
+  usage.used_bytes = 400;
+  EXPECT_EQ(judge("runtime.available/gpu0"), "inconclusive runtime.device-busy");
+  usage.has_graphics = true;
+  EXPECT_EQ(judge("runtime.available/gpu0"), "pass");
+  usage.processes_result = 999;
+  EXPECT_EQ(judge("runtime.available/gpu0"), "inconclusive");
+}
+
+}  // namespace
+}  // namespace gpuvet::test
