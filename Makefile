@@ -9,7 +9,7 @@ JOBS ?= $(shell nproc)
 TEST_JOBS ?= 2
 
 MAKEFLAGS += --no-print-directory
-.PHONY: build run test soak sanitize cluster oracles bench lint format install package clean
+.PHONY: build run test soak sanitize cluster oracles bench lint docs separate format install package clean
 
 build: build/build.ninja
 	@"$(TOOLS)/cmake" --build build --parallel $(JOBS) --target gpuvet
@@ -52,6 +52,16 @@ bench: build/build.ninja
 
 lint: build/build.ninja
 	@scripts/lint
+
+# The pages that the program writes.
+docs: build
+	@build/bin/gpuvet manual markdown >docs/reference.md
+	@build/bin/gpuvet catalogue --markdown >docs/symptoms.md
+
+# The build joins sources into large units. This shows that each also compiles alone.
+separate: .toolchain/.complete
+	@"$(TOOLS)/cmake" --preset separate --log-level=WARNING
+	@"$(TOOLS)/cmake" --build build-separate --parallel $(JOBS)
 
 format: .toolchain/.complete
 	@scripts/lint --fix

@@ -4,13 +4,13 @@ add_library(gpuvet_core STATIC
   base/files.cpp
   base/hostlist.cpp
   base/installation.cpp
-  base/meeting.cpp
   base/process/child.cpp
   base/process/frames.cpp
   base/process/parent_link.cpp
   base/process/proc.cpp
   base/process/signals.cpp
   base/process/tree.cpp
+  base/rendezvous.cpp
   base/stored_json.cpp
   base/text.cpp
   diagnose/audit/audit.cpp
@@ -29,14 +29,15 @@ add_library(gpuvet_core STATIC
   diagnose/logs/line_source.cpp
   diagnose/logs/log_context.cpp
   diagnose/logs/matches.cpp
-  diagnose/logs/nccl_findings.cpp
   diagnose/logs/pattern_filter.cpp
   diagnose/logs/private_names.cpp
+  diagnose/logs/program_output.cpp
   diagnose/logs/redact.cpp
   diagnose/logs/root_cause.cpp
   diagnose/logs/rules.cpp
   diagnose/logs/sanity_log.cpp
   diagnose/logs/symptoms.cpp
+  diagnose/nccl_errors.cpp
   diagnose/nccl_transport.cpp
   experiments/copies.cpp
   experiments/cublas_product.cpp
@@ -44,11 +45,15 @@ add_library(gpuvet_core STATIC
   experiments/exercises.cpp
   experiments/job/job.cpp
   experiments/job/leader.cpp
+  experiments/job/other_nodes.cpp
   experiments/job/rank.cpp
   experiments/job/sizes.cpp
   experiments/job/sums.cpp
   experiments/job/timed_collectives.cpp
+  experiments/load.cpp
+  experiments/memory_patterns.cpp
   experiments/memory_test.cpp
+  experiments/peer_transfers.cpp
   experiments/pytorch.cpp
   experiments/record/queries.cpp
   experiments/record/record.cpp
@@ -71,28 +76,43 @@ add_library(gpuvet_core STATIC
   fleet/speeds.cpp
   fleet/summary.cpp
   judge/arithmetic.cpp
+  judge/availability.cpp
   judge/changes.cpp
+  judge/collectives.cpp
+  judge/container.cpp
   judge/drain.cpp
+  judge/driver.cpp
   judge/floors.cpp
   judge/health.cpp
+  judge/holders.cpp
   judge/judgement.cpp
   judge/links.cpp
+  judge/load.cpp
   judge/profile_review.cpp
+  judge/pytorch.cpp
   judge/recommendation.cpp
+  judge/repeats.cpp
   judge/residue.cpp
   judge/saved_node.cpp
+  judge/scheduler.cpp
   judge/speeds.cpp
+  judge/teardown.cpp
+  judge/transfers.cpp
   judge/verdict.cpp
+  judge/visibility.cpp
   judge/work_errors.cpp
   judge/xid.cpp
   model/allocation.cpp
   model/catalogue.cpp
+  model/comparison.cpp
+  model/cuda_result.cpp
   model/figures.cpp
   model/ownership.cpp
   model/profile.cpp
   model/profile_file.cpp
   model/snapshot.cpp
   model/topology.cpp
+  model/work_error.cpp
   observe/cuda_view.cpp
   observe/dump_finder.cpp
   observe/health_view.cpp
@@ -100,11 +120,12 @@ add_library(gpuvet_core STATIC
   observe/kernel_view.cpp
   observe/limits.cpp
   observe/nvml_view.cpp
+  observe/pci_topology.cpp
   observe/smi_dump.cpp
   observe/snapshot_file.cpp
   observe/survey.cpp
   observe/xid_watch.cpp
-  platform/containers/container.cpp
+  platform/containers/apptainer.cpp
   platform/containers/minimal_image.cpp
   platform/containers/runtime.cpp
   platform/nvidia/communicator.cpp
@@ -119,6 +140,7 @@ add_library(gpuvet_core STATIC
   platform/slurm/config_file.cpp
   platform/slurm/grant.cpp
   platform/slurm/records.cpp
+  platform/slurm/step.cpp
   report/changes_terminal.cpp
   report/charts.cpp
   report/diagnosis_terminal.cpp
@@ -141,6 +163,7 @@ add_library(gpuvet_core STATIC
   run/pause_watch.cpp
   run/plan.cpp
   run/registry.cpp
+  run/scopes.cpp
   run/speed_review.cpp
   run/step_run.cpp
   run/supervisor.cpp

@@ -3,6 +3,7 @@ target_link_libraries(gpuvet_simulator_node PUBLIC gpuvet_settings)
 
 add_library(gpuvet_simulator_setup STATIC
   setup/dumped_node.cpp
+  setup/fault_forms.cpp
   setup/faults.cpp
   setup/loader_cache.cpp
   setup/node_file.cpp

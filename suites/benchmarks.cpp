@@ -3,13 +3,16 @@
 #include <fmt/format.h>
 
 #include "harness/base/numa.hpp"
+#include "harness/diagnose/nccl_errors.hpp"
 #include "harness/experiments/copies.hpp"
 #include "harness/experiments/cublas_product.hpp"
 #include "harness/experiments/exact_work.hpp"
 #include "harness/experiments/job/job.hpp"
 #include "harness/experiments/job/sizes.hpp"
+#include "harness/judge/collectives.hpp"
 #include "harness/model/check_name.hpp"
 #include "harness/model/topology.hpp"
+#include "harness/observe/pci_topology.hpp"
 #include "harness/platform/nvidia/contexts.hpp"
 
 namespace gpuvet {
@@ -104,10 +107,10 @@ class Bench {
 
   [[nodiscard]] BenchResult collective() const {
     const auto& spec = task_.job;
-    const auto [finished, setback] = run_job(helper_command("job"), spec, task_.paths.shared_memory());
-    if (setback) return {.error = setback->reason};
-    if (const auto wrong = wrong_sums(finished, spec.gpus); !wrong.empty())
-      return {.error = wrong.front().message};
+    const auto [finished, error] = run_job(helper_command("job"), spec, task_.paths.shared_memory());
+    if (error) return {.error = diagnose_work_error(*error).reason};
+    if (const auto sums = judge_sums(finished, spec.gpus); sums.has_problem())
+      return {.error = sums.result().reason};
     const double seconds = seconds_of_trial(finished, 0);
     const double algbw = spec.trials.front().algbw(spec.all_ranks(), seconds);
     return {
@@ -135,7 +138,7 @@ std::vector<BenchTask> bench_tasks(const JobSpec& job, const Snapshot& host, con
   if (why_no_peers(job.gpus)) return tasks;
   for (const char* kind : {"peer_copy", "peer_copy_both_ways"}) {
     for (const auto& from : job.gpus) {
-      for (const auto& to : those(job.gpus, [&](const Gpu& other) { return &other != &from; }))
+      for (const auto& to : filtered(job.gpus, [&](const Gpu& other) { return &other != &from; }))
         add(fmt::format("{}/{}_{}", kind, from.label, to.label), {from, to});
     }
   }

@@ -1,36 +1,34 @@
 // How fast is each GPU's memory, from within and from the host?
-#include <fmt/format.h>
-
 #include "harness/base/numa.hpp"
 #include "harness/experiments/copies.hpp"
+#include "harness/experiments/stopwatch.hpp"
 #include "harness/judge/floors.hpp"
-#include "harness/model/catalogue.hpp"
+#include "harness/judge/transfers.hpp"
 #include "harness/model/figures.hpp"
 #include "harness/model/topology.hpp"
+#include "harness/observe/pci_topology.hpp"
+#include "harness/run/check.hpp"
 #include "suites/timing.hpp"
 
 namespace gpuvet {
 namespace {
 
-GPUVET_CHECK_F(TimedCheck, memory, bandwidth,
-               timed_on_each_gpu(Stage::speed, Timing::brief, {"health.clocks"})) {
+GPUVET_CHECK(memory, bandwidth, timed_on_each_gpu(Timing::brief, {"health.clocks"})) {
   const Device& device = open(gpu());
   working_on({"copying within memory", gpu()});
   const DeviceCopy copy{device, seed()};
-  const auto rate = speed("device_copy", Stopwatch{device}.rate_of(copy.work()), within(device));
+  const auto rate =
+      speed("device_copy", Stopwatch{device}.rate_of(copy.work()), conditions_within(gpu(), device));
   // A MIG instance has only a part of the bus.
   measure(gpu().mig_uuid.empty() ? with_memory_floor(rate, device.specification()) : rate);
-  if (const auto copied = copy.verify(); copied.mismatched != 0)
-    fail(finding("hardware.memory", fmt::format("a copy within {}: {}", gpu().label, copied.describe("word")))
-             .on(gpu()));
+  EXPECT_THAT(record(judge_device_copy(gpu(), copy.verify())), HasNoError());
   note(fmt::format("{} bytes right", copy.target().size()));
 }
 
-GPUVET_CHECK_F(TimedCheck, memory, host_bandwidth,
-               timed_on_each_gpu(Stage::host_copies, Timing::over_pcie,
-                                 {"memory.bandwidth", "health.pcie", "health.clocks"})) {
+GPUVET_CHECK(memory, host_bandwidth,
+             timed_on_each_gpu(Timing::over_pcie, {"memory.bandwidth", "health.pcie"})) {
   if (has_mig(owned())) GTEST_SKIP() << "MIG instances share their GPU's link";
-  const auto numa_node = numa_node_of(gpu(), situation().paths);
+  const auto numa_node = numa_node_of(gpu(), settings().paths);
   const bool is_near = !numa_node || prefer_memory_of(*numa_node);
   const Conditions path{path_to_host(gpu(), host()) + (is_near ? "" : ", any NUMA node")};
 
@@ -41,9 +39,7 @@ GPUVET_CHECK_F(TimedCheck, memory, host_bandwidth,
                                         {"device_to_host", HostCopy::Direction::to_host}}) {
     const HostCopy copy{device, direction, seed()};
     measure(with_pcie_floor(speed(name, stopwatch.rate_of(copy.work()), path), gpu(), host()));
-    if (const auto copied = copy.verify(); copied.mismatched != 0)
-      fail(finding("hardware.pcie", fmt::format("{} of {}: {}", name, gpu().label, copied.describe("word")))
-               .on(gpu()));
+    EXPECT_THAT(record(judge_host_copy(gpu(), name, copy.verify())), HasNoError());
   }
   note(numa_node && is_near ? fmt::format("pinned on NUMA node {}", *numa_node) : "pinned");
 }

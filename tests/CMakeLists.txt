@@ -29,6 +29,7 @@ set_target_properties(gpuvet_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY bin UNITY
 # Optimising the tests would only slow the build.
 target_compile_options(gpuvet_tests PRIVATE -O0)
 target_compile_definitions(gpuvet_tests PRIVATE
+  GPUVET_PROGRAM="$<TARGET_FILE:gpuvet>"
   GPUVET_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   GPUVET_BUILD_DIR="${PROJECT_BINARY_DIR}"
   GPUVET_CMAKE="${CMAKE_COMMAND}"
@@ -46,6 +47,8 @@ if(TARGET gpuvet_both_nccls)
   add_dependencies(gpuvet_tests gpuvet_both_nccls)
 endif()
 gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+
+include(docs/ExtendingExample.cmake)
 
 # A site would build against the installed tree with the machine's own compiler.
 find_program(GPUVET_SYSTEM_CXX c++ PATHS /usr/bin NO_DEFAULT_PATH)

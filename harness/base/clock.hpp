@@ -1,3 +1,4 @@
+// Deadlines and waiting.
 #pragma once
 
 #include <algorithm>

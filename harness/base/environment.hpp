@@ -1,3 +1,4 @@
+// Environment variables, and the name of this node.
 #pragma once
 
 #include <map>

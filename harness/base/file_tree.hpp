@@ -1,3 +1,4 @@
+// Reads a machine's files under another root folder.
 #pragma once
 
 #include "harness/base/files.hpp"

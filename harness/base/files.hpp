@@ -1,3 +1,4 @@
+// Small functions for files and folders.
 #pragma once
 
 #include <filesystem>

@@ -117,7 +117,7 @@ std::string compress_hostlist(std::vector<std::string> names) {
     return std::tuple{left.prefix, left.digits.size(), left.digits} <
            std::tuple{right.prefix, right.digits.size(), right.digits};
   });
-  const auto parts = each(names, [](const std::string& name) { return NumberedName{name}; });
+  const auto parts = mapped(names, [](const std::string& name) { return NumberedName{name}; });
   std::vector<std::string> entries;
   for (std::size_t next = 0; next < parts.size();) {
     const auto start = next;
@@ -141,6 +141,17 @@ std::string compress_hostlist(std::vector<std::string> names) {
 
 bool precedes_by_number(const std::string& one, const std::string& other) {
   return strverscmp(one.c_str(), other.c_str()) < 0;
+}
+
+std::optional<std::vector<int>> parse_indices(const std::string& text) {
+  try {
+    auto indices = mapped(expand_hostlist("[" + text + "]"),
+                          [](const std::string& digits) { return parse_integer<int>(digits).value_or(-1); });
+    std::ranges::sort(indices);
+    return indices.front() < 0 ? std::nullopt : std::optional{indices};
+  } catch (const UsageError&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace gpuvet

@@ -1,6 +1,7 @@
 // Slurm's short form for lists: n[01-04,7],login.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,5 +18,8 @@ std::string compress_hostlist(std::vector<std::string> names);
 
 /// Puts n2 before n10.
 bool precedes_by_number(const std::string& one, const std::string& other);
+
+/// "0,2-3", sorted. Nothing for any other text.
+std::optional<std::vector<int>> parse_indices(const std::string& text);
 
 }  // namespace gpuvet

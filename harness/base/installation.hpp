@@ -1,3 +1,4 @@
+// The paths of this copy of gpuvet.
 #pragma once
 
 #include "harness/base/files.hpp"

@@ -1,3 +1,4 @@
+// Refuses JSON that is nested too deeply.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Chooses the NUMA node for new memory.
 #pragma once
 
 #include <linux/mempolicy.h>

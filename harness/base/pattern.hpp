@@ -1,3 +1,4 @@
+// A regular expression.
 #pragma once
 
 #include <re2/re2.h>

@@ -22,7 +22,7 @@ auto* find_by(Range& range, const Value& value, Projection projection) {
 }
 
 template <typename Range, typename Projection>
-auto each(const Range& range, Projection projection) {
+auto mapped(const Range& range, Projection projection) {
   using Value = std::invoke_result_t<Projection, std::ranges::range_reference_t<const Range>>;
   std::vector<std::decay_t<Value>> values;
   std::ranges::transform(range, std::back_inserter(values), projection);
@@ -30,7 +30,7 @@ auto each(const Range& range, Projection projection) {
 }
 
 template <typename Range, typename Predicate>
-auto those(const Range& range, Predicate predicate) {
+auto filtered(const Range& range, Predicate predicate) {
   std::vector<std::ranges::range_value_t<Range>> values;
   std::ranges::copy_if(range, std::back_inserter(values), std::move(predicate));
   return values;
@@ -46,6 +46,15 @@ Value median_of(std::vector<Value> values) {
 template <typename Value>
 void append(std::vector<Value>& values, const std::vector<Value>& more) {
   values.insert(values.end(), more.begin(), more.end());
+}
+
+template <typename Value>
+std::vector<Value> distinct(const std::vector<Value>& values) {
+  std::vector<Value> first_of_each;
+  for (const auto& value : values) {
+    if (!has(first_of_each, value)) first_of_each.push_back(value);
+  }
+  return first_of_each;
 }
 
 }  // namespace gpuvet

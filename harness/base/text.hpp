@@ -1,3 +1,4 @@
+// Small functions for text.
 #pragma once
 
 #include <charconv>

@@ -1,3 +1,4 @@
+// The error for a bad command line or bad input.
 #pragma once
 
 #include <stdexcept>

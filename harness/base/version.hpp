@@ -1,9 +1,10 @@
+// The version of gpuvet.
 #pragma once
 
 #include <string_view>
 
 namespace gpuvet {
 
-inline constexpr std::string_view version = GPUVET_VERSION;
+inline constexpr std::string_view gpuvet_version = GPUVET_VERSION;
 
 }  // namespace gpuvet

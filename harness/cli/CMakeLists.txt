@@ -2,6 +2,7 @@ add_library(gpuvet_cli OBJECT
   bench_command.cpp
   catalogue_command.cpp
   fleet_commands.cpp
+  googletest_options.cpp
   helpers.cpp
   main.cpp
   manual.cpp
@@ -10,6 +11,7 @@ add_library(gpuvet_cli OBJECT
   options.cpp
   outputs.cpp
   record_command.cpp
+  reference_page.cpp
   run_command.cpp
   simulate_command.cpp
   slurm_commands.cpp

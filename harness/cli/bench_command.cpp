@@ -61,7 +61,8 @@ class BenchRunner {
       if (const auto answer = helper.receive()) return answer->get<BenchResult>();
       if (interruption_.signal()) return {.error = "interrupted"};
       if (helper.exit_status())
-        return {.error = "its process " + helper.exit_status()->describe() + closing_words(helper.output())};
+        return {.error =
+                    "its process " + helper.exit_status()->describe() + last_line_suffix(helper.output())};
     }
     return {.error = "it did not end in time"};
   }
@@ -99,7 +100,7 @@ int run_bench(BenchRequest& request, std::vector<std::string> words, Interruptio
   auto report = supervisor.report();
   report.simulated = simulated;
   if (report.verdict != Status::pass) {
-    std::cerr << render_summary(report, is_lively(STDERR_FILENO));
+    std::cerr << render_summary(report, is_colour_terminal(STDERR_FILENO));
     return exit_status_of(report.verdict, report.interrupted_by);
   }
 
@@ -119,7 +120,7 @@ int run_bench(BenchRequest& request, std::vector<std::string> words, Interruptio
     // One iteration is already the median of many runs, and a collective's is a whole job.
     if (!sets_length || !task.job.trials.empty()) entry->Iterations(1);
   }
-  benchmark::AddCustomContext("gpuvet", std::string{version});
+  benchmark::AddCustomContext("gpuvet", std::string{gpuvet_version});
   benchmark::AddCustomContext("gpu", printable(kinds_of(report.gpus, &Gpu::name)));
   benchmark::AddCustomContext("driver", printable(report.driver_version));
   benchmark::AddCustomContext("simulated", simulated ? "true" : "false");

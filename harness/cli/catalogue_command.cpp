@@ -26,7 +26,7 @@ CommandBody declare_catalogue(CLI::App& command) {
       std::cout << render_symptoms();
       return 0;
     }
-    const auto entries = those(catalogue(), [&](const CatalogueEntry& entry) {
+    const auto entries = filtered(catalogue(), [&](const FindingType& entry) {
       return glob_matches(trim(*code), std::string{entry.code});
     });
     if (entries.empty())

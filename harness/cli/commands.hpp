@@ -1,8 +1,10 @@
+// The commands of the program.
 #pragma once
 
 #include <functional>
 #include <string>
 
+#include "harness/base/process/signals.hpp"
 #include "harness/judge/verdict.hpp"
 
 namespace CLI {
@@ -17,7 +19,7 @@ class Interruption;
 using CommandBody = std::function<int(Interruption&)>;
 
 /// One line on standard error.
-void complain(const std::string& message);
+void print_error(const std::string& message);
 
 /// For `run` or `teardown` that was refused, perhaps before its options were read; see Outputs.
 void set_aside_outputs_of(const CLI::App& command);

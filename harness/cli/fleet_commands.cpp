@@ -17,7 +17,7 @@ namespace gpuvet {
 namespace {
 
 int print_fleet(const Fleet& fleet, bool as_json) {
-  std::cout << (as_json ? render_json(fleet) : render_summary(fleet, is_lively(STDOUT_FILENO)));
+  std::cout << (as_json ? render_json(fleet) : render_summary(fleet, is_colour_terminal(STDOUT_FILENO)));
   return exit_status_of(fleet.verdict, fleet.interrupted_by);
 }
 
@@ -76,7 +76,7 @@ int accept_nodes(AcceptRequest& request, const CLI::App& command, Interruption& 
     std::cout << render_plan(plan);
     return 0;
   }
-  ProgressLine line{is_lively(STDERR_FILENO)};
+  ProgressLine line{is_colour_terminal(STDERR_FILENO)};
   const auto tell = [&](const std::string& news) {
     line.wipe();
     std::cerr << printable(news) << '\n';
@@ -85,7 +85,7 @@ int accept_nodes(AcceptRequest& request, const CLI::App& command, Interruption& 
       accept(plan, interruption, {tell, [&](const std::string& now) { line.show(now); }});
   line.wipe();
   const int status = print_fleet(fleet, request.prints_json);
-  for (const auto& trouble : troubles) complain(trouble);
+  for (const auto& trouble : troubles) print_error(trouble);
   return status == 0 && !troubles.empty() ? exit_inconclusive : status;
 }
 
@@ -120,7 +120,7 @@ CommandBody declare_accept(CLI::App& command) {
                         "Each job's time limit; 10 for quick, otherwise 20 and any --duration", 1,
                         [&minutes = request->minutes](int limit) { minutes = limit; });
   command.add_flag("--submit", request->submits, "Do it, instead of printing the plan");
-  add_text(command, "--out", "DIR", "A folder that all nodes share. Name it again to carry on", request->out)
+  add_text(command, "--out", "DIR", "A folder that all nodes share. Name it again to continue", request->out)
       ->required();
   command.add_flag("--json", request->prints_json, "Print report.json instead of the summary");
   command.footer(
@@ -154,7 +154,7 @@ CommandBody declare_report(CLI::App& command) {
     Fleet fleet;
     try {
       if (!request->before.empty()) before = nodes_in(request->before);
-      fleet = merge_reports(request->sources, request->out, interruption, complain);
+      fleet = merge_reports(request->sources, request->out, interruption, print_error);
     } catch (const UsageError&) {
       Outputs outputs;
       outputs.folder = request->out;

@@ -1,3 +1,4 @@
+// The roles in which gpuvet starts itself as a child process.
 #pragma once
 
 #include <string_view>

@@ -42,7 +42,7 @@ int run_command(int count, char** words) {
   adopt_orphans();
 
   CLI::App app{"Proves that a job will work on this GPU node, and will leave it clean.", "gpuvet"};
-  app.set_version_flag("--version", "gpuvet " + std::string{version} + "\n" +
+  app.set_version_flag("--version", "gpuvet " + std::string{gpuvet_version} + "\n" +
                                         trim(static_cast<const char*>(gpuvet_build_description)));
   app.footer("Example: gpuvet run --level quick");
 #if CLI11_VERSION_MAJOR * 100 + CLI11_VERSION_MINOR >= 206
@@ -76,7 +76,7 @@ int run_command(int count, char** words) {
     add("simulate", "Run a command on a simulated node", declare_simulate);
     add("record", "Print how this machine's driver behaves, for replay against the simulator",
         declare_record);
-    add("manual", "Print the man page, or the completion for Bash", declare_manual);
+    add("manual", "Print the man page, the completion for Bash, or the reference", declare_manual);
     return declared;
   }();
 
@@ -95,7 +95,7 @@ int once_printed(int status) {
   std::cout.flush();
   if (status != 0 || (std::fflush(stdout) == 0 && std::ferror(stdout) == 0)) return status;
   if (pollfd output{.fd = STDOUT_FILENO}; poll(&output, 1, 0) > 0) return status;
-  complain("cannot write to standard output");
+  print_error("cannot write to standard output");
   return exit_inconclusive;
 }
 
@@ -115,7 +115,7 @@ void fill_closed_streams() {
 
 }  // namespace
 
-void complain(const std::string& message) {
+void print_error(const std::string& message) {
   std::fprintf(stderr, "gpuvet: %s\n", printable(message).c_str());
 }
 
@@ -133,10 +133,10 @@ void complain(const std::string& message) {
     gpuvet::refuse_plain_tests();
     return gpuvet::once_printed(gpuvet::run_command(count, words));
   } catch (const gpuvet::UsageError& error) {
-    gpuvet::complain(error.what());
+    gpuvet::print_error(error.what());
     return gpuvet::exit_bad_usage;
   } catch (const std::exception& error) {
-    gpuvet::complain(error.what());
+    gpuvet::print_error(error.what());
     return gpuvet::exit_inconclusive;
   }
 }

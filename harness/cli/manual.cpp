@@ -5,29 +5,12 @@
 
 #include "harness/base/version.hpp"
 #include "harness/cli/commands.hpp"
+#include "harness/cli/option_lists.hpp"
 #include "harness/cli/options.hpp"
+#include "harness/cli/reference_page.hpp"
 
 namespace gpuvet {
 namespace {
-
-std::vector<const CLI::App*> commands_of(const CLI::App& program) {
-  return program.get_subcommands([](const CLI::App*) { return true; });
-}
-
-std::vector<const CLI::Option*> options_of(const CLI::App& command) {
-  // An option without a group is hidden.
-  return command.get_options([](const CLI::Option* option) { return !option->get_group().empty(); });
-}
-
-/// From a type such as "TEXT:{quick,standard,long}".
-std::vector<std::string> choices_of(const CLI::Option& option) {
-  const auto type = option.get_type_name();
-  const auto start = type.find('{');
-  return start == std::string::npos ? std::vector<std::string>{}
-                                    : split(type.substr(start + 1, type.find('}') - start - 1), ',');
-}
-
-bool takes_value(const CLI::Option& option) { return option.get_items_expected_max() > 0; }
 
 std::string as_roff(const std::string& text) {
   std::string roff = "\\&";
@@ -53,16 +36,12 @@ gpuvet \- validate GPU nodes
 0 for a pass, 1 for a failure, 2 for bad usage or unreadable input, 3 if gpuvet could not tell, and 128+N after signal N.
 .SH COMMANDS
 )",
-                          version, as_roff(program.get_description()));
+                          gpuvet_version, as_roff(program.get_description()));
   for (const auto* command : commands_of(program)) {
     page += fmt::format(".SS gpuvet {}\n{}", command->get_name(), as_roff(command->get_description() + "."));
     for (const auto* option : options_of(*command)) {
       if (option == command->get_help_ptr()) continue;
-      const auto choices = choices_of(*option);
-      const auto unnamed = option->nonpositional() && takes_value(*option) ? option->get_type_name() : "";
-      const auto value = choices.empty() ? unnamed : fmt::to_string(fmt::join(choices, "|"));
-      page +=
-          ".TP\n.B\n" + as_roff(trim(option->get_name() + " " + value)) + as_roff(option->get_description());
+      page += ".TP\n.B\n" + as_roff(synopsis_of(*option)) + as_roff(option->get_description());
     }
     page += ".PP\n" + as_roff(command->get_footer());
   }
@@ -101,20 +80,22 @@ _gpuvet() {{
 complete -o default -F _gpuvet gpuvet
 )sh",
       values, words,
-      fmt::join(each(commands_of(program), [](const CLI::App* command) { return command->get_name(); }),
+      fmt::join(mapped(commands_of(program), [](const CLI::App* command) { return command->get_name(); }),
                 " "));
 }
 
 }  // namespace
 
 CommandBody declare_manual(CLI::App& command) {
-  const auto is_man_page = std::make_shared<bool>();
-  add_choice<bool>(command, "FORM", "What to print", {{"man", true}, {"bash", false}}, [=](bool chosen) {
-    *is_man_page = chosen;
-  })->required();
+  using Renderer = std::string (*)(const CLI::App&);
+  const auto render = std::make_shared<Renderer>();
+  add_choice<Renderer>(command, "FORM", "What to print",
+                       {{"man", man_page}, {"bash", bash_completion}, {"markdown", render_reference}},
+                       [=](Renderer chosen) { *render = chosen; })
+      ->required();
   command.footer("Example: source <(gpuvet manual bash)");
   return [=, &command](Interruption&) {
-    std::cout << (*is_man_page ? man_page : bash_completion)(*command.get_parent());
+    std::cout << (*render)(*command.get_parent());
     return 0;
   };
 }

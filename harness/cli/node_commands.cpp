@@ -8,7 +8,9 @@
 #include "harness/cli/options.hpp"
 #include "harness/fleet/holders_view.hpp"
 #include "harness/fleet/hook.hpp"
+#include "harness/judge/scheduler.hpp"
 #include "harness/judge/verdict.hpp"
+#include "harness/judge/work_errors.hpp"
 #include "harness/model/allocation.hpp"
 #include "harness/observe/dump.hpp"
 #include "harness/observe/survey.hpp"
@@ -25,7 +27,7 @@ struct LookRequest {
   bool is_simulated = false;
   bool prints_uuids = false;
   Hook hook = Hook::health;
-  double patience = 20;
+  double seconds_to_wait = 20;
 
   Snapshot look(SurveyTask task, Interruption& interruption) {
     is_simulated = node.enter(options).has_value();
@@ -40,7 +42,7 @@ int print_snapshot(LookRequest& request, Interruption& interruption) {
   const auto node = request.look({}, interruption);
   if (const auto signal = interruption.signal()) return 128 + *signal;
   // Half a snapshot would later be judged as if it were whole.
-  if (node.cut_short) throw std::runtime_error{node.cut_short->reason};
+  if (node.cut_short) throw std::runtime_error{node.cut_short->describe()};
   std::cout << render_snapshot(node, node_name(), request.is_simulated);
   return 0;
 }
@@ -50,19 +52,21 @@ int print_allocation(LookRequest& request, Interruption& interruption) {
   const auto node = request.look({.find_grant = true}, interruption);
   if (const auto signal = interruption.signal()) return 128 + *signal;
   const auto gpus = allocated_gpus(node);
-  auto trouble = node.cut_short;
-  if (const auto reason = why_not_allocated(node); reason && !trouble) trouble = Setback::doubt(*reason);
-  if (!trouble) trouble = trouble_with_grant(node);
+  std::optional<Problem> trouble;
+  if (node.cut_short) trouble = judge_work_error(*node.cut_short);
+  if (const auto reason = why_not_allocated(node); reason && !trouble)
+    trouble = Problem::inconclusive(*reason);
+  if (!trouble) trouble = problem_with_grant(node);
   if (!trouble && (!gpus || gpus->size() != granted_indices(node.grant)->size()))
-    trouble = Setback::doubt(
+    trouble = Problem::inconclusive(
         "Slurm's indices cannot be matched with this node's GPUs; `gpuvet run --only scheduler` says more");
   if (trouble) {
-    complain(trouble->reason);
+    print_error(trouble->reason);
     return exit_status_of(trouble->status);
   }
 
   if (request.prints_uuids) {
-    std::cout << fmt::format("{}\n", fmt::join(each(*gpus, &Gpu::id), ","));
+    std::cout << fmt::format("{}\n", fmt::join(mapped(*gpus, &Gpu::id), ","));
     return 0;
   }
   for (const auto& gpu : *gpus)
@@ -92,11 +96,11 @@ int answer_hook(LookRequest& request, Interruption& interruption) {
   request.node.enter(request.options);
   HookVerdict verdict;
   try {
-    verdict = run_hook(request.hook, request.options, request.patience, interruption);
+    verdict = run_hook(request.hook, request.options, request.seconds_to_wait, interruption);
   } catch (const std::exception& error) {
-    verdict.doubt = error.what();
+    verdict.why_unknown = error.what();
   }
-  if (!verdict.doubt.empty()) complain("cannot tell: " + verdict.doubt);
+  if (!verdict.why_unknown.empty()) print_error("cannot tell: " + verdict.why_unknown);
   if (verdict.faults.empty()) return 0;
   // One line, fit to be a drain's reason.
   const auto& cause = verdict.faults.front();
@@ -138,7 +142,7 @@ CommandBody declare_hook(CLI::App& command) {
                    [&](Hook hook) { own.hook = hook; })
       ->required();
   add_seconds(command, "--timeout", "How long a fault must last; 20 if not given, and at most 10 for health",
-              [&](double seconds) { own.patience = seconds; });
+              [&](double seconds) { own.seconds_to_wait = seconds; });
   add_whole_number<int>(command, "--expect-gpus", "For health: how many GPUs the node must have", 1,
                         [&](int count) { own.options.expected_gpus = count; });
   request->node.declare(command);

@@ -21,7 +21,7 @@ namespace {
 constexpr std::size_t largest_to_redact = std::size_t{256} << 20U;
 
 int print_diagnosis(const Report& report, bool as_json) {
-  std::cout << (as_json ? render_json(report) : render_diagnosis(report, is_lively(STDOUT_FILENO)));
+  std::cout << (as_json ? render_json(report) : render_diagnosis(report, is_colour_terminal(STDOUT_FILENO)));
   return exit_status_of(report.verdict, report.interrupted_by);
 }
 
@@ -78,9 +78,9 @@ CommandBody declare_redact(CLI::App& command) {
     if (const auto signal = interruption.signal()) return 128 + *signal;
     // A file keeps its bytes, but a terminal would obey some of them.
     if (isatty(STDOUT_FILENO) != 0)
-      text = fmt::to_string(fmt::join(each(split(text, '\n'), printable), "\n"));
+      text = fmt::to_string(fmt::join(mapped(split(text, '\n'), printable), "\n"));
     write_all(STDOUT_FILENO, text);
-    complain(
+    print_error(
         "read this before you share it: a name in free text, or in a form that gpuvet does not know, is "
         "still there");
     return 0;

@@ -12,14 +12,6 @@ constexpr double longest_wait = 86400;
 const CLI::Validator not_empty{
     [](const std::string& text) { return text.empty() ? "the value is empty" : ""; }, ""};
 
-CLI::Option* add_repeatable(CLI::App& command, const char* name, const char* type, const char* description,
-                            std::vector<std::string>& values) {
-  return command.add_option(name, values, description)
-      ->type_name(type)
-      ->allow_extra_args(false)
-      ->check(not_empty);
-}
-
 }  // namespace
 
 CLI::Option* add_seconds(CLI::App& command, const std::string& name, const std::string& description,
@@ -38,9 +30,17 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, const std::str
   return command.add_option(name, value, description)->type_name(type)->check(not_empty);
 }
 
+CLI::Option* add_repeatable(CLI::App& command, const char* name, const char* type, const char* description,
+                            std::vector<std::string>& values) {
+  return command.add_option(name, values, description)
+      ->type_name(type)
+      ->allow_extra_args(false)
+      ->check(not_empty);
+}
+
 void NodeChoice::declare(CLI::App& command) {
   auto* simulate = add_text(command, "--simulate", "NODE",
-                            "Use a simulated node: a preset such as dgx-a100, or a JSON file", name_);
+                            "Use a simulated node: a preset such as dgx-a100, a JSON file, or a dump", name_);
   add_repeatable(command, "--fault", "SPEC", "Break the simulated node, as peer-corrupt:gpu=0,peer=3",
                  faults_)
       ->needs(simulate);
@@ -48,7 +48,7 @@ void NodeChoice::declare(CLI::App& command) {
 
 std::vector<std::string> NodeChoice::arguments() const {
   if (name_.empty()) return {};
-  auto words = each(faults_, [](const std::string& fault) { return "--fault=" + fault; });
+  auto words = mapped(faults_, [](const std::string& fault) { return "--fault=" + fault; });
   words.insert(words.begin(), "--simulate=" + simulator::checked_node_name(name_, faults_));
   return words;
 }
@@ -63,7 +63,7 @@ void declare_selection(CLI::App& command, RunOptions& options) {
   add_choice<Level>(command, "--level", "How much to check; standard if not given",
                     {{"quick", Level::quick}, {"standard", Level::standard}, {"long", Level::long_}},
                     [&](Level level) { options.level = level; });
-  add_repeatable(command, "--only", "GLOB", "Report only these checks, and trouble in the layers below them",
+  add_repeatable(command, "--only", "GLOB", "Report only these checks, and faults in the layers below them",
                  options.only);
   add_repeatable(command, "--require", "GLOB", "Fail if one of these checks is skipped", options.required);
   add_seconds(command, "--duration", "How long the level long sustains its load; 60 if not given",

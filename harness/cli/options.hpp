@@ -8,7 +8,6 @@
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/fleet/site.hpp"
-#include "harness/platform/containers/container.hpp"
 #include "harness/run/options.hpp"
 #include "simulator/setup/simulated_node.hpp"
 
@@ -23,7 +22,7 @@ CLI::Option* add_choice(CLI::App& command, const std::string& name, const std::s
     take(find_by(choices, to_lower(chosen), &Choice::first)->second);
   };
   return command.add_option_function<std::string>(name, choose, description)
-      ->check(CLI::IsMember(each(choices, &Choice::first), CLI::ignore_case));
+      ->check(CLI::IsMember(mapped(choices, &Choice::first), CLI::ignore_case));
 }
 
 /// CLI11 would read "010" as octal and let "-1" wrap around.
@@ -45,6 +44,9 @@ CLI::Option* add_seconds(CLI::App& command, const std::string& name, const std::
 /// Not empty.
 CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& type,
                       const std::string& description, std::string& value);
+
+CLI::Option* add_repeatable(CLI::App& command, const char* name, const char* type, const char* description,
+                            std::vector<std::string>& values);
 
 /// --simulate and --fault, and the node that they stand for.
 class NodeChoice {

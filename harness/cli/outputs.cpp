@@ -63,7 +63,7 @@ void Outputs::store_reports(const Report& report) const {
     return !has(one.checks, unfinished_reason, &CheckResult::reason);
   };
   if (!is_finished(report)) return;
-  complain(
+  print_error(
       fmt::format("{} writes to '{}' too, so this node's reports are in '{}'; give each node its own --out",
                   theirs->node, folder, own.string()));
   // The folder's own report shows the worse of the two.
@@ -83,6 +83,10 @@ std::optional<std::system_error> Outputs::store(const Report& report) const {
   };
   write(folder, "reports", [&] { store_reports(report); });
   write(prometheus, "metrics", [&] { write_named_file(prometheus, render_prometheus(report)); });
+  write(xml_file, "JUnit XML", [&] {
+    fs::create_directories(fs::absolute(xml_file).parent_path());
+    write_named_file(xml_file, render_junit(report));
+  });
   return trouble;
 }
 
@@ -95,6 +99,7 @@ void Outputs::set_earlier_pass_aside() const {
   std::error_code error;
   if (fs::is_regular_file(prometheus, error) && says_pass(read_file(prometheus).value_or("")))
     set_aside(fs::canonical(prometheus, error));
+  if (fs::is_regular_file(xml_file, error)) set_aside(fs::canonical(xml_file, error));
 }
 
 }  // namespace gpuvet

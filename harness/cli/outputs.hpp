@@ -1,4 +1,5 @@
-// The files that --out and --prometheus name. No reader may take another run's pass there for this run's.
+// The files that --out, --prometheus and --gtest_output name. No reader may take another run's pass there for
+// this run's.
 #pragma once
 
 #include <optional>
@@ -12,9 +13,11 @@ namespace gpuvet {
 
 class Outputs {
  public:
-  /// Either may be empty.
+  /// Each may be empty.
   std::string folder;
   std::string prometheus;
+  /// One more copy of junit.xml.
+  std::string xml_file;
 
   /// Tries every file, so that trouble with one leaves no other stale. Gives the first trouble.
   [[nodiscard]] std::optional<std::system_error> store(const Report& report) const;

@@ -29,7 +29,10 @@ std::vector<std::string> command_line_for(const PreflightOptions& options) {
 
 Report run_as_child(const PreflightOptions& options) {
   const Descriptor printed{checked(memfd_create("report", MFD_CLOEXEC), "cannot make a file in memory")};
-  Child run{{.words = command_line_for(options), .output = printed.get()}};
+  Command command{.words = command_line_for(options), .output = printed.get()};
+  // These name the report of the calling program's own tests.
+  for (const char* name : {"GTEST_OUTPUT", "XML_OUTPUT_FILE"}) command.environment.erase(name);
+  Child run{command};
   while (!run.exit_status() && !options.stop.stop_requested()) Child::wait_for_news({&run});
   run.signal(SIGTERM);
   const auto status = run.await_exit(deadline_in(seconds_to_wind_up));
@@ -37,7 +40,7 @@ Report run_as_child(const PreflightOptions& options) {
   if (status && status->code == exit_bad_usage) throw std::invalid_argument{trim(run.output())};
   if (lseek(printed.get(), 0, SEEK_END) == 0)
     throw std::runtime_error{(status ? "it " + status->describe() : "it was stopped") +
-                             closing_words(run.output())};
+                             last_line_suffix(run.output())};
   return std::get<Report>(read_report(fmt::format("/proc/self/fd/{}", printed.get())));
 }
 

@@ -1,3 +1,4 @@
+// The line that shows a run's progress on a terminal.
 #pragma once
 
 #include <cstdio>

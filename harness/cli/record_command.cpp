@@ -22,7 +22,8 @@ int print_recording(Interruption& interruption) {
   if (const auto signal = interruption.signal()) return 128 + *signal;
 
   auto recording = recorder.receive();
-  if (!recording) throw std::runtime_error{"the recording did not finish" + closing_words(recorder.output())};
+  if (!recording)
+    throw std::runtime_error{"the recording did not finish" + last_line_suffix(recorder.output())};
   (*recording)["simulated"] = simulated.has_value();
   std::cout << recording->dump(2, ' ', false, Message::error_handler_t::replace) << '\n';
   return recording->at("problems").empty() ? 0 : 1;

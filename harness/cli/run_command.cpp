@@ -4,11 +4,14 @@
 
 #include "harness/base/usage_error.hpp"
 #include "harness/cli/commands.hpp"
+#include "harness/cli/googletest_options.hpp"
 #include "harness/cli/options.hpp"
 #include "harness/cli/outputs.hpp"
 #include "harness/cli/progress_line.hpp"
 #include "harness/judge/profile_review.hpp"
+#include "harness/judge/repeats.hpp"
 #include "harness/judge/verdict.hpp"
+#include "harness/platform/slurm/step.hpp"
 #include "harness/report/files.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/run/supervisor.hpp"
@@ -22,7 +25,10 @@ struct RunRequest {
   Outputs outputs;
   bool prints_json = false;
   bool lists = false;
+  bool lists_as_gtest = false;
   bool is_multinode = false;
+  std::string gtest_output;
+  int runs = 1;
 
   void declare_common(CLI::App& command) {
     declare_setting(command, options);
@@ -41,64 +47,87 @@ bool is_lack_of_room(const std::system_error& error) {
   return has(std::array{ENOSPC, EDQUOT, EFBIG, EMFILE}, error.code().value());
 }
 
-int list_checks(Supervisor& supervisor) {
+int list_checks(const RunRequest& request, Interruption& interruption) {
+  Supervisor supervisor{request.options, interruption, [](const Progress&) {}};
   const auto names = supervisor.list();
   if (const auto signal = supervisor.report().interrupted_by) return 128 + *signal;
-  for (const auto& name : names) std::cout << name << '\n';
+  if (request.lists_as_gtest) {
+    std::cout << render_gtest_list(names);
+  } else if (request.prints_json) {
+    std::cout << Message{{"checks", names}}.dump(2) << '\n';
+  } else {
+    for (const auto& name : names) std::cout << name << '\n';
+  }
   return 0;
+}
+
+Report run_checks(const RunRequest& request, const std::optional<std::string>& simulated,
+                  Interruption& interruption) {
+  ProgressLine progress{is_colour_terminal(STDERR_FILENO)};
+  RepeatedRuns runs;
+  auto options = request.options;
+  // Each run has the next seed, and so other data.
+  for (int run = 1; run <= request.runs; ++run, ++options.seed) {
+    const auto prefix = request.runs == 1 ? "" : fmt::format("run {} of {} ", run, request.runs);
+    Supervisor supervisor{
+        options, interruption, [&](const Progress& now) {
+          progress.show(fmt::format("{}[{}/{}] {}: {}", prefix, now.done, now.total, now.mode, now.doing));
+        }};
+    const auto current_report = [&] {
+      auto report = supervisor.report();
+      report.simulated = simulated;
+      return report;
+    };
+    if (run == 1) {
+      // If we are killed, an earlier run's pass must not be taken for ours.
+      if (const auto trouble = request.outputs.store(current_report()); trouble && !is_lack_of_room(*trouble))
+        throw UsageError{trouble->what()};
+      if (!request.prints_json) std::cout << render_heading(current_report()) << std::flush;
+    }
+    supervisor.run();
+    const auto report = current_report();
+    runs.add(report);
+    if (report.interrupted_by) break;
+  }
+  progress.wipe();
+  return runs.report();
 }
 
 int check_node(RunRequest& request, Interruption& interruption) {
   auto& options = request.options;
   require_consistent(options);
-  const auto simulated = request.node.enter(options, !options.container_modes().empty() && !request.lists);
-
+  const bool only_lists = request.lists || request.lists_as_gtest;
+  const auto simulated = request.node.enter(options, !options.container_modes().empty() && !only_lists);
   if (!simulated && has(options.profiles, true, &Profile::is_simulated))
     throw UsageError{"--profile has simulated figures, which say nothing about a real GPU"};
+  if (only_lists) return list_checks(request, interruption);
 
-  ProgressLine progress{is_lively(STDERR_FILENO) && !request.lists};
-  Supervisor supervisor{
-      options, interruption, [&](const Progress& now) {
-        progress.show(fmt::format("[{}/{}] {}: {}", now.done, now.total, now.mode, now.doing));
-      }};
-  if (request.lists) return list_checks(supervisor);
-  const auto current_report = [&] {
-    auto report = supervisor.report();
-    report.simulated = simulated;
-    return report;
-  };
-
-  // Should we be killed, an earlier run's pass must not be taken for ours.
-  if (const auto trouble = request.outputs.store(current_report()); trouble && !is_lack_of_room(*trouble))
-    throw UsageError{trouble->what()};
-  if (!request.prints_json) std::cout << render_heading(current_report()) << std::flush;
-
-  supervisor.run();
-  progress.wipe();
+  const auto report = run_checks(request, simulated, interruption);
   request.node.leave();
-  const auto report = current_report();
   int status = exit_status_of(report.verdict, report.interrupted_by);
   if (const auto trouble = request.outputs.store(report)) {
-    complain(trouble->what());
+    print_error(trouble->what());
     if (status == 0) status = exit_inconclusive;
   }
-  for (const auto& remark : remarks_on_profiles(options.profiles, report)) complain(remark);
-  std::cout << (request.prints_json ? render_json(report) : render_summary(report, is_lively(STDOUT_FILENO)));
+  for (const auto& remark : remarks_on_profiles(options.profiles, report)) print_error(remark);
+  std::cout << (request.prints_json ? render_json(report)
+                                    : render_summary(report, is_colour_terminal(STDOUT_FILENO)));
   return status;
 }
 
 int check_with_other_nodes(RunRequest& request, Interruption& interruption) {
-  auto& meeting = request.options.meeting = meeting_of_step(request.outputs.folder);
-  if (std::error_code error; !fs::create_directories(meeting.folder, error) && !path_exists(meeting.folder))
+  auto& rendezvous = request.options.rendezvous = rendezvous_of_step(request.outputs.folder);
+  if (std::error_code error;
+      !fs::create_directories(rendezvous.folder, error) && !path_exists(rendezvous.folder))
     throw UsageError{fmt::format("cannot write to '{}': {}", request.outputs.folder, error.message())};
-  request.options.shared_folders.push_back(meeting.folder);
+  request.options.shared_folders.push_back(rendezvous.folder);
   request.outputs.folder = folder_of_node(request.outputs.folder, node_name());
   try {
     const int status = check_node(request, interruption);
-    meeting.leave();
+    rendezvous.leave();
     return status;
   } catch (const std::exception&) {
-    meeting.leave();
+    rendezvous.leave();
     throw;
   }
 }
@@ -107,17 +136,21 @@ int check_with_other_nodes(RunRequest& request, Interruption& interruption) {
 
 void set_aside_outputs_of(const CLI::App& command) {
   const auto typed = [&](const char* name) {
-    const auto& values = command.get_option(name)->results();
-    return values.empty() ? "" : values.back();
+    const auto* option = command.get_option_no_throw(name);
+    return option == nullptr || option->results().empty() ? "" : option->results().back();
   };
   const auto is_given = [&](const char* name) {
     const auto* flag = command.get_option_no_throw(name);
     return flag != nullptr && flag->count() > 0;
   };
-  if (is_given("--list")) return;
+  if (is_given("--list") || is_given("--gtest_list_tests")) return;
   Outputs outputs;
   outputs.folder = typed("--out");
   outputs.prometheus = typed("--prometheus");
+  if (const auto output = typed("--gtest_output");
+      output == "xml" || output.starts_with("xml:") ||
+      (output.empty() && command.parsed() && command.get_name() == "run"))
+    outputs.xml_file = gtest_xml_file(output);
   if (is_given("--multinode") && !outputs.folder.empty())
     outputs.folder = folder_of_node(outputs.folder, node_name());
   outputs.set_earlier_pass_aside();
@@ -134,9 +167,28 @@ CommandBody declare_run(CLI::App& command) {
                 "Under srun: also all-reduce with the step's other nodes, which share the folder of --out")
       ->needs("--out");
   command.add_flag("--list", request->lists, "Name the checks without running them");
+  add_repeatable(command, "--skip", "GLOB", "Leave these checks out, unless a selected check needs them",
+                 request->options.skipped);
+  add_whole_number<int>(command, "--repeat,--gtest_repeat", "Run the checks N times; one failure fails", 1,
+                        [&runs = request->runs](int count) { runs = count; })
+      ->excludes("--multinode");
+  command
+      .add_option_function<std::string>(
+          "--gtest_filter",
+          [&options = request->options](const std::string& filter) { apply_gtest_filter(filter, options); },
+          "--only and --skip as GoogleTest writes them: A:B-C:D")
+      ->type_name("FILTER")
+      ->excludes("--only");
+  command.add_flag("--gtest_list_tests", request->lists_as_gtest, "--list in GoogleTest's format");
+  add_text(command, "--gtest_output", "xml:PATH",
+           "Write JUnit XML here; else GTEST_OUTPUT or XML_OUTPUT_FILE may name a file",
+           request->gtest_output)
+      ->excludes("--multinode");
   command.footer("Example: gpuvet run --level quick --image pytorch.sif --expect-gpus 8 --out report");
 
   return [request](Interruption& interruption) {
+    // The nodes of one step would all write to the same file.
+    if (!request->is_multinode) request->outputs.xml_file = gtest_xml_file(request->gtest_output);
     return (request->is_multinode ? check_with_other_nodes : check_node)(*request, interruption);
   };
 }

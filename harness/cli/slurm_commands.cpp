@@ -43,7 +43,7 @@ int make_job(const SbatchRequest& request) {
   const auto open = fmt::to_string(fmt::join(script.placeholders(), ", "));
   if (!request.submits) {
     std::cout << script.text();
-    if (!open.empty()) complain("still to be filled in: " + open);
+    if (!open.empty()) print_error("still to be filled in: " + open);
     return 0;
   }
   if (!open.empty()) {
@@ -56,7 +56,7 @@ int make_job(const SbatchRequest& request) {
     std::cout << "Submitted batch job " << Slurm{}.submit(script.text()) << '\n';
     return 0;
   } catch (const SlurmError& error) {
-    complain(error.what());
+    print_error(error.what());
     return error.is_unanswered() ? exit_inconclusive : 1;
   }
 }

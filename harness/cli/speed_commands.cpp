@@ -31,7 +31,7 @@ CommandBody declare_compare(CLI::App& command) {
     const auto before = nodes_in(request->before);
     const auto changes = compare_runs(before, nodes_in(request->after));
     std::cout << (request->prints_json ? render_json(changes)
-                                       : render_summary(changes, is_lively(STDOUT_FILENO)));
+                                       : render_summary(changes, is_colour_terminal(STDOUT_FILENO)));
     return exit_status_of(changes.verdict);
   };
 }

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "harness/base/text.hpp"
-#include "harness/diagnose/logs/nccl_findings.hpp"
+#include "harness/diagnose/nccl_errors.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/topology.hpp"
 #include "harness/platform/nvidia/nccl_log.hpp"
@@ -28,13 +28,12 @@ std::optional<Finding> plan_without_nvlink(const JobSpec& spec, const std::strin
                                            const Snapshot& node) {
   if (const auto ring = planned_without_nvlink(log);
       ring && !spec.spans_nodes() && is_all_nvlink(spec.gpus, node))
-    return finding("nccl.slow-transport", "NCCL's rings do not use NVLink, although it joins all GPUs")
+    return finding(codes::nccl_slow_transport, "NCCL's rings do not use NVLink, although it joins all GPUs")
         .quoting(*ring);
   for (const auto& [one, other] : nvlink_pairs(spec.gpus, node)) {
     if (const auto path = path_without_nvlink(log, one, other)) {
-      return finding("nccl.slow-transport",
-                     fmt::format("NCCL goes from {} to {} over PCIe, although NVLink joins them", one.label,
-                                 other.label))
+      return finding(codes::nccl_slow_transport,
+                     "NCCL goes from {} to {} over PCIe, although NVLink joins them", one.label, other.label)
           .quoting(*path);
     }
   }
@@ -76,10 +75,10 @@ Judgement judge_transport(const JobSpec& spec, const JobReport& job, const Snaps
           fmt::format("NCCL sends from {} to {} through {}", from->label, to->label, channel.transport);
       if (channel.transport != Transport::peer_to_peer &&
           connection_between(*from, *to, node) != Connection::pcie)
-        return verdict.fail(
-            finding("nccl.slow-transport", route + ", although NVLink joins them").quoting(channel.line));
+        return verdict.fail(finding(codes::nccl_slow_transport, route + ", although NVLink joins them")
+                                .quoting(channel.line));
       if (channel.transport == Transport::sockets && !std::exchange(has_warned_of_sockets, true))
-        verdict.warn(finding("nccl.slow-transport", route).quoting(channel.line));
+        verdict.warn(finding(codes::nccl_slow_transport, route).quoting(channel.line));
     }
   }
   // Every rank has the same plan.
@@ -97,17 +96,17 @@ Judgement judge_inherited_settings(const std::map<std::string, std::string>& set
   const bool has_nvlink = !nvlink_pairs(gpus, node).empty();
   for (const auto& setting : settings) {
     const auto& [name, value] = setting;
-    const auto warn = [&](std::string_view code, const char* effect) {
-      verdict.warn(finding(
-          code, fmt::format("{}={} {}; the check ran without it", setting.first, setting.second, effect)));
+    const auto warn = [&](const FindingType& type, const char* effect) {
+      verdict.warn(
+          finding(type, "{}={} {}; the check ran without it", setting.first, setting.second, effect));
     };
     if (has_nvlink && ((name == "NCCL_P2P_DISABLE" && value == "1") ||
                        (name == "NCCL_P2P_LEVEL" && (value == "LOC" || value == "0"))))
-      warn("nccl.slow-transport", "will keep jobs off NVLink");
+      warn(codes::nccl_slow_transport, "will keep jobs off NVLink");
     if (name == "NCCL_SHM_DISABLE" && value == "1" && !is_all_nvlink(gpus, node))
-      warn("nccl.slow-transport", "may send jobs' data between these GPUs through the network");
+      warn(codes::nccl_slow_transport, "may send jobs' data between these GPUs through the network");
     if (name == "NCCL_SOCKET_IFNAME" && !interfaces.empty() && !selects_an_interface(value, interfaces))
-      warn("nccl.network", "matches no network interface, so jobs cannot start NCCL");
+      warn(codes::nccl_network, "matches no network interface, so jobs cannot start NCCL");
   }
   return verdict;
 }

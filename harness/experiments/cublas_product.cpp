@@ -45,7 +45,7 @@ Vectors distinct_vectors(std::size_t count, std::size_t length, std::uint64_t se
 
 void upload_repeated(const Vectors& vectors, const DeviceBuffer& matrix) {
   std::vector<std::uint16_t> period;
-  for (const auto& vector : vectors) append(period, each(vector, fp16_bits));
+  for (const auto& vector : vectors) append(period, mapped(vector, fp16_bits));
   std::vector<std::uint16_t> elements;
   while (elements.size() * sizeof(std::uint16_t) < matrix.size()) append(elements, period);
   matrix.upload(std::as_bytes(std::span{elements}).first(matrix.size()));
@@ -131,8 +131,8 @@ Workload CublasProduct::checked_work() {
 }
 
 Comparison CublasProduct::result() const {
-  return Comparison::of(tally_.read<kernels::Tally>(),
-                        products_checked_ * product_.size() / sizeof(std::uint64_t));
+  return comparison_of(tally_.read<kernels::Tally>(),
+                       products_checked_ * product_.size() / sizeof(std::uint64_t));
 }
 
 }  // namespace gpuvet

@@ -1,7 +1,9 @@
+// A sustained load from cuBLAS whose results are checked.
 #pragma once
 
 #include "harness/experiments/exercises.hpp"
 #include "harness/experiments/stopwatch.hpp"
+#include "harness/model/comparison.hpp"
 
 namespace gpuvet {
 

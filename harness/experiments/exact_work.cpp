@@ -16,7 +16,7 @@ TalliesBySm cover_every_sm(const DeviceBuffer& counts, const std::function<void(
   for (int launches = 0;; ++launches) {
     counts.download(std::as_writable_bytes(std::span{tallies}));
     for (int id = 0; const auto& tally : tallies) {
-      if (tally.threads != 0) by_id[id] = tally;
+      if (tally.threads != 0) by_id[id] = {tally.threads, tally.wrong};
       ++id;
     }
     if (launches == most_launches || std::cmp_greater_equal(by_id.size(), counts.device().multiprocessors()))

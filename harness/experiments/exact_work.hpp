@@ -4,12 +4,10 @@
 #include <map>
 
 #include "harness/experiments/stopwatch.hpp"
+#include "harness/model/load.hpp"
 #include "kernels/tiles.hpp"
 
 namespace gpuvet {
-
-/// By id, each SM that took part.
-using TalliesBySm = std::map<int, kernels::SmTally>;
 
 /// One lane's checksum.
 std::uint64_t exact_answer(kernels::Arithmetic kind, std::uint64_t seed, std::uint64_t lane,

@@ -17,19 +17,13 @@ void fill(const DeviceBuffer& buffer, kernels::Pattern pattern) {
 
 }  // namespace
 
-Comparison Comparison::of(const kernels::Tally& tally, std::uint64_t words) {
+Comparison comparison_of(const kernels::Tally& tally, std::uint64_t words) {
   return {.count = words,
           .mismatched = tally.checked == words ? tally.mismatched : std::max(words, tally.checked),
           .untouched = tally.complemented,
           .first_index = tally.index < words ? tally.index : 0,
           .expected = tally.expected,
           .actual = tally.actual};
-}
-
-std::string Comparison::describe(std::string_view noun) const {
-  if (untouched == count) return fmt::format("none of {} {}s arrived", count, noun);
-  return fmt::format("{} of {} {}s wrong; {} {} is {:#x}, not {:#x}", mismatched, count, noun, noun,
-                     first_index, actual, expected);
 }
 
 std::size_t share_of_free_memory(const Device& device, std::size_t divisor, std::size_t at_most) {
@@ -74,7 +68,7 @@ Comparison verify_on_owner(const DeviceBuffer& buffer, std::uint64_t seed) {
   tally.write(kernels::Tally{});
   buffer.device().launch(
       sweep_over(buffer, {kernels::Pattern::unique, seed}, {}, tally.as<kernels::Tally>()));
-  return Comparison::of(tally.read<kernels::Tally>(), buffer.size() / sizeof(std::uint64_t));
+  return comparison_of(tally.read<kernels::Tally>(), buffer.size() / sizeof(std::uint64_t));
 }
 
 void start_spinning(const DeviceBuffer& flag, double seconds) {

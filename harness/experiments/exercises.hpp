@@ -5,33 +5,11 @@
 #include <string>
 
 #include "harness/base/wire.hpp"
+#include "harness/model/comparison.hpp"
 #include "harness/platform/nvidia/device.hpp"
 #include "kernels/sweep.hpp"
 
 namespace gpuvet {
-
-struct Comparison {
-  std::uint64_t count = 0;
-  /// Includes whatever was never looked at.
-  std::uint64_t mismatched = 0;
-  /// Mismatches that still hold what the target was filled with beforehand.
-  std::uint64_t untouched = 0;
-  std::uint64_t first_index = 0;
-  std::uint64_t expected = 0;
-  std::uint64_t actual = 0;
-
-  void compare(std::uint64_t index, std::uint64_t wanted, std::uint64_t found) {
-    if (wanted == found || mismatched++ != 0) return;
-    first_index = index;
-    expected = wanted;
-    actual = found;
-  }
-  /// What kernels counted that should have checked `words` words.
-  static Comparison of(const kernels::Tally& tally, std::uint64_t words);
-
-  [[nodiscard]] std::string describe(std::string_view noun) const;
-};
-GPUVET_WIRE(Comparison, count, mismatched, untouched, first_index, expected, actual)
 
 /// A share of the device's free memory, as a whole and odd number of 128-bit words, so that no grid divides
 /// it.
@@ -51,5 +29,8 @@ Comparison verify_on_owner(const DeviceBuffer& buffer, std::uint64_t seed);
 
 /// Returns once a kernel that lasts `seconds` is running. `flag` holds one word.
 void start_spinning(const DeviceBuffer& flag, double seconds);
+
+/// What kernels counted that should have checked `words` words.
+Comparison comparison_of(const kernels::Tally& tally, std::uint64_t words);
 
 }  // namespace gpuvet

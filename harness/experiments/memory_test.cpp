@@ -49,8 +49,8 @@ Comparison TestedMemory::sweep(kernels::Pattern expected, kernels::Pattern writt
                                   .descends = descends,
                                   .tally = tally_.as<kernels::Tally>()});
   }
-  return Comparison::of(tally_.read<kernels::Tally>(),
-                        expected.kind == kernels::Pattern::none ? 0 : 2 * wides * blocks_.size());
+  return comparison_of(tally_.read<kernels::Tally>(),
+                       expected.kind == kernels::Pattern::none ? 0 : 2 * wides * blocks_.size());
 }
 
 void TestedMemory::move_blocks() const {

@@ -1,8 +1,10 @@
+// Takes a GPU's free memory, and writes and checks patterns in it.
 #pragma once
 
 #include <deque>
 
 #include "harness/experiments/exercises.hpp"
+#include "harness/model/comparison.hpp"
 #include "kernels/sweep.hpp"
 
 namespace gpuvet {

@@ -18,7 +18,7 @@ PyTorchView ask_pytorch(Deadline deadline) {
   if (!answer) {
     throw std::runtime_error{python->string() + " " +
                              (finished.status ? finished.status->describe() : "did not answer in time") +
-                             closing_words(finished.output)};
+                             last_line_suffix(finished.output)};
   }
   const auto seen = nlohmann::json::parse(*answer);
   return {.installed = seen.at("installed"),

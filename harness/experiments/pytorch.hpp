@@ -1,3 +1,4 @@
+// Asks this environment's PyTorch which GPUs it sees.
 #pragma once
 
 #include <optional>
@@ -5,19 +6,9 @@
 #include <vector>
 
 #include "harness/base/clock.hpp"
+#include "harness/model/pytorch.hpp"
 
 namespace gpuvet {
-
-struct PyTorchView {
-  bool installed = false;
-  /// Empty if it would not import.
-  std::string version;
-  /// The CUDA that it was built for; empty for a build without.
-  std::string cuda;
-  /// One for each device, without a prefix. Empty strings where PyTorch is too old to tell.
-  std::vector<std::string> uuids;
-  std::string error;
-};
 
 /// Asks the Python on PATH. Throws std::runtime_error if that gives no answer.
 PyTorchView ask_pytorch(Deadline deadline);

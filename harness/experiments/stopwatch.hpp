@@ -1,3 +1,4 @@
+// Times work on a GPU with CUDA events.
 #pragma once
 
 #include <algorithm>

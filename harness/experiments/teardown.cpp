@@ -34,11 +34,11 @@ class Observer {
     }
   }
 
-  Aftermath run(const JobSpec& spec) {
+  TeardownResult run(const JobSpec& spec) {
     take_baseline();
     Job victim{experiment_.leader, spec, experiment_.paths.shared_memory()};
-    seen_.setback = victim.await_ranks();
-    if (seen_.setback) return seen_;
+    seen_.error = victim.await_ranks();
+    if (seen_.error) return seen_;
 
     for (std::size_t rank = 0; auto& trace : seen_.memory) {
       trace.held_bytes = victim.report().ranks[rank++].held_bytes;
@@ -49,12 +49,12 @@ class Observer {
     return seen_;
   }
 
-  Aftermath run(double seconds_to_start, double seconds_to_steady) {
+  TeardownResult run(double seconds_to_start, double seconds_to_steady) {
     take_baseline();
     adopt_orphans();
     Child program{experiment_.leader};
-    seen_.setback = await_steady_use(program, seconds_to_start, seconds_to_steady);
-    if (!seen_.setback) {
+    seen_.error = await_steady_use(program, seconds_to_start, seconds_to_steady);
+    if (!seen_.error) {
       std::erase_if(seen_.memory, [](const MemoryTrace& trace) { return !is_in_use(trace); });
       for (auto& trace : seen_.memory) {
         trace.during = trace.after;
@@ -77,7 +77,8 @@ class Observer {
            trace.after.used_bytes > trace.before.used_bytes + idle_wander;
   }
 
-  std::optional<Setback> await_steady_use(Child& program, double seconds_to_start, double seconds_to_steady) {
+  std::optional<WorkError> await_steady_use(Child& program, double seconds_to_start,
+                                            double seconds_to_steady) {
     const auto deadline = deadline_in(seconds_to_start);
     std::optional<Deadline> due_anyway;
     auto steady = Deadline::max();
@@ -86,18 +87,18 @@ class Observer {
       Child::wait_for_news({&program});
       look();
       if (const auto& status = program.exit_status()) {
-        return Setback::doubt(fmt::format("the command {} before it could be interrupted{}",
-                                          status->describe(), closing_words(program.output())));
+        return WorkError::other(fmt::format("the command {} before it could be interrupted{}",
+                                            status->describe(), last_line_suffix(program.output())));
       }
       if (!has(seen_.holders, true, &Holder::uses_cuda) || std::ranges::none_of(seen_.memory, is_in_use)) {
         if (has_passed(deadline))
-          return Setback::doubt(fmt::format("the command held no GPU after {:g} s", seconds_to_start));
+          return WorkError::other(fmt::format("the command held no GPU after {:g} s", seconds_to_start));
         steady = Deadline::max();
         due_anyway.reset();
         earlier.clear();
         continue;
       }
-      const auto used = each(seen_.memory, [](const MemoryTrace& trace) { return trace.after.used_bytes; });
+      const auto used = mapped(seen_.memory, [](const MemoryTrace& trace) { return trace.after.used_bytes; });
       if (std::exchange(earlier, used) != used) steady = deadline_in(seconds_to_steady);
       if (!due_anyway) due_anyway = deadline_in(seconds_to_steady + UserCommand::longest_unsteady_seconds);
     }
@@ -113,7 +114,7 @@ class Observer {
     watch(launcher, wait_a_moment);
     if (!seen_.holders.empty())
       seen_.disposition = disposition_of(seen_.holders.front().pid, experiment_.signal);
-    if (!seen_.seconds_to_memory_back) look_for_intruders();
+    if (!seen_.seconds_to_memory_back) look_for_other_users();
     for (const auto& file : seen_.shared_memory) unlink(file.c_str());
   }
 
@@ -130,7 +131,7 @@ class Observer {
   }
 
   void watch(const Child& launcher, const std::function<void()>& wait_a_moment) {
-    const auto deadline = deadline_in(experiment_.patience);
+    const auto deadline = deadline_in(experiment_.seconds_to_wait);
     std::optional<Deadline> orphans_due;
     for (bool is_last_look = false; !is_last_look;) {
       is_last_look = has_passed(deadline);
@@ -158,7 +159,7 @@ class Observer {
 
   void look() {
     seen_.survivors =
-        those(descendants_of(getpid()), [](const Process& process) { return !process.is_dead(); });
+        filtered(descendants_of(getpid()), [](const Process& process) { return !process.is_dead(); });
     seen_.holders = find_holders(seen_.survivors, experiment_.paths, minors_).holders;
     for (auto& trace : seen_.memory) trace.after = read_usage(nvml_, trace.gpu.id());
     std::erase_if(seen_.shared_memory, [](const fs::path& file) { return !path_exists(file); });
@@ -177,11 +178,11 @@ class Observer {
     if (is_clean && !seconds) seconds = seconds_since(signalled_);
   }
 
-  void look_for_intruders() {
+  void look_for_other_users() {
     for (const auto& holder : find_occupants(experiment_.paths, minors_).holders) {
       if (!holder.uses_cuda || has(seen_.survivors, holder.pid, &Process::pid)) continue;
       for (auto& trace : seen_.memory) {
-        if (has(holder.minors, trace.minor) && !trace.after.compute_pids.empty()) trace.intruder = holder;
+        if (has(holder.minors, trace.minor) && !trace.after.compute_pids.empty()) trace.other_user = holder;
       }
     }
   }
@@ -190,16 +191,17 @@ class Observer {
   NvmlApi nvml_;
   std::vector<int> minors_;
   Clock::time_point signalled_;
-  Aftermath seen_;
+  TeardownResult seen_;
 };
 
 }  // namespace
 
-Aftermath run_experiment(const Experiment& experiment, const JobSpec& victim) {
+TeardownResult run_experiment(const Experiment& experiment, const JobSpec& victim) {
   return Observer{experiment}.run(victim);
 }
 
-Aftermath run_experiment(const Experiment& experiment, double seconds_to_start, double seconds_to_steady) {
+TeardownResult run_experiment(const Experiment& experiment, double seconds_to_start,
+                              double seconds_to_steady) {
   return Observer{experiment}.run(seconds_to_start, seconds_to_steady);
 }
 

@@ -22,13 +22,13 @@ constexpr double seconds_for_report = 65;
 constexpr double seconds_for_report_after_trouble = 2;
 
 /// What one job left about one node.
-struct Testimony {
+struct JobOutput {
   std::optional<Report> report;
   /// Why there is no finished report.
   std::string gap;
 };
 
-Testimony testimony_in(const fs::path& folder, const std::string& node, const std::string& job) {
+JobOutput job_output_in(const fs::path& folder, const std::string& node, const std::string& job) {
   // Listing the folder makes NFS look afresh.
   const auto file = folder / json_file_name;
   if (!has(list_folder(folder).value_or(std::vector<fs::path>{}), file)) return {.gap = "it wrote no report"};
@@ -52,7 +52,7 @@ std::string why_no_result(const JobEnd& end, const std::string& gap, const fs::p
     return end.trouble.empty() ? "the job left no file; does the node share the folder of --out?"
                                : end.trouble;
   return fmt::format("{}{}{}", end.trouble.empty() ? "" : end.trouble + "; ", gap,
-                     closing_words(read_file(folder / "job.log").value_or("")));
+                     last_line_suffix(read_file(folder / "job.log").value_or("")));
 }
 
 bool may_still_appear(const JobEnd& end) {
@@ -78,12 +78,14 @@ class Acceptance {
     for (auto& [name, result] : results_) {
       if (options_.tries_pairs && !has_finished && result.verdict == Status::pass &&
           !needs_no_pair_.contains(name))
-        set_back(result, Setback::doubt("its own checks passed, but the run ended before its pairs"));
+        add_problem(result,
+                    Problem::inconclusive("its own checks passed, but the run ended before its pairs"));
     }
 
     auto outcome = with_earlier_blame(fleet());
     // Only the nodes that were named this time are drained or released.
-    auto named = those(outcome.nodes, [&](const NodeResult& node) { return results_.contains(node.node); });
+    auto named =
+        filtered(outcome.nodes, [&](const NodeResult& node) { return results_.contains(node.node); });
     if (!attempt([&] { settle_drains(named, options_.drains_failed && has_finished, journal_); }))
       troubles_.emplace_back("nodes that did not pass may be undrained; run the same command again");
     if (options_.releases_passed && has_finished)
@@ -112,7 +114,7 @@ class Acceptance {
     for (const auto& [name, result] : results_) now.nodes.push_back(result);
     std::set<std::pair<std::string, std::string>> tried;
     for (const auto& trial : trials_) tried.insert(std::minmax(trial.one, trial.other));
-    append(now.pairs, those(earlier_trials_, [&](const PairTrial& trial) {
+    append(now.pairs, filtered(earlier_trials_, [&](const PairTrial& trial) {
              return !tried.contains(std::minmax(trial.one, trial.other));
            }));
     conclude(now);
@@ -125,7 +127,7 @@ class Acceptance {
       const auto blame = journal_.blamed_by_pairs.find(node.node);
       if (blame == journal_.blamed_by_pairs.end() || node.verdict == Status::fail) continue;
       const auto& [code, message] = blame->second;
-      set_back(node, Setback::failure(finding(code, "in an earlier run, " + message)));
+      add_problem(node, Problem::failure(finding(finding_type(code), "in an earlier run, " + message)));
     }
     conclude(now);
     return now;
@@ -148,15 +150,15 @@ class Acceptance {
     });
   }
 
-  static void set_back(NodeResult& result, const Setback& setback) {
-    result.verdict = setback.status;
-    result.reason = setback.reason;
-    if (setback.finding) result.findings.insert(result.findings.begin(), *setback.finding);
+  static void add_problem(NodeResult& result, const Problem& problem) {
+    result.verdict = problem.status;
+    result.reason = problem.reason;
+    if (problem.finding) result.findings.insert(result.findings.begin(), *problem.finding);
   }
 
   [[nodiscard]] std::optional<Report> kept_report(const std::string& node) const {
     if (!journal_.jobs.contains(node)) return std::nullopt;
-    return testimony_in(folder_of_node(options_.out, node), node, journal_.jobs.at(node)).report;
+    return job_output_in(folder_of_node(options_.out, node), node, journal_.jobs.at(node)).report;
   }
 
   /// A node that an earlier run passed and released is outside the reservation now, and has still passed.
@@ -180,7 +182,7 @@ class Acceptance {
   }
 
   void resume() {
-    const auto nodes = those(plan_.to_test, [&](const SlurmNode& node) {
+    const auto nodes = filtered(plan_.to_test, [&](const SlurmNode& node) {
       const auto earlier = kept_report(node.name);
       return can_be_resumed(node) && (!earlier || earlier->verdict != Status::fail);
     });
@@ -191,11 +193,11 @@ class Acceptance {
     }
     resume_nodes(nodes, journal_);
     if (!nodes.empty())
-      news_.tell("resumed into the reservation: " + compress_hostlist(each(nodes, &SlurmNode::name)));
+      news_.tell("resumed into the reservation: " + compress_hostlist(mapped(nodes, &SlurmNode::name)));
   }
 
-  Ticket ticket_for(const std::string& key, const std::vector<SlurmNode>& nodes, const fs::path& folder) {
-    return {key, each(nodes, &SlurmNode::name), [=, this](const std::string& job_name) {
+  JobRequest ticket_for(const std::string& key, const std::vector<SlurmNode>& nodes, const fs::path& folder) {
+    return {key, mapped(nodes, &SlurmNode::name), [=, this](const std::string& job_name) {
               // What was measured between nodes is no truer than the nodes' own results.
               if (nodes.size() == 1)
                 std::erase_if(journal_.jobs,
@@ -211,29 +213,29 @@ class Acceptance {
   }
 
   void test_nodes() {
-    const auto tickets = each(plan_.to_test, [&](const SlurmNode& node) {
+    const auto requests = mapped(plan_.to_test, [&](const SlurmNode& node) {
       return ticket_for(node.name, {node}, folder_of_node(options_.out, node.name));
     });
-    begin("nodes", tickets.size());
-    window_.run(tickets,
-                [&](const Ticket& ticket, const JobEnd& end) { return judge_node(ticket.key, end); });
+    begin("nodes", requests.size());
+    window_.run(requests,
+                [&](const JobRequest& request, const JobEnd& end) { return judge_node(request.key, end); });
   }
 
-  Sequel judge_node(const std::string& node, const JobEnd& end) {
+  FollowUp judge_node(const std::string& node, const JobEnd& end) {
     const auto folder = folder_of_node(options_.out, node);
-    const auto [report, gap] = end.job.empty() ? Testimony{} : testimony_in(folder, node, end.job);
-    if (!report && may_still_appear(end)) return Sequel::ask_again;
+    const auto [report, gap] = end.job.empty() ? JobOutput{} : job_output_in(folder, node, end.job);
+    if (!report && may_still_appear(end)) return FollowUp::ask_again;
 
     auto result = report
                       ? summarise(*report)
                       : NodeResult{.node = node, .reason = why_no_result(end, gap, folder), .job = end.job};
-    if (end.was_refused) result.findings.push_back(finding("scheduler.request-rejected", end.trouble));
+    if (end.was_refused) result.findings.push_back(finding(codes::scheduler_request_rejected, end.trouble));
     if (report && !end.trouble.empty() && (result.verdict == Status::pass || report->interrupted_by)) {
       if (result.verdict == Status::pass) result.verdict = Status::inconclusive;
       result.reason = fmt::format("{}; its report says: {}", end.trouble, result.reason);
     }
     const bool is_final = result.verdict != Status::inconclusive && !report->interrupted_by;
-    if (!is_final && end.was_adopted) return Sequel::resubmit;
+    if (!is_final && end.was_adopted) return FollowUp::resubmit;
 
     const auto* cause = result.verdict == Status::fail
                             ? find_by(result.findings, Severity::error, &Finding::severity)
@@ -241,7 +243,7 @@ class Acceptance {
     tell_one(fmt::format("{} {}: {}", node, result.verdict, cause == nullptr ? result.reason : cause->code));
     if (report && has_mig(report->gpus)) needs_no_pair_.insert(node);
     results_[node] = std::move(result);
-    return is_final ? Sequel::keep : Sequel::forget;
+    return is_final ? FollowUp::keep : FollowUp::forget;
   }
 
   void test_pairs() {
@@ -251,27 +253,27 @@ class Acceptance {
           !needs_no_pair_.contains(result.node))
         alike[{result.gpu_model, result.gpu_count}].push_back(result.node);
     }
-    auto pairings = each(alike, [](const auto& entry) { return Pairing{entry.second}; });
+    auto pairings = mapped(alike, [](const auto& entry) { return Pairing{entry.second}; });
     for (int round = 1; try_round(round, pairings); ++round) {
       if (interruption_.signal()) return;
     }
-    std::map<std::string, Setback> setbacks;
-    for (const auto& pairing : pairings) setbacks.merge(pairing.setbacks());
+    std::map<std::string, Problem> problems;
+    for (const auto& pairing : pairings) problems.merge(pairing.problems());
     for (const auto& [kind, nodes] : alike) {
       for (const auto& node : nodes) {
-        if (!setbacks.contains(node)) journal_.blamed_by_pairs.erase(node);
+        if (!problems.contains(node)) journal_.blamed_by_pairs.erase(node);
       }
     }
-    for (const auto& [node, setback] : setbacks) {
-      set_back(results_[node], setback);
-      if (setback.finding) journal_.blamed_by_pairs[node] = {setback.finding->code, setback.finding->message};
+    for (const auto& [node, problem] : problems) {
+      add_problem(results_[node], problem);
+      if (problem.finding) journal_.blamed_by_pairs[node] = {problem.finding->code, problem.finding->message};
     }
     journal_.save();
   }
 
   /// Tells whether there was anything to try.
   bool try_round(int round, std::vector<Pairing>& pairings) {
-    std::vector<Ticket> tickets;
+    std::vector<JobRequest> requests;
     std::map<std::string, Pairing*> owners;
     for (auto& pairing : pairings) {
       for (const auto& pair : pairing.next_round()) {
@@ -279,38 +281,38 @@ class Acceptance {
         const auto node_of = [&](const std::string& name) {
           return *find_by(plan_.to_test, name, &SlurmNode::name);
         };
-        tickets.push_back(
+        requests.push_back(
             ticket_for(key, {node_of(pair.one), node_of(pair.other)}, options_.out / "pairs" / key));
         owners[key] = &pairing;
       }
     }
-    if (tickets.empty()) return false;
-    begin(fmt::format("pairs, round {}", round), tickets.size());
-    window_.run(tickets, [&](const Ticket& ticket, const JobEnd& end) {
-      return judge_pair(ticket, end, *owners.at(ticket.key));
+    if (requests.empty()) return false;
+    begin(fmt::format("pairs, round {}", round), requests.size());
+    window_.run(requests, [&](const JobRequest& request, const JobEnd& end) {
+      return judge_pair(request, end, *owners.at(request.key));
     });
     return true;
   }
 
-  Sequel judge_pair(const Ticket& ticket, const JobEnd& end, Pairing& pairing) {
-    const auto folder = options_.out / "pairs" / ticket.key;
+  FollowUp judge_pair(const JobRequest& request, const JobEnd& end, Pairing& pairing) {
+    const auto folder = options_.out / "pairs" / request.key;
     std::vector<Report> reports;
     std::string gap;
-    for (const auto& node : ticket.nodes) {
-      const auto testimony = testimony_in(folder_of_node(folder, node), node, end.job);
-      testimony.report ? reports.push_back(*testimony.report) : static_cast<void>(gap = testimony.gap);
+    for (const auto& node : request.nodes) {
+      const auto job_output = job_output_in(folder_of_node(folder, node), node, end.job);
+      job_output.report ? reports.push_back(*job_output.report) : static_cast<void>(gap = job_output.gap);
     }
-    if (!gap.empty() && may_still_appear(end)) return Sequel::ask_again;
+    if (!gap.empty() && may_still_appear(end)) return FollowUp::ask_again;
 
     const auto trial = gap.empty() ? trial_from(reports.front(), reports.back())
-                                   : PairTrial{ticket.nodes.front(), ticket.nodes.back(),
+                                   : PairTrial{request.nodes.front(), request.nodes.back(),
                                                Status::inconclusive, why_no_result(end, gap, folder)};
-    if (trial.status == Status::inconclusive && end.was_adopted) return Sequel::resubmit;
+    if (trial.status == Status::inconclusive && end.was_adopted) return FollowUp::resubmit;
     pairing.record(trials_.emplace_back(trial));
     tell_one(
         fmt::format("{} and {}: {}", trial.one, trial.other,
                     trial.status == Status::pass ? fmt::format("{:.1f} GB/s", trial.busbw) : trial.reason));
-    return trial.status == Status::inconclusive ? Sequel::forget : Sequel::keep;
+    return trial.status == Status::inconclusive ? FollowUp::forget : FollowUp::keep;
   }
 
   void begin(std::string phase, std::size_t total) {

@@ -1,3 +1,4 @@
+// Tests many nodes through Slurm.
 #pragma once
 
 #include "harness/fleet/acceptance_plan.hpp"

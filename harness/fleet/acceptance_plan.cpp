@@ -29,15 +29,15 @@ std::vector<SlurmNode> chosen_nodes(const AcceptOptions& options, const Slurm& s
              return has(known.at(name).partitions, one);
            });
   };
-  if (const auto unknown = those(names, [&](const std::string& name) { return !known.contains(name); });
+  if (const auto unknown = filtered(names, [&](const std::string& name) { return !known.contains(name); });
       !unknown.empty())
     throw UsageError{fmt::format("Slurm has no node {:.200}", compress_hostlist(unknown))};
   if (names.empty())
-    names = those(each(known, [](const auto& entry) { return entry.first; }), is_in_partition);
+    names = filtered(mapped(known, [](const auto& entry) { return entry.first; }), is_in_partition);
   if (names.empty())
     throw UsageError{fmt::format("Slurm has no node in a partition '{}'", *options.site.partition)};
   std::ranges::sort(names, precedes_by_number);
-  return each(names, [&](const std::string& name) { return known.at(name); });
+  return mapped(names, [&](const std::string& name) { return known.at(name); });
 }
 
 std::optional<Reservation> reservation_for(const AcceptOptions& options, const Slurm& slurm) {
@@ -69,7 +69,7 @@ JobScript AcceptancePlan::script_for(const std::vector<SlurmNode>& nodes, const 
 
   JobScript script{is_pair ? "multinode" : "node", site};
   script.request_gpus(nodes.front().gpus, static_cast<int>(nodes.size()));
-  script.set_directive("nodelist", compress_hostlist(each(nodes, &SlurmNode::name)));
+  script.set_directive("nodelist", compress_hostlist(mapped(nodes, &SlurmNode::name)));
   script.set_directive("reservation", options.reservation);
   script.set_directive("time",
                        std::to_string(is_pair ? std::min(pair_minutes, options.minutes) : options.minutes));

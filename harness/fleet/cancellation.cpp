@@ -82,7 +82,7 @@ class Cancellation {
   [[nodiscard]] std::vector<std::string> srun_steps() const {
     const auto text =
         watcher_.call({"squeue", "--noheader", "--all", "--steps", "--jobs=" + job_, "--format=%i"});
-    return those(each(split(text, '\n'), trim), [](const std::string& step) {
+    return filtered(mapped(split(text, '\n'), trim), [](const std::string& step) {
       return contains(step, ".") && std::isdigit(static_cast<unsigned char>(step[step.find('.') + 1])) != 0;
     });
   }
@@ -115,8 +115,9 @@ class Cancellation {
 
   void interrupt(Deadline grace) {
     const auto signal_running = [&](std::vector<std::string> arguments, const std::string& why) {
-      append(arguments, each(those(parts_, [](const QueuedJob& part) { return part.state == "RUNNING"; }),
-                             &QueuedJob::id));
+      append(arguments,
+             mapped(filtered(parts_, [](const QueuedJob& part) { return part.state == "RUNNING"; }),
+                    &QueuedJob::id));
       send(arguments, why);
     };
     if (const auto steps = srun_steps(); !steps.empty()) {

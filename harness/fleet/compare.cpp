@@ -41,7 +41,7 @@ class NodeComparison {
         before.summary.simulated != after.summary.simulated)
       return 0;
     for (const auto& check : earlier->checks) {
-      if (const auto* twin = twin_in(*later, check)) compare_speeds(check, *twin);
+      if (const auto* counterpart = counterpart_in(*later, check)) compare_speeds(check, *counterpart);
     }
     return speeds_;
   }
@@ -57,7 +57,7 @@ class NodeComparison {
       add(effect, subject, before.empty() ? "none" : before, after.empty() ? "none" : after);
   }
 
-  static const CheckResult* twin_in(const Report& report, const CheckResult& check) {
+  static const CheckResult* counterpart_in(const Report& report, const CheckResult& check) {
     const auto identity = [](const CheckResult& one) { return std::tie(one.mode, one.name); };
     return find_by(report.checks, identity(check), identity);
   }
@@ -66,7 +66,7 @@ class NodeComparison {
     const auto words = [](const NodeResult& node) {
       return node.verdict == Status::pass ? "pass" : fmt::format("{} ({})", node.verdict, node.reason);
     };
-    if (before.verdict != after.verdict || is_setback(after.verdict)) {
+    if (before.verdict != after.verdict || is_problem(after.verdict)) {
       // A baseline that proved little can show little.
       const bool is_weak = before.verdict == Status::inconclusive && after.verdict == Status::pass;
       add(is_weak ? unknown : effect_of(before.verdict, after.verdict), "verdict", words(before),
@@ -103,12 +103,13 @@ class NodeComparison {
   void compare_checks(const Report& before, const Report& after) {
     std::map<std::tuple<std::string, Mode, Status, std::optional<Status>>, std::vector<std::string>> alike;
     for (const auto& check : before.checks) {
-      const auto* twin = twin_in(after, check);
-      const bool is_consequence = twin != nullptr && twin->reason.starts_with("blocked by");
-      if (twin == nullptr ? check.status == Status::skip : twin->status == check.status || is_consequence)
+      const auto* counterpart = counterpart_in(after, check);
+      const bool is_consequence = counterpart != nullptr && !counterpart->blocked_by.empty();
+      if (counterpart == nullptr ? check.status == Status::skip
+                                 : counterpart->status == check.status || is_consequence)
         continue;
       alike[{family_of(check.name), check.mode, check.status,
-             twin == nullptr ? std::nullopt : std::optional{twin->status}}]
+             counterpart == nullptr ? std::nullopt : std::optional{counterpart->status}}]
           .push_back(check.name);
     }
     for (const auto& [key, names] : alike) {
@@ -129,7 +130,7 @@ class NodeComparison {
     };
     for (const auto& figure : peaks_of(before)) {
       const auto was = describe_rate(figure.value, figure.unit);
-      const auto* now = twin_of(figure, after);
+      const auto* now = counterpart_of(figure, after);
       if (now == nullptr) {
         if (after.status == Status::pass) add(unknown, subject(figure), was, "missing");
         continue;
@@ -142,7 +143,7 @@ class NodeComparison {
       if (figure.value < least_share * now->value) add(improvement, subject(figure), was, is);
     }
     for (const auto& figure : peaks_of(after)) {
-      if (before.status == Status::pass && twin_of(figure, before) == nullptr)
+      if (before.status == Status::pass && counterpart_of(figure, before) == nullptr)
         add(unknown, subject(figure), "missing", describe_rate(figure.value, figure.unit));
     }
   }
@@ -174,12 +175,12 @@ Changes compare_runs(const std::vector<StoredNode>& before, const std::vector<St
   std::size_t nodes = 0;
   std::size_t speeds = 0;
   for (const auto& [name, node] : later) {
-    const auto twin = earlier.extract(name);
-    result.is_simulated =
-        result.is_simulated || node->summary.simulated || (twin && twin.mapped()->summary.simulated);
-    if (twin) {
+    const auto counterpart = earlier.extract(name);
+    result.is_simulated = result.is_simulated || node->summary.simulated ||
+                          (counterpart && counterpart.mapped()->summary.simulated);
+    if (counterpart) {
       ++nodes;
-      speeds += NodeComparison{name, result.changes}.compare(*twin.mapped(), *node);
+      speeds += NodeComparison{name, result.changes}.compare(*counterpart.mapped(), *node);
     } else {
       result.changes.push_back(
           {name, unknown, "verdict", "no report", fmt::to_string(node->summary.verdict)});

@@ -1,3 +1,4 @@
+// Finds what changed between two runs.
 #pragma once
 
 #include "harness/fleet/sources.hpp"

@@ -6,6 +6,7 @@
 
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
+#include "harness/judge/holders.hpp"
 #include "harness/judge/residue.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/observe/holders.hpp"
@@ -51,7 +52,7 @@ NextStep next_step(const std::vector<Residue>& residues, const Snapshot& node,
                    const std::optional<SlurmNode>& in_slurm) {
   std::set<int> to_end;
   std::set<std::string> to_reset;
-  auto stuck = those(node.occupants.exiting, [&](const Holder& process) {
+  auto stuck = filtered(node.occupants.exiting, [&](const Holder& process) {
     return node.occupants.running_jobs && !has(*node.occupants.running_jobs, process.job);
   });
   for (const auto& residue : residues) {
@@ -89,7 +90,7 @@ NextStep next_step(const std::vector<Residue>& residues, const Snapshot& node,
 }  // namespace
 
 HoldersView view_holders(const Snapshot& node, const std::optional<SlurmNode>& in_slurm) {
-  const auto residues = each(
+  const auto residues = mapped(
       listed_gpus(node), [&](const Gpu& gpu) { return residue_on(gpu, node, node.environment.slurm_job); });
   std::string text;
   for (const auto& residue : residues) text += gpu_lines(residue, node);
@@ -100,7 +101,7 @@ HoldersView view_holders(const Snapshot& node, const std::optional<SlurmNode>& i
     const auto why =
         nvml.error.empty() ? "nvmlInit gave " + describe_nvml_result(nvml.init_result) : nvml.error;
     step = {Status::inconclusive,
-            "find out why the GPUs cannot be listed: " + (node.cut_short ? node.cut_short->reason : why),
+            "find out why the GPUs cannot be listed: " + (node.cut_short ? node.cut_short->describe() : why),
             "gpuvet run --only driver"};
   }
   if (!step.advice.empty()) text += '\n' + wrap("Next: " + step.advice + '.', "");

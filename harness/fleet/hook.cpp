@@ -10,6 +10,7 @@
 #include "harness/judge/drain.hpp"
 #include "harness/judge/residue.hpp"
 #include "harness/model/allocation.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/observe/survey.hpp"
 #include "harness/run/supervisor.hpp"
@@ -18,7 +19,7 @@ namespace gpuvet {
 namespace {
 
 constexpr double seconds_per_look = 14;
-constexpr double most_health_patience = 10;
+constexpr double longest_health_wait = 10;
 /// Leaves the run its five seconds to end in.
 constexpr unsigned seconds_to_health_alarm = 39;
 
@@ -43,7 +44,7 @@ bool is_same_fault(const Finding& one, const Finding& other) {
 /// The passive checks of `gpuvet run`, over the whole node. `drains` picks the faults among their findings.
 HookVerdict check_passively(RunOptions options, const std::function<bool(const Finding&)>& drains,
                             Interruption& interruption) {
-  const auto of_job = those(current_environment(), [](const auto& entry) {
+  const auto of_job = filtered(current_environment(), [](const auto& entry) {
     return entry.first == "CUDA_VISIBLE_DEVICES" || entry.first == "SLURM_JOB_ID";
   });
   for (const auto& [name, value] : of_job) unsetenv(name.c_str());
@@ -56,22 +57,22 @@ HookVerdict check_passively(RunOptions options, const std::function<bool(const F
   for (const auto& [name, value] : of_job) setenv(name.c_str(), value.c_str(), 1);
   const auto report = supervisor.report();
   if (report.verdict == Status::pass) return {};
-  if (report.interrupted_by || report.findings.empty()) return {.doubt = report.reason};
+  if (report.interrupted_by || report.findings.empty()) return {.why_unknown = report.reason};
   // Without persistence mode, a sound driver can take longer than we have.
   HookVerdict verdict;
   for (const auto& check : report.checks) {
     for (const auto& found : check.findings) {
-      if (check.status == Status::fail && drains(found) && found.code != "runtime.hang" &&
+      if (check.status == Status::fail && drains(found) && found.code != codes::runtime_hang &&
           !has(verdict.faults, true, [&](const Finding& known) { return is_same_fault(known, found); }))
         verdict.faults.push_back(found);
     }
   }
   const auto& cause = report.findings.front();
-  if (verdict.faults.empty()) verdict.doubt = cause.code + ": " + cause.message;
+  if (verdict.faults.empty()) verdict.why_unknown = cause.code + ": " + cause.message;
   return verdict;
 }
 
-HookVerdict check_health(const RunOptions& options, double patience, Interruption& interruption) {
+HookVerdict check_health(const RunOptions& options, double seconds_to_wait, Interruption& interruption) {
   std::signal(SIGALRM, [](int) { kill(getpid(), SIGTERM); });
   alarm(seconds_to_health_alarm);
   const bool is_booting = has_just_booted(options.paths);
@@ -80,7 +81,7 @@ HookVerdict check_health(const RunOptions& options, double patience, Interruptio
   };
   auto first = check_passively(options, drains, interruption);
   if (first.faults.empty()) return first;
-  interruption.sleep_until(deadline_in(std::min(patience, most_health_patience)));
+  interruption.sleep_until(deadline_in(std::min(seconds_to_wait, longest_health_wait)));
   auto second = check_passively(options, drains, interruption);
   std::erase_if(second.faults, [&](const Finding& found) {
     return !has(first.faults, true, [&](const Finding& known) { return is_same_fault(known, found); });
@@ -103,7 +104,7 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
   const auto node =
       survey_apart({.paths = options.paths, .find_occupants = true, .find_grant = true, .is_passive = true},
                    seconds_per_look, interruption.descriptor());
-  if (node.cut_short) return {.doubt = node.cut_short->reason};
+  if (node.cut_short) return {.why_unknown = node.cut_short->describe()};
   const auto own = gpus_of_hooks_job(node);
   const auto is_listed = [&](const Gpu& gpu) { return nvml_device_of(gpu, node) != nullptr; };
   if (!node.nvml.library.works() || (own && !std::ranges::all_of(*own, is_listed)))
@@ -111,7 +112,8 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
 
   HookVerdict verdict;
   if (!own)
-    verdict.doubt = "gres.conf does not tell which GPUs are the job's, so only its processes were looked for";
+    verdict.why_unknown =
+        "gres.conf does not tell which GPUs are the job's, so only its processes were looked for";
   const auto ended_job = hook == Hook::epilog ? job : "";
   for (const auto& gpu : listed_gpus(node)) {
     auto residue = residue_on(gpu, node, "", ended_job);
@@ -127,18 +129,19 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
 
 }  // namespace
 
-HookVerdict run_hook(Hook hook, const RunOptions& options, double patience, Interruption& interruption) {
-  if (hook == Hook::health) return check_health(options, patience, interruption);
+HookVerdict run_hook(Hook hook, const RunOptions& options, double seconds_to_wait,
+                     Interruption& interruption) {
+  if (hook == Hook::health) return check_health(options, seconds_to_wait, interruption);
   const auto job = variable("SLURM_JOB_ID").value_or("");
-  if (job.empty()) return {.doubt = "SLURM_JOB_ID is not set, so this is no prolog or epilog"};
+  if (job.empty()) return {.why_unknown = "SLURM_JOB_ID is not set, so this is no prolog or epilog"};
   if (variable("SLURM_JOB_GPUS").value_or("").empty()) return {};
 
   // The driver takes a moment to free what a dead process held.
-  for (const auto deadline = deadline_in(patience);;) {
+  for (const auto deadline = deadline_in(seconds_to_wait);;) {
     const bool is_last_look = has_passed(deadline);
     auto verdict = look_at_jobs_gpus(hook, options, job, interruption);
     if (verdict.faults.empty() || is_last_look) return verdict;
-    if (interruption.sleep_until(std::min(deadline, deadline_in(0.5)))) return {.doubt = "interrupted"};
+    if (interruption.sleep_until(std::min(deadline, deadline_in(0.5)))) return {.why_unknown = "interrupted"};
   }
 }
 

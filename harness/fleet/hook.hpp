@@ -13,10 +13,11 @@ struct HookVerdict {
   /// Faults of the node itself that were still there at the last look, cause first.
   std::vector<Finding> faults;
   /// What could not be told.
-  std::string doubt;
+  std::string why_unknown;
 };
 
 /// `patience` is how many seconds a fault must last. A health check ends within 45 s, whatever that is.
-HookVerdict run_hook(Hook hook, const RunOptions& options, double patience, Interruption& interruption);
+HookVerdict run_hook(Hook hook, const RunOptions& options, double seconds_to_wait,
+                     Interruption& interruption);
 
 }  // namespace gpuvet

@@ -95,7 +95,7 @@ std::string JobScript::text() const {
   const auto is_needed = [&](const std::string& line) {
     return !is_complete || !line.starts_with("# Fill in ");
   };
-  return fmt::to_string(fmt::join(those(lines_, is_needed), "\n"));
+  return fmt::to_string(fmt::join(filtered(lines_, is_needed), "\n"));
 }
 
 std::vector<std::string> container_options(const Site& site) {

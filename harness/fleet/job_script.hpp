@@ -1,3 +1,4 @@
+// Fills in the job templates.
 #pragma once
 
 #include "harness/fleet/site.hpp"

@@ -21,8 +21,8 @@ std::string JobWindow::job_name(const std::string& key) const {
 }
 
 std::vector<QueuedJob> JobWindow::own_jobs(const Slurm& slurm) const {
-  return those(slurm.jobs(fmt::format("--user={}", geteuid()), true),
-               [prefix = job_name("")](const QueuedJob& job) { return job.name.starts_with(prefix); });
+  return filtered(slurm.jobs(fmt::format("--user={}", geteuid()), true),
+                  [prefix = job_name("")](const QueuedJob& job) { return job.name.starts_with(prefix); });
 }
 
 void JobWindow::look() {
@@ -39,37 +39,37 @@ void JobWindow::adopt() {
     if (job.state == "PENDING" || job.state == "RUNNING" || job.state == "CONFIGURING")
       live[job.name] = job.id;
   }
-  std::erase_if(waiting_, [&](const Ticket* ticket) {
-    if (const auto job = live.find(job_name(ticket->key)); job != live.end())
-      journal_.jobs[ticket->key] = job->second;
-    const auto known = journal_.jobs.find(ticket->key);
+  std::erase_if(waiting_, [&](const JobRequest* request) {
+    if (const auto job = live.find(job_name(request->key)); job != live.end())
+      journal_.jobs[request->key] = job->second;
+    const auto known = journal_.jobs.find(request->key);
     if (known == journal_.jobs.end()) return false;
-    flights_.push_back(
-        {ticket, {.job = known->second, .was_adopted = true}, deadline_in(limits_.seconds_pending)});
+    submitted_.push_back(
+        {request, {.job = known->second, .was_adopted = true}, deadline_in(limits_.seconds_pending)});
     return true;
   });
 }
 
-std::string JobWindow::trouble_with_nodes(const Ticket& ticket) const {
-  for (const auto& name : ticket.nodes) {
+std::string JobWindow::trouble_with_nodes(const JobRequest& request) const {
+  for (const auto& name : request.nodes) {
     const auto node = nodes_.find(name);
     if (node == nodes_.end()) return "Slurm no longer lists " + name;
     if (node->second.is_out_of_service())
-      return fmt::format("{} is {}", ticket.nodes.size() == 1 ? "the node" : name,
+      return fmt::format("{} is {}", request.nodes.size() == 1 ? "the node" : name,
                          node->second.describe_state());
   }
   return has_passed(limits_.last_moment) ? "the reservation is about to end" : "";
 }
 
 /// Why to give up on a job that has not ended.
-std::string JobWindow::trouble_with(Flight& flight, const QueuedJob& job) const {
+std::string JobWindow::trouble_with(SubmittedJob& submitted, const QueuedJob& job) const {
   const bool is_pending = job.state == "PENDING" || job.state == "CONFIGURING";
-  if (!is_pending && !std::exchange(flight.has_started, true))
-    flight.due = deadline_in(limits_.seconds_running);
-  if (auto trouble = trouble_with_nodes(*flight.ticket);
+  if (!is_pending && !std::exchange(submitted.has_started, true))
+    submitted.due = deadline_in(limits_.seconds_running);
+  if (auto trouble = trouble_with_nodes(*submitted.request);
       !trouble.empty() && (is_pending || has_passed(limits_.last_moment)))
     return trouble;
-  if (!has_passed(flight.due)) return {};
+  if (!has_passed(submitted.due)) return {};
   return is_pending ? fmt::format("the job was still {} after {:g} s: {}", job.state, limits_.seconds_pending,
                                   job.reason)
                     : fmt::format("the job was still {} long after its time limit", job.state);
@@ -80,66 +80,67 @@ void JobWindow::note_endings() {
   for (const auto& job : queue_) by_id[job.id] = &job;
 
   std::vector<std::string> scancel{"scancel"};
-  std::map<Flight*, std::string> endings;
-  for (auto& flight : flights_) {
-    if (flight.ended) continue;
-    const auto* job = by_id[flight.end.job];
+  std::map<SubmittedJob*, std::string> endings;
+  for (auto& submitted : submitted_) {
+    if (submitted.ended) continue;
+    const auto* job = by_id[submitted.end.job];
     if (job == nullptr || job->is_over()) {
-      auto& trouble = endings[&flight] = trouble_with_nodes(*flight.ticket);
+      auto& trouble = endings[&submitted] = trouble_with_nodes(*submitted.request);
       if (job != nullptr && job->state != "COMPLETED")
         trouble = fmt::format("the job ended as {}{}", job->state, trouble.empty() ? "" : "; " + trouble);
-    } else if (const auto trouble = trouble_with(flight, *job); !trouble.empty()) {
-      endings[&flight] = trouble;
+    } else if (const auto trouble = trouble_with(submitted, *job); !trouble.empty()) {
+      endings[&submitted] = trouble;
       if (job->state != "COMPLETING") scancel.push_back(job->id);
     }
   }
   // If this throws, the next look finds the same jobs still to be cancelled.
   if (scancel.size() > 1) Slurm{}.call(scancel);
-  for (const auto& [flight, trouble] : endings) {
-    flight->ended = Clock::now();
-    flight->end.trouble = trouble;
+  for (const auto& [submitted, trouble] : endings) {
+    submitted->ended = Clock::now();
+    submitted->end.trouble = trouble;
   }
 }
 
 void JobWindow::judge_ended(const Judge& judge) {
-  flights_.remove_if([&](Flight& flight) {
-    if (!flight.ended) return false;
-    flight.end.seconds_ago = seconds_since(*flight.ended);
-    const Sequel sequel = judge(*flight.ticket, flight.end);
-    if (sequel == Sequel::forget || sequel == Sequel::resubmit) journal_.jobs.erase(flight.ticket->key);
-    if (sequel == Sequel::resubmit) waiting_.push_back(flight.ticket);
-    return sequel != Sequel::ask_again;
+  submitted_.remove_if([&](SubmittedJob& submitted) {
+    if (!submitted.ended) return false;
+    submitted.end.seconds_ago = seconds_since(*submitted.ended);
+    const FollowUp follow_up = judge(*submitted.request, submitted.end);
+    if (follow_up == FollowUp::forget || follow_up == FollowUp::resubmit)
+      journal_.jobs.erase(submitted.request->key);
+    if (follow_up == FollowUp::resubmit) waiting_.push_back(submitted.request);
+    return follow_up != FollowUp::ask_again;
   });
 }
 
 void JobWindow::submit_more(const Judge& judge) {
-  while (!waiting_.empty() && flights_.size() < limits_.jobs && !interruption_.signal()) {
-    const Ticket& ticket = *waiting_.front();
-    JobEnd end{.trouble = trouble_with_nodes(ticket)};
+  while (!waiting_.empty() && submitted_.size() < limits_.jobs && !interruption_.signal()) {
+    const JobRequest& request = *waiting_.front();
+    JobEnd end{.trouble = trouble_with_nodes(request)};
     try {
-      if (end.trouble.empty()) end.job = Slurm{}.submit(ticket.make_script(job_name(ticket.key)));
+      if (end.trouble.empty()) end.job = Slurm{}.submit(request.make_script(job_name(request.key)));
     } catch (const SlurmError& error) {
       if (error.is_unanswered()) throw;
-      if (is_over_submit_limit(error) && !flights_.empty()) {
-        limits_.jobs = flights_.size();
+      if (is_over_submit_limit(error) && !submitted_.empty()) {
+        limits_.jobs = submitted_.size();
         return;
       }
       end = {.trouble = error.what(), .was_refused = true};
     }
     waiting_.pop_front();
     if (end.job.empty()) {
-      judge(ticket, end);
+      judge(request, end);
     } else {
-      journal_.jobs[ticket.key] = end.job;
-      flights_.push_back({&ticket, end, deadline_in(limits_.seconds_pending)});
+      journal_.jobs[request.key] = end.job;
+      submitted_.push_back({&request, end, deadline_in(limits_.seconds_pending)});
     }
   }
 }
 
-void JobWindow::run(const std::vector<Ticket>& tickets, const Judge& judge) {
-  flights_.clear();
+void JobWindow::run(const std::vector<JobRequest>& requests, const Judge& judge) {
+  submitted_.clear();
   waiting_.clear();
-  for (const auto& ticket : tickets) waiting_.push_back(&ticket);
+  for (const auto& request : requests) waiting_.push_back(&request);
   const auto began = Clock::now();
   for (auto answered = began; !interruption_.signal();
        interruption_.sleep_until(deadline_in(polling_pause(began)))) {
@@ -157,9 +158,10 @@ void JobWindow::run(const std::vector<Ticket>& tickets, const Judge& judge) {
         throw;
     }
     if (journal_.jobs != jobs_before) journal_.save();
-    const auto running = static_cast<std::size_t>(std::ranges::count(flights_, true, &Flight::has_started));
-    show_(running, flights_.size() - running);
-    if (waiting_.empty() && flights_.empty()) return;
+    const auto running =
+        static_cast<std::size_t>(std::ranges::count(submitted_, true, &SubmittedJob::has_started));
+    show_(running, submitted_.size() - running);
+    if (waiting_.empty() && submitted_.empty()) return;
   }
 }
 

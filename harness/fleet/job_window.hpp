@@ -11,7 +11,7 @@
 
 namespace gpuvet {
 
-struct Ticket {
+struct JobRequest {
   /// Unique within the run.
   std::string key;
   std::vector<std::string> nodes;
@@ -32,7 +32,7 @@ struct JobEnd {
 };
 
 /// What is to become of a job that has ended.
-enum class Sequel : std::uint8_t { keep, forget, ask_again, resubmit };
+enum class FollowUp : std::uint8_t { keep, forget, ask_again, resubmit };
 
 struct WindowLimits {
   std::size_t jobs = 100;
@@ -45,7 +45,7 @@ struct WindowLimits {
 
 class JobWindow {
  public:
-  using Judge = std::function<Sequel(const Ticket&, const JobEnd&)>;
+  using Judge = std::function<FollowUp(const JobRequest&, const JobEnd&)>;
   using Show = std::function<void(std::size_t running, std::size_t pending)>;
 
   JobWindow(WindowLimits limits, Journal& journal, Interruption& interruption, Show show)
@@ -53,7 +53,7 @@ class JobWindow {
 
   /// Returns once `judge` has had every ticket, or early on a signal. Throws SlurmError if the controller
   /// stays silent.
-  void run(const std::vector<Ticket>& tickets, const Judge& judge);
+  void run(const std::vector<JobRequest>& requests, const Judge& judge);
   /// Cancels this run's jobs that have not ended, and no others. Throws SlurmError.
   void cancel_own_jobs();
 
@@ -61,8 +61,8 @@ class JobWindow {
   [[nodiscard]] const SlurmNodes& nodes() const { return nodes_; }
 
  private:
-  struct Flight {
-    const Ticket* ticket;
+  struct SubmittedJob {
+    const JobRequest* request;
     JobEnd end;
     Deadline due;
     bool has_started = false;
@@ -75,8 +75,8 @@ class JobWindow {
   void adopt();
   void note_endings();
   void judge_ended(const Judge& judge);
-  [[nodiscard]] std::string trouble_with(Flight& flight, const QueuedJob& job) const;
-  [[nodiscard]] std::string trouble_with_nodes(const Ticket& ticket) const;
+  [[nodiscard]] std::string trouble_with(SubmittedJob& submitted, const QueuedJob& job) const;
+  [[nodiscard]] std::string trouble_with_nodes(const JobRequest& request) const;
   void submit_more(const Judge& judge);
 
   WindowLimits limits_;
@@ -85,8 +85,8 @@ class JobWindow {
   Show show_;
   SlurmNodes nodes_;
   std::vector<QueuedJob> queue_;
-  std::deque<const Ticket*> waiting_;
-  std::list<Flight> flights_;
+  std::deque<const JobRequest*> waiting_;
+  std::list<SubmittedJob> submitted_;
 };
 
 }  // namespace gpuvet

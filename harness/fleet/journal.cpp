@@ -10,6 +10,7 @@
 
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
+#include "harness/base/wire.hpp"
 
 namespace gpuvet {
 namespace {
@@ -43,7 +44,7 @@ Journal::Journal(const fs::path& folder, std::vector<std::string> options)
     if (const std::vector<std::string> theirs = earlier.at("options");
         journal_text(theirs) != journal_text(options_)) {
       throw UsageError{fmt::format(
-          "the run in '{}' checked with `{}`; give the same options to carry on, or another --out",
+          "the run in '{}' checked with `{}`; give the same options to continue, or another --out",
           folder.string(), shell_line(theirs))};
     }
     earlier.at("run").get_to(run);

@@ -1,4 +1,4 @@
-// What an acceptance run must remember to carry on, or to undo what it did, after it was stopped or killed.
+// What an acceptance run must remember to continue, or to undo what it did, after it was stopped or killed.
 #pragma once
 
 #include <map>

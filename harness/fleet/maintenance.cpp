@@ -67,8 +67,8 @@ void resume_nodes(const std::vector<SlurmNode>& nodes, Journal& journal) {
     journal.on_trial.insert(node.name);
   }
   journal.save();
-  Slurm{}.call(
-      {"scontrol", "update", "NodeName=" + compress_hostlist(each(nodes, &SlurmNode::name)), "State=RESUME"});
+  Slurm{}.call({"scontrol", "update", "NodeName=" + compress_hostlist(mapped(nodes, &SlurmNode::name)),
+                "State=RESUME"});
 }
 
 void settle_drains(std::vector<NodeResult>& results, bool drains_failed, Journal& journal) {
@@ -88,11 +88,11 @@ void settle_drains(std::vector<NodeResult>& results, bool drains_failed, Journal
   }
   journal.save();
 
-  std::string complaint;
+  std::string error_text;
   for (const auto& [reason, alike] : by_reason) {
     try {
       // scontrol takes one pair of quotes off, if there is one.
-      slurm.call({"scontrol", "update", "NodeName=" + compress_hostlist(each(alike, &NodeResult::node)),
+      slurm.call({"scontrol", "update", "NodeName=" + compress_hostlist(mapped(alike, &NodeResult::node)),
                   "State=DRAIN", "Reason=\"" + reason + '"'});
       for (auto* result : alike) {
         result->change = fmt::format("drained ({})", reason);
@@ -100,11 +100,11 @@ void settle_drains(std::vector<NodeResult>& results, bool drains_failed, Journal
       }
     } catch (const SlurmError& error) {
       if (error.is_unanswered()) throw;
-      complaint = error.what();
+      error_text = error.what();
     }
   }
   journal.save();
-  if (!complaint.empty()) throw SlurmError{complaint};
+  if (!error_text.empty()) throw SlurmError{error_text};
 }
 
 void release_passed(std::vector<NodeResult>& results, const std::string& reservation, Journal& journal) {

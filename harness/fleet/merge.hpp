@@ -1,3 +1,4 @@
+// Merges the reports of nodes into that of a fleet.
 #pragma once
 
 #include <functional>

@@ -34,9 +34,9 @@ PairTrial trial_from(const Report& one, const Report& other) {
     trial.status = has_failed ? Status::fail : Status::inconclusive;
     trial.reason = fmt::format("on {}, {}", report->node, check == nullptr ? report->reason : check->reason);
     if (has_failed)
-      trial.code = has(catalogue(), report->findings.front().code, &CatalogueEntry::code)
+      trial.code = has(catalogue(), report->findings.front().code, &FindingType::code)
                        ? report->findings.front().code
-                       : "nccl.network";
+                       : codes::nccl_network.code;
   }
   if (trial.status != Status::pass) trial.busbw = 0;
   return trial;
@@ -51,7 +51,7 @@ bool Pairing::have_met(const std::string& one, const std::string& other) const {
   return met_.contains(std::minmax(one, other));
 }
 
-Pairing::Standing Pairing::standing() const {
+Pairing::PairResults Pairing::results_so_far() const {
   // Each node's best figure counts once, however often it was tried. One slow node spoils two figures, so the
   // upper quartile serves where the median would not.
   std::map<std::string, double> best;
@@ -59,9 +59,9 @@ Pairing::Standing Pairing::standing() const {
     if (trial.status != Status::pass) continue;
     for (const auto& node : {trial.one, trial.other}) best[node] = std::max(best[node], trial.busbw);
   }
-  auto rates = each(best, [](const auto& entry) { return entry.second; });
+  auto rates = mapped(best, [](const auto& entry) { return entry.second; });
   std::ranges::sort(rates);
-  Standing now{.reference = rates.empty() ? 0 : rates[rates.size() * 3 / 4]};
+  PairResults now{.reference = rates.empty() ? 0 : rates[rates.size() * 3 / 4]};
 
   for (const auto& trial : trials_) {
     if (trial.status == Status::pass && trial.busbw >= least_share_of_reference * now.reference)
@@ -85,7 +85,7 @@ std::vector<PairTrial> Pairing::next_round() const {
     return round;
   }
 
-  const auto now = standing();
+  const auto now = results_so_far();
   std::set<std::string> busy;
   for (std::size_t place = 0; place < nodes_.size(); ++place) {
     const auto& suspect = nodes_[place];
@@ -110,33 +110,31 @@ std::vector<PairTrial> Pairing::next_round() const {
   return round;
 }
 
-std::map<std::string, Setback> Pairing::setbacks() const {
-  const auto now = standing();
-  std::map<std::string, Setback> setbacks;
+std::map<std::string, Problem> Pairing::problems() const {
+  const auto now = results_so_far();
+  std::map<std::string, Problem> problems;
   for (const auto& node : nodes_) {
     if (now.cleared.contains(node)) continue;
     if (!now.latest.contains(node)) {
-      setbacks[node] =
-          Setback::doubt("no other node with the same GPUs passed, so no all-reduce between nodes was tried");
+      problems[node] = Problem::inconclusive(
+          "no other node with the same GPUs passed, so no all-reduce between nodes was tried");
       continue;
     }
     const bool is_retested = now.retest.contains(node);
     const PairTrial& trial = *(is_retested ? now.retest : now.latest).at(node);
-    const auto outcome =
-        trial.status == Status::pass
-            ? fmt::format("reached {:.1f} GB/s, against {:.1f} for like nodes", trial.busbw, now.reference)
-            : "did not pass: " + trial.reason;
-    const auto story = fmt::format("its all-reduce with {}{} {}", partner_in(trial, node),
-                                   is_retested ? ", which does well with others," : "", outcome);
+    const auto partner = partner_in(trial, node);
+    const auto outcome = trial.status == Status::pass ? fmt::format("{:.1f} GB/s, expected {:.1f}", trial.busbw, now.reference) : "the all-reduce did not pass: " + trial.reason;
+    const auto message = fmt::format("{} to {}: {}. {}", node, partner, outcome, is_retested ? partner + " is fine with other nodes" : "No healthy node was available to tell which of the two is at fault");
     if (!is_retested || trial.status == Status::inconclusive || trial.status == Status::skip) {
-      setbacks[node] =
-          Setback::doubt(is_retested ? story : story + "; no proven node could tell which is at fault");
+      problems[node] = Problem::inconclusive(
+          message);
     } else {
-      setbacks[node] = Setback::failure(
-          finding(trial.status == Status::pass ? "performance.nccl-bandwidth" : trial.code, story));
+      problems[node] = Problem::failure(
+          finding(trial.status == Status::pass ? codes::performance_nccl_bandwidth : finding_type(trial.code),
+                  message));
     }
   }
-  return setbacks;
+  return problems;
 }
 
 }  // namespace gpuvet

@@ -22,10 +22,10 @@ class Pairing {
   [[nodiscard]] std::vector<PairTrial> next_round() const;
   void record(const PairTrial& trial);
   /// Nothing for a node that has been in a good trial.
-  [[nodiscard]] std::map<std::string, Setback> setbacks() const;
+  [[nodiscard]] std::map<std::string, Problem> problems() const;
 
  private:
-  struct Standing {
+  struct PairResults {
     /// In GB/s.
     double reference = 0;
     std::set<std::string> cleared;
@@ -34,7 +34,7 @@ class Pairing {
     std::map<std::string, const PairTrial*> retest;
   };
 
-  [[nodiscard]] Standing standing() const;
+  [[nodiscard]] PairResults results_so_far() const;
   [[nodiscard]] bool have_met(const std::string& one, const std::string& other) const;
 
   std::vector<std::string> nodes_;

@@ -83,7 +83,7 @@ Site site_from(const toml::table& table, const fs::path& file) {
       if (!keys.contains(key)) {
         throw UsageError{
             fmt::format("is unknown; the keys, outside any [table], are {}",
-                        fmt::join(each(keys, [](const auto& entry) { return entry.first; }), ", "))};
+                        fmt::join(mapped(keys, [](const auto& entry) { return entry.first; }), ", "))};
       }
       if (!seen.insert(key).second) throw UsageError{"is given twice"};
       keys.at(key)(value);

@@ -86,7 +86,7 @@ void StoredNode::reconcile() {
 
 std::vector<StoredNode> nodes_of(const StoredReport& stored, const fs::path& file) {
   if (const auto* report = std::get_if<Report>(&stored)) return {{summarise(*report), file}};
-  return each(std::get<Fleet>(stored).nodes, [&](const NodeResult& node) {
+  return mapped(std::get<Fleet>(stored).nodes, [&](const NodeResult& node) {
     return StoredNode{node, folder_of_node(file.parent_path(), node.node) / json_file_name};
   });
 }

@@ -22,13 +22,13 @@ void collect(ValuesByFigure& values, const std::vector<Measurement>& measurement
 }
 
 CheckResult medians_of(const ValuesByFigure& values) {
-  return {.measurements = each(values, [](const auto& entry) {
+  return {.measurements = mapped(values, [](const auto& entry) {
             return speed(entry.first.first, median_of(entry.second), entry.first.second);
           })};
 }
 
 /// What the healthy runs on one model of GPU have shown.
-struct Experience {
+struct ModelSpeeds {
   ValuesByFigure values;
   std::set<std::string> drivers;
   Profile profile;
@@ -94,7 +94,7 @@ void fail_slow_nodes(std::vector<NodeResult>& nodes) {
         const double reference = usual.at({own.name, own.conditions});
         if (own.value >= least_share * reference) continue;
         const auto slow =
-            finding(figure_kind(own.name)->code,
+            finding(figure_kind(own.name)->finding_when_slow,
                     fmt::format("{} is {}, {} of the {} that is usual among {}",
                                 describe_figure(own.name, own.conditions), describe_rate(own.value, own.unit),
                                 describe_share(own.value, reference), describe_rate(reference, own.unit),
@@ -109,7 +109,7 @@ void fail_slow_nodes(std::vector<NodeResult>& nodes) {
 }
 
 std::vector<Profile> profiles_from(const std::vector<StoredNode>& nodes) {
-  std::map<std::string, Experience> by_model;
+  std::map<std::string, ModelSpeeds> by_model;
   std::set<bool> is_simulated;
   for (const auto& node : nodes) {
     const auto report = node.summary.verdict == Status::pass ? node.run() : std::nullopt;
@@ -123,7 +123,7 @@ std::vector<Profile> profiles_from(const std::vector<StoredNode>& nodes) {
   if (by_model.empty())
     throw UsageError{"no node there has passed with measured speeds; they need --level standard"};
   if (is_simulated.size() > 1) throw UsageError{"some of the reports are simulated and some are not"};
-  return each(by_model, [](const auto& entry) { return entry.second.as_profile(entry.first); });
+  return mapped(by_model, [](const auto& entry) { return entry.second.as_profile(entry.first); });
 }
 
 }  // namespace gpuvet

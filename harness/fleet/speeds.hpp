@@ -1,4 +1,4 @@
-// The speeds of like nodes, side by side.
+// The speeds of identical nodes, side by side.
 #pragma once
 
 #include "harness/fleet/sources.hpp"

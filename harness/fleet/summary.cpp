@@ -46,7 +46,8 @@ NodeResult summarise(const Report& report) {
                   .gpu_count = report.gpus.size(),
                   .findings = report.findings,
                   .speeds = peaks_of(typical_speeds(report))};
-  if (!report.gpus.empty()) node.memory_mib = std::ranges::min(each(report.gpus, &Gpu::memory_bytes)) >> 20U;
+  if (!report.gpus.empty())
+    node.memory_mib = std::ranges::min(mapped(report.gpus, &Gpu::memory_bytes)) >> 20U;
   if (const auto& advice = report.recommendation) {
     node.working_flags = advice->working;
     node.flag_to_use = advice->flag;

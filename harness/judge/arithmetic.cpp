@@ -12,7 +12,7 @@ namespace gpuvet {
 Judgement judge_sms(const Gpu& gpu, const SmAnswers& answers) {
   Judgement verdict;
   const auto tested = answers.tallies.size();
-  const auto bad = those(answers.tallies, [](const auto& entry) { return entry.second.wrong != 0; });
+  const auto bad = filtered(answers.tallies, [](const auto& entry) { return entry.second.wrong != 0; });
   verdict.measure({.name = "sms_tested", .value = static_cast<double>(tested), .unit = "count"});
   verdict.measure({.name = "sms_wrong", .value = static_cast<double>(bad.size()), .unit = "count", .max = 0});
   if (std::cmp_less(tested, answers.multiprocessors))
@@ -22,20 +22,40 @@ Judgement judge_sms(const Gpu& gpu, const SmAnswers& answers) {
   // What all SMs get wrong is no fault of one of them.
   if (bad.size() > 1 && bad.size() == tested) {
     const auto message = fmt::format("every SM of {} got wrong {} results", gpu.label, answers.kind);
-    if (answers.is_proven) return verdict.fail(finding("hardware.compute", message).on(gpu));
+    if (answers.is_proven) return verdict.fail(finding(codes::hardware_compute, message).on(gpu));
     return verdict.cannot_tell(fmt::format(
         "{}; but this kernel is not known to have run on a sound {}, so the fault may be gpuvet's", message,
         gpu.name));
   }
   for (const auto& [id, tally] : bad) {
-    auto wrong =
-        finding("hardware.compute",
-                fmt::format("on SM {} of {}, {} of {} threads got a wrong {} result; the seed was {}", id,
-                            gpu.label, tally.wrong, tally.threads, answers.kind, answers.seed));
+    auto wrong = finding(codes::hardware_compute,
+                         "on SM {} of {}, {} of {} threads got a wrong {} result; the seed was {}", id,
+                         gpu.label, tally.wrong, tally.threads, answers.kind, answers.seed);
     wrong.subject.sm = id;
     verdict.fail(wrong.on(gpu));
   }
   return verdict.note(counted(tested, "SM") + " right");
+}
+
+Judgement judge_kernel_result(const Gpu& gpu, const Comparison& result) {
+  Judgement verdict;
+  verdict.measure({.name = "mismatched_words",
+                   .value = static_cast<double>(result.mismatched),
+                   .unit = "count",
+                   .max = 0});
+  if (result.mismatched != 0) {
+    verdict.fail(finding(codes::hardware_compute, "a kernel on {} got {}", gpu.label, result.describe("word"))
+                     .on(gpu));
+  }
+  return verdict.note(fmt::format("{} words right", result.count));
+}
+
+Judgement judge_cublas_products(const Gpu& gpu, const Comparison& result, std::uint64_t seed) {
+  Judgement verdict;
+  if (result.mismatched == 0) return verdict;
+  return verdict.fail(finding(codes::hardware_compute, "cuBLAS's products on {} had {}; the seed was {}",
+                              gpu.label, result.describe("word"), seed)
+                          .on(gpu));
 }
 
 }  // namespace gpuvet

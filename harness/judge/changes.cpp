@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <fmt/ranges.h>
 #include <cmath>
 
 #include "harness/base/text.hpp"
 #include "harness/judge/health.hpp"
+#include "harness/judge/xid.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/model/pcie.hpp"
@@ -26,26 +28,27 @@ double most_pcie_replays(const Health& health, double seconds) {
 }
 
 Finding on_link(const NvLink& link, const Gpu& gpu, const Snapshot& node, const std::string& event) {
-  auto found = finding("hardware.nvlink",
-                       fmt::format("link {} of {} {} during the run", link.index, gpu.label, event));
+  auto found =
+      finding(codes::hardware_nvlink, "link {} of {} {} during the run", link.index, gpu.label, event);
   found.subject.link = link.index;
   const bool is_direct = !link.to_switch && !link.remote_pci.empty();
   return is_direct ? found.between(gpu, gpu_at(link.remote_pci, node)) : found.on(gpu);
 }
 
 /// Why the second snapshot cannot show this GPU, if it cannot.
-std::optional<Setback> why_out_of_sight(const Gpu& gpu, const Snapshot& after) {
+std::optional<Problem> why_out_of_sight(const Gpu& gpu, const Snapshot& after) {
   if (nvml_device_of(gpu, after) != nullptr) return std::nullopt;
   const auto* card = find_by(after.kernel.gpus, gpu.pci, &PciGpu::pci);
   if ((card != nullptr && !card->responds) || has(after.nvml.unreachable, Reading::gpu_is_lost))
-    return Setback::failure(
-        finding("hardware.fallen-off-bus", gpu.label + " stopped answering during the run").on(gpu));
+    return Problem::failure(
+        finding(codes::hardware_fallen_off_bus, gpu.label + " stopped answering during the run").on(gpu));
   if (after.cut_short)
-    return Setback::doubt("the last look at the node did not end: " + after.cut_short->reason);
+    return Problem::inconclusive("the last look at the node did not end: " + after.cut_short->describe());
   if (!after.nvml.library.works())
-    return Setback::doubt("starting NVML again gave " + describe_nvml_result(after.nvml.library.init_result));
-  return Setback::failure(
-      finding("hardware.gpu-missing", gpu.label + " was lost to the driver during the run").on(gpu));
+    return Problem::inconclusive("starting NVML again gave " +
+                                 describe_nvml_result(after.nvml.library.init_result));
+  return Problem::failure(
+      finding(codes::hardware_gpu_missing, gpu.label + " was lost to the driver during the run").on(gpu));
 }
 
 }  // namespace
@@ -53,7 +56,7 @@ std::optional<Setback> why_out_of_sight(const Gpu& gpu, const Snapshot& after) {
 Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot& after,
                          double seconds_between) {
   Judgement verdict;
-  if (const auto setback = why_out_of_sight(gpu, after)) return verdict.report(*setback);
+  if (const auto problem = why_out_of_sight(gpu, after)) return verdict.report(*problem);
   const auto& earlier = *nvml_device_of(gpu, before);
   const auto& later = *nvml_device_of(gpu, after);
 
@@ -73,15 +76,15 @@ Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot&
   const auto errors =
       std::max(growth_of(&Health::uncorrected_errors), growth_of(&Health::lifetime_uncorrected_errors));
   if (errors != 0) {
-    verdict.fail(finding("hardware.ecc-uncorrectable", fmt::format("{} had {} during the run", gpu.label,
-                                                                   counted(errors, "uncorrectable error")))
+    verdict.fail(finding(codes::hardware_ecc_uncorrectable, "{} had {} during the run", gpu.label,
+                         counted(errors, "uncorrectable error"))
                      .on(gpu));
   }
   const auto replays = growth_of(&Health::pcie_replays);
   if (const double limit = most_pcie_replays(earlier.health, seconds_between);
       static_cast<double>(replays) > limit) {
-    verdict.fail(finding("hardware.pcie", fmt::format("{} had {} during the run; a sound link has at most {}",
-                                                      gpu.label, counted(replays, "PCIe replay"), limit))
+    verdict.fail(finding(codes::hardware_pcie, "{} had {} during the run; a healthy link has at most {}",
+                         gpu.label, counted(replays, "PCIe replay"), limit)
                      .on(gpu));
   }
   for (const auto& link : earlier.active_links()) {
@@ -106,7 +109,7 @@ Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot&
 
 Judgement judge_new_faults(const Gpu& gpu, const Snapshot& before, const Snapshot& after) {
   Judgement verdict;
-  if (const auto setback = why_out_of_sight(gpu, after)) return verdict.report(*setback);
+  if (const auto problem = why_out_of_sight(gpu, after)) return verdict.report(*problem);
   const auto& earlier = *nvml_device_of(gpu, before);
   const auto& later = *nvml_device_of(gpu, after);
 
@@ -138,6 +141,23 @@ Judgement judge_new_faults(const Gpu& gpu, const Snapshot& before, const Snapsho
   }
   if (!has_judged) verdict.skip("the driver tells nothing of this GPU's health");
   return verdict.note("nothing got worse during the run");
+}
+
+Judgement judge_xids(const Gpu& gpu, const XidsSeen& xids) {
+  Judgement verdict;
+  if (!xids.contains(gpu.uuid)) return verdict.cannot_tell("the process that listened for Xids was lost");
+  const auto& [result, counts] = xids.at(gpu.uuid);
+  const auto numbers = mapped(counts, [](const auto& entry) { return entry.first; });
+  for (const int number : numbers) {
+    auto found = diagnose_xid(number);
+    if (!found || found->action == Action::fix_job) continue;
+    found->on(gpu).message += ", during the run";
+    found->severity == Severity::error ? verdict.fail(*found) : verdict.warn(*found);
+  }
+  verdict.require({result}, "Xid events", gpu);
+  return verdict.note(numbers.empty()
+                          ? "no Xid during the run"
+                          : fmt::format("only Xid {}, which is no failure", fmt::join(numbers, " and ")));
 }
 
 }  // namespace gpuvet

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/judge/judgement.hpp"
+#include "harness/model/last_look.hpp"
 
 namespace gpuvet {
 
@@ -11,5 +12,8 @@ Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot&
 
 /// Fails for each fault that the second snapshot shows and the first did not.
 Judgement judge_new_faults(const Gpu& gpu, const Snapshot& before, const Snapshot& after);
+
+/// Of the Xids that arrived between the two.
+Judgement judge_xids(const Gpu& gpu, const XidsSeen& xids);
 
 }  // namespace gpuvet

@@ -3,24 +3,26 @@
 #include <array>
 
 #include "harness/base/ranges.hpp"
+#include "harness/model/catalogue.hpp"
 
 namespace gpuvet {
 namespace {
 
 /// With the action fix-config, each of these says that the node's own set-up stops its jobs.
-constexpr auto broken_set_up =
-    std::to_array<std::string_view>({"driver.fabric-manager", "driver.uvm-missing", "driver.not-loaded",
-                                     // MIG is on and has no instances, or too few.
-                                     "visibility.no-device", "visibility.fewer-than-allocated",
-                                     // The compute mode is "prohibited".
-                                     "runtime.device-busy"});
+bool is_broken_set_up(const std::string& code) {
+  return is_one_of(code, {codes::driver_fabric_manager, codes::driver_uvm_missing, codes::driver_not_loaded,
+                          // MIG is on and has no instances, or too few.
+                          codes::visibility_no_device, codes::visibility_fewer_than_allocated,
+                          // The compute mode is "prohibited".
+                          codes::runtime_device_busy});
+}
 
 }  // namespace
 
 bool calls_for_drain(const Finding& found) {
   if (found.is_fault_of_node()) return true;
   return found.severity == Severity::error && found.action == Action::fix_config &&
-         found.subject.mode.value_or(Mode::host) == Mode::host && has(broken_set_up, found.code);
+         found.subject.mode.value_or(Mode::host) == Mode::host && is_broken_set_up(found.code);
 }
 
 bool may_pass_after_boot(const Finding& found) { return !found.is_fault_of_node(); }

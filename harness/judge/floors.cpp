@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "harness/model/figures.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/model/pcie.hpp"
 

@@ -16,15 +16,14 @@ constexpr std::uint64_t most_retired_pages = 62;
 constexpr std::uint64_t hot_gpu_celsius = 75;
 constexpr std::uint64_t hot_memory_celsius = 85;
 
-Finding worn_out(std::string_view code, const Gpu& gpu, const std::string& predicate) {
-  return finding(code, gpu.label + " " + predicate)
+Finding worn_out(const FindingType& type, const Gpu& gpu, const std::string& predicate) {
+  return finding(type, gpu.label + " " + predicate)
       .on(gpu)
       .advising(Action::repair, "Have the GPU replaced.");
 }
 
 Finding slowed_down(const Gpu& gpu, const std::vector<std::string>& reasons) {
-  return finding("hardware.throttled",
-                 fmt::format("{} is slowed down by {}", gpu.label, fmt::join(reasons, " and ")))
+  return finding(codes::hardware_throttled, "{} is slowed down by {}", gpu.label, fmt::join(reasons, " and "))
       .on(gpu);
 }
 
@@ -47,16 +46,15 @@ Judgement judge_ecc(const Gpu& gpu, const Health& health) {
   if (verdict.can_use(health.sram_threshold_exceeded, "the SRAM errors", gpu) &&
       health.sram_threshold_exceeded.is_set())
     verdict.fail(
-        worn_out("hardware.ecc-uncorrectable", gpu, "has exceeded NVIDIA's threshold for SRAM errors"));
+        worn_out(codes::hardware_ecc_uncorrectable, gpu, "has exceeded NVIDIA's threshold for SRAM errors"));
 
   const auto& errors = health.uncorrected_errors;
   if (!verdict.require(errors, "ECC errors", gpu)) return verdict;
   verdict.measure(
       {.name = "uncorrected_errors", .value = static_cast<double>(errors.value), .unit = "count", .max = 0});
   if (errors.value == 0) return verdict.note("no uncorrectable error since the driver was loaded");
-  return verdict.fail(finding("hardware.ecc-uncorrectable",
-                              fmt::format("{} has had {} since the driver was loaded", gpu.label,
-                                          counted(errors.value, "uncorrectable error")))
+  return verdict.fail(finding(codes::hardware_ecc_uncorrectable, "{} has had {} since the driver was loaded",
+                              gpu.label, counted(errors.value, "uncorrectable error"))
                           .on(gpu));
 }
 
@@ -64,20 +62,20 @@ Judgement judge_rows(const Gpu& gpu, const Health& health) {
   Judgement verdict;
   if (verdict.can_use(health.unrepairable_memory, "unrepairable memory", gpu) &&
       health.unrepairable_memory.is_set())
-    verdict.fail(worn_out("hardware.memory", gpu, "has bad memory that the driver cannot repair"));
+    verdict.fail(worn_out(codes::hardware_memory, gpu, "has bad memory that the driver cannot repair"));
 
   if (health.remap_failed.is_set()) {
-    verdict.fail(worn_out("hardware.row-remap", gpu, "has failed to remap a bad memory row"));
+    verdict.fail(worn_out(codes::hardware_row_remap, gpu, "has failed to remap a bad memory row"));
   } else if (health.remapped_rows.is_above(most_remapped_rows)) {
     verdict.fail(
-        worn_out("hardware.row-remap", gpu,
+        worn_out(codes::hardware_row_remap, gpu,
                  fmt::format("has remapped {} rows for uncorrectable errors", health.remapped_rows.value)));
   } else if (health.retired_pages.is_above(most_retired_pages)) {
-    verdict.fail(worn_out("hardware.row-remap", gpu,
+    verdict.fail(worn_out(codes::hardware_row_remap, gpu,
                           fmt::format("has retired {} pages of memory", health.retired_pages.value)));
   } else if (health.remap_pending.is_set()) {
     verdict.fail(
-        finding("hardware.row-remap", gpu.label + " has bad memory that stays in use until it is reset")
+        finding(codes::hardware_row_remap, gpu.label + " has bad memory that stays in use until it is reset")
             .on(gpu));
   }
   verdict.require(health.remap_pending, "whether memory awaits remapping", gpu);
@@ -92,14 +90,14 @@ Judgement judge_recovery(const Gpu& gpu, const Health& health) {
     const bool needs_reset = action.value == recovery::reset || action.value == recovery::drain_and_reset;
     auto request = fmt::format("recovery action {}", action.value);
     if (needs_reboot || needs_reset) request = needs_reboot ? "a reboot" : "a reset";
-    auto needed = finding("hardware.reset-required",
-                          fmt::format("the driver asks for {} because of {}", request, gpu.label))
-                      .on(gpu);
+    auto needed =
+        finding(codes::hardware_reset_required, "the driver asks for {} because of {}", request, gpu.label)
+            .on(gpu);
     return verdict.fail(needs_reboot ? needed.advising(Action::reboot, "Drain and reboot the node.")
                                      : needed);
   }
   if (verdict.can_use(health.repair_pending, "pending repairs", gpu) && health.repair_pending.is_set()) {
-    verdict.fail(finding("hardware.reset-required",
+    verdict.fail(finding(codes::hardware_reset_required,
                          gpu.label + " has a bad memory channel or TPC that stays in use until it is reset")
                      .on(gpu));
   }
@@ -110,22 +108,21 @@ Judgement judge_recovery(const Gpu& gpu, const Health& health) {
 Judgement judge_inforom(const Gpu& gpu, const Health& health) {
   Judgement verdict;
   if (verdict.require(health.inforom_corrupt, "the InfoROM's state", gpu) && health.inforom_corrupt.is_set())
-    verdict.fail(finding("hardware.inforom", fmt::format("the InfoROM of {} is corrupt", gpu.label)).on(gpu));
+    verdict.fail(finding(codes::hardware_inforom, "the InfoROM of {} is corrupt", gpu.label).on(gpu));
   return verdict.note("the InfoROM's checksum is right");
 }
 
 Judgement judge_fabric_health(const Gpu& gpu, const Health& health) {
   Judgement verdict;
   const auto in_fabric = [&](const char* trouble) {
-    return finding("hardware.nvlink", fmt::format("the NVLink fabric reports {} for {}", trouble, gpu.label))
-        .on(gpu);
+    return finding(codes::hardware_nvlink, "the NVLink fabric reports {} for {}", trouble, gpu.label).on(gpu);
   };
   if (health.fabric_route_unhealthy.is_set()) {
     verdict.fail(in_fabric("an unhealthy route"));
   } else if (health.fabric_degraded.is_set()) {
     verdict.fail(in_fabric("degraded bandwidth"));
   } else if (health.fabric_recovering.is_set()) {
-    verdict.report(Setback::doubt(
+    verdict.report(Problem::inconclusive(
         in_fabric("a recovery in progress")
             .advising(Action::fix_config,
                       "Run again in a few minutes. If it is still so, read Fabric Manager's log.")));
@@ -145,22 +142,21 @@ Judgement judge_power(const Gpu& gpu, const Health& health) {
   const auto watts = health.power_limit_milliwatts.value / 1000;
   verdict.measure({.name = "power_limit", .value = static_cast<double>(watts), .unit = "W"});
   if (health.has_lowered_power_limit()) {
-    verdict.warn(finding("hardware.power-limit",
-                         fmt::format("{} is limited to {} W; its default is {} W", gpu.label, watts,
-                                     health.default_power_limit_milliwatts.value / 1000))
+    verdict.warn(finding(codes::hardware_power_limit, "{} is limited to {} W; its default is {} W", gpu.label,
+                         watts, health.default_power_limit_milliwatts.value / 1000)
                      .on(gpu));
   }
   return verdict.note(fmt::format("the power limit is {} W", watts));
 }
 
 Judgement judge_persistence(const std::vector<NvmlDevice>& devices) {
-  const auto modes = those(each(devices, [](const NvmlDevice& one) { return one.health.persistence_mode; }),
-                           &Reading::is_known);
+  const auto modes = filtered(
+      mapped(devices, [](const NvmlDevice& one) { return one.health.persistence_mode; }), &Reading::is_known);
   if (modes.empty()) return Judgement{}.skip("the driver does not tell the persistence mode");
-  const auto off = modes.size() - those(modes, &Reading::is_set).size();
+  const auto off = modes.size() - filtered(modes, &Reading::is_set).size();
   if (off == 0) return Judgement{}.note("persistence mode is on");
   const auto message = "persistence mode is off on " + counted(off, "GPU");
-  return Judgement{}.note(message).warn(finding("driver.persistence-off", message));
+  return Judgement{}.note(message).warn(finding(codes::driver_persistence_off, message));
 }
 
 Judgement judge_clocks(const Gpu& gpu, const std::vector<Health>& samples) {
@@ -188,7 +184,7 @@ Judgement judge_clocks(const Gpu& gpu, const std::vector<Health>& samples) {
   if (!reasons.empty()) return verdict.fail(slowed_down(gpu, reasons));
   if (lasts(clock_reason::software_thermal) || lasts(clock_reason::hardware_slowdown)) {
     return verdict.note("a slowdown is reported, but nothing confirms it")
-        .warn(finding("hardware.throttled", gpu.label + " reports a slowdown, but it is not hot")
+        .warn(finding(codes::hardware_throttled, gpu.label + " reports a slowdown, but it is not hot")
                   .on(gpu)
                   .advising(Action::fix_config,
                             "Watch its clocks and temperatures under load with `gpuvet run --level long`."));
@@ -220,8 +216,8 @@ Judgement judge_pcie_link(const Gpu& gpu, const std::vector<Health>& samples, co
   verdict.note(state);
   if (width >= full_width && generation >= best.max_pcie_generation.value) return verdict;
 
-  auto slow = finding("hardware.pcie", fmt::format("{}: {}, expected Gen{} x{}", gpu.label, state,
-                                                   best.max_pcie_generation.value, full_width))
+  auto slow = finding(codes::hardware_pcie, "{}: {}, expected Gen{} x{}", gpu.label, state,
+                      best.max_pcie_generation.value, full_width)
                   .on(gpu);
   // Cloud machines give some cards half of their lanes, and a guest cannot see the slot.
   if (!settings.is_virtual.is_set() || has_sibling_above(width, &Health::pcie_width, gpu, node) ||
@@ -240,8 +236,7 @@ Judgement judge_idle_pcie_link(const Gpu& gpu, const Snapshot& node) {
       !has_sibling_above(width.value, &Health::pcie_width, gpu, node))
     return verdict;
   return verdict.warn(
-      finding("hardware.pcie",
-              fmt::format("{}: PCIe x{}, narrower than the other GPUs", gpu.label, width.value))
+      finding(codes::hardware_pcie, "{}: PCIe x{}, narrower than the other GPUs", gpu.label, width.value)
           .on(gpu)
           .advising(
               Action::fix_config,

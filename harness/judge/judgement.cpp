@@ -22,11 +22,11 @@ Judgement& Judgement::warn(Finding found) {
   return *this;
 }
 
-Judgement& Judgement::report(const Setback& setback) {
-  if (setback.finding) result_.findings.push_back(*setback.finding);
-  if (!is_setback(result_.status) || (setback.status == Status::fail && result_.status != Status::fail)) {
-    result_.status = setback.status;
-    result_.reason = setback.reason;
+Judgement& Judgement::report(const Problem& problem) {
+  if (problem.finding) result_.findings.push_back(*problem.finding);
+  if (!is_problem(result_.status) || (problem.status == Status::fail && result_.status != Status::fail)) {
+    result_.status = problem.status;
+    result_.reason = problem.reason;
   }
   return *this;
 }
@@ -38,11 +38,20 @@ Judgement& Judgement::skip(const std::string& reason) {
   return *this;
 }
 
+Judgement& Judgement::add(const Judgement& other) {
+  const auto& judged = other.result_;
+  append(result_.measurements, judged.measurements);
+  append(result_.findings, judged.findings);
+  if (other.has_problem()) return report({judged.status, judged.reason});
+  if (judged.status == Status::skip) return skip(judged.reason);
+  return judged.reason.empty() ? *this : note(judged.reason);
+}
+
 bool Judgement::can_use(const Reading& reading, const std::string& what, const Gpu& gpu) {
   if (reading.is_known() || is_unsupported(reading.result)) return reading.is_known();
   const auto message =
       fmt::format("asking for {} on {} gave {}", what, gpu.label, describe_nvml_result(reading.result));
-  reading.result == Reading::gpu_is_lost ? fail(finding("hardware.fallen-off-bus", message).on(gpu))
+  reading.result == Reading::gpu_is_lost ? fail(finding(codes::hardware_fallen_off_bus, message).on(gpu))
                                          : cannot_tell(message);
   return false;
 }

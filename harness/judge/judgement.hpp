@@ -9,24 +9,31 @@
 
 namespace gpuvet {
 
-/// It starts as a pass. A failure outranks a doubt, and a doubt outranks a skip.
-class Judgement {
+/// It starts as a pass. A failure outranks "inconclusive", which outranks a skip.
+class [[nodiscard]] Judgement {
  public:
   /// What was seen, for the reason of a pass.
   Judgement& note(const std::string& observation);
   Judgement& measure(Measurement measurement);
   Judgement& warn(Finding found);
-  Judgement& fail(const Finding& found) { return report(Setback::failure(found)); }
-  Judgement& cannot_tell(const std::string& reason) { return report(Setback::doubt(reason)); }
-  Judgement& report(const Setback& setback);
+  Judgement& fail(const Finding& found) { return report(Problem::failure(found)); }
+  Judgement& cannot_tell(const std::string& reason) { return report(Problem::inconclusive(reason)); }
+  Judgement& report(const Problem& problem);
   Judgement& skip(const std::string& reason);
+  /// Takes over the status, findings and measurements of another.
+  Judgement& add(const Judgement& other);
+  /// The same for a part of the verdict that need not apply.
+  Judgement& add_unless_skipped(const Judgement& other) {
+    return other.result_.status == Status::skip ? *this : add(other);
+  }
 
-  /// Whether a reading has a value. If asking for it went wrong, that is a failure or a doubt. One that is
-  /// not supported changes nothing.
+  /// Whether a reading has a value. If asking for it went wrong, that is a failure, or inconclusive. One that
+  /// is not supported changes nothing.
   bool can_use(const Reading& reading, const std::string& what, const Gpu& gpu);
   /// The same for a reading without which there is nothing to judge: one that is not supported gives a skip.
   bool require(const Reading& reading, const std::string& what, const Gpu& gpu);
 
+  [[nodiscard]] bool has_problem() const { return is_problem(result_.status); }
   [[nodiscard]] const CheckResult& result() const { return result_; }
 
  private:

@@ -7,6 +7,7 @@
 #include "harness/base/text.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
+#include "harness/model/topology.hpp"
 
 namespace gpuvet {
 namespace {
@@ -48,7 +49,7 @@ FullSet full_set(const NvmlDevice& sibling, const std::string& label, ExpectedLi
   const auto group = static_cast<std::size_t>(std::max(profile.group, 1));
   const auto count = sibling.has_switch_link() ? static_cast<std::size_t>(profile.to_switches)
                                                : (up.size() + group - 1) / group * group;
-  if (count <= up.size()) return {label, up.size(), each(up, &NvLink::index)};
+  if (count <= up.size()) return {label, up.size(), mapped(up, &NvLink::index)};
 
   FullSet full{"the profile", count};
   if (sibling.has_switch_link() || count == sibling.links.size()) {
@@ -60,7 +61,7 @@ FullSet full_set(const NvmlDevice& sibling, const std::string& label, ExpectedLi
 
 /// Behind switches all GPUs are wired alike. Each may lack another link, and then their counts agree.
 std::vector<int> down_here_alone(const NvmlDevice& device, const NvmlView& nvml) {
-  const auto siblings = those(nvml.devices, [&](const NvmlDevice& other) {
+  const auto siblings = filtered(nvml.devices, [&](const NvmlDevice& other) {
     return other.name == device.name && other.pci != device.pci && other.has_switch_link();
   });
   if (siblings.size() < 2) return {};
@@ -69,22 +70,23 @@ std::vector<int> down_here_alone(const NvmlDevice& device, const NvmlView& nvml)
       return has(other.active_links(), link.index, &NvLink::index);
     });
   };
-  return each(those(device.links, is_down_here_alone), &NvLink::index);
+  return mapped(filtered(device.links, is_down_here_alone), &NvLink::index);
 }
 
 Finding link_down(const Gpu& gpu, std::optional<int> link, const std::string& summary) {
-  auto down = finding("hardware.nvlink", link ? fmt::format("link {} is down: {}", *link, summary) : summary);
+  auto down =
+      finding(codes::hardware_nvlink, link ? fmt::format("link {} is down: {}", *link, summary) : summary);
   down.subject.link = link;
   return down.on(gpu);
 }
 
 Judgement judge_no_link_anywhere(const Snapshot& node) {
   if (node.kernel.nvswitches == 0) return Judgement{}.skip("no NVLink is active on this model of GPU here");
-  return Judgement{}.report(
-      Setback::doubt(finding("hardware.nvlink", "the PCI bus has NVSwitches, but no GPU has a link up")
-                         .advising(Action::fix_config,
-                                   "Read Fabric Manager's log, and check that the nvidia module was not "
-                                   "loaded with NVreg_NvLinkDisable=1.")));
+  return Judgement{}.report(Problem::inconclusive(
+      finding(codes::hardware_nvlink, "the PCI bus has NVSwitches, but no GPU has a link up")
+          .advising(Action::fix_config,
+                    "Read Fabric Manager's log, and check that the nvidia module was not "
+                    "loaded with NVreg_NvLinkDisable=1.")));
 }
 
 }  // namespace
@@ -148,8 +150,28 @@ Judgement judge_fabric_registration(const Snapshot& node) {
   }
   if (unregistered.empty()) return {};
   auto missing =
-      finding("driver.fabric-manager", labels_of(unregistered) + " did not join the NVSwitch fabric");
+      finding(codes::driver_fabric_manager, labels_of(unregistered) + " did not join the NVSwitch fabric");
   return Judgement{}.fail(unregistered.size() == 1 ? missing.on(unregistered.front()) : missing);
+}
+
+Judgement judge_topology(const NodeView& node) {
+  Judgement verdict;
+  if (const auto reason = why_no_peers(node.owned)) return verdict.skip(*reason);
+  std::map<Connection, std::size_t> pairs;
+  for (auto one = node.owned.begin(); one != node.owned.end(); ++one) {
+    for (auto other = std::next(one); other != node.owned.end(); ++other) {
+      const auto connection = connection_between(*one, *other, node.seen);
+      ++pairs[connection];
+      if (connection == connection_between(*one, *other, node.host)) continue;
+      verdict.fail(finding(codes::container_modes_differ,
+                           "in the container {} and {} are joined by {}, unlike on the host", one->label,
+                           other->label, connection)
+                       .between(*one, *other));
+    }
+  }
+  for (const auto& [connection, count] : pairs)
+    verdict.note(fmt::format("{} over {}", counted(count, "pair"), connection));
+  return verdict;
 }
 
 }  // namespace gpuvet

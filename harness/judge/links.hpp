@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/judge/judgement.hpp"
+#include "harness/model/node_view.hpp"
 
 namespace gpuvet {
 
@@ -16,5 +17,8 @@ Judgement judge_links(const Gpu& gpu, const Snapshot& node, ExpectedLinks profil
 
 /// Fails for the GPUs that have not registered with the fabric.
 Judgement judge_fabric_registration(const Snapshot& node);
+
+/// A container must see the same links as the host.
+Judgement judge_topology(const NodeView& node);
 
 }  // namespace gpuvet

@@ -1,3 +1,4 @@
+// Remarks on a site's profile that does less than its writer meant.
 #pragma once
 
 #include "harness/model/profile.hpp"

@@ -4,13 +4,14 @@
 
 #include "harness/base/ranges.hpp"
 #include "harness/model/check_name.hpp"
+#include "harness/model/modes.hpp"
 
 namespace gpuvet {
 namespace {
 
 /// Why a mode cannot be recommended, or nothing if it can.
 std::optional<std::string> objection_to(Mode mode, const std::vector<CheckResult>& checks) {
-  const auto own = those(checks, [&](const CheckResult& check) { return check.mode == mode; });
+  const auto own = filtered(checks, [&](const CheckResult& check) { return check.mode == mode; });
   const auto* launch = find_by(own, "container.launch", &CheckResult::name);
   if (launch == nullptr) return "was not tried";
   if (launch->status != Status::pass) return "did not start as asked";
@@ -19,29 +20,33 @@ std::optional<std::string> objection_to(Mode mode, const std::vector<CheckResult
   }
   // A fault of the node may have kept every kernel from running in this mode.
   const auto kernels =
-      those(own, [](const CheckResult& check) { return family_of(check.name) == "runtime.kernel"; });
+      filtered(own, [](const CheckResult& check) { return family_of(check.name) == "runtime.kernel"; });
   if (!kernels.empty() && !has(kernels, Status::pass, &CheckResult::status)) return "ran no kernel";
   return std::nullopt;
 }
 
 }  // namespace
 
-std::optional<Recommendation> recommend_flag(const Container& container,
+std::optional<Recommendation> recommend_mode(const std::map<Mode, Launch>& launches, bool is_minimal_image,
                                              const std::vector<CheckResult>& checks) {
-  const auto against_nv = objection_to(Mode::nv, checks);
-  const auto against_nvccli = objection_to(Mode::nvccli, checks);
-  if (against_nv && against_nvccli) return std::nullopt;
+  if (launches.empty()) return std::nullopt;
+  Recommendation advice;
+  std::vector<std::string> objections;
+  for (const Mode mode : gpu_modes_of(type_of(launches.begin()->first).runtime)) {
+    const auto objection = objection_to(mode, checks);
+    objection ? objections.push_back(option_of(mode) + " " + *objection) : advice.working.push_back(mode);
+  }
+  if (advice.working.empty()) return std::nullopt;
 
-  const Mode flag = against_nvccli ? Mode::nv : Mode::nvccli;
-  std::string reason = "both flags passed, and --nvccli takes its list of libraries from NVIDIA's own tool";
-  if (against_nv) reason = "it passed, and --nv " + *against_nv;
-  if (against_nvccli) reason = "it passed, and --nvccli " + *against_nvccli;
-  if (container.is_minimal_image) reason += " (with gpuvet's minimal image; try your own with --image)";
-  return Recommendation{
-      .flag = flag,
-      .reason = reason,
-      .command = container.usage_line(flag),
-      .working = against_nv || against_nvccli ? std::vector{flag} : std::vector{Mode::nv, Mode::nvccli}};
+  advice.flag = advice.working.back();
+  advice.command = launches.at(advice.flag).usage_line;
+  advice.reason = "it passed";
+  if (advice.working.size() > 1)
+    advice.reason =
+        fmt::format("both flags passed, and {} {}", option_of(advice.flag), type_of(advice.flag).advantage);
+  for (const auto& objection : objections) advice.reason += ", and " + objection;
+  if (is_minimal_image) advice.reason += " (with gpuvet's minimal image; try your own with --image)";
+  return advice;
 }
 
 }  // namespace gpuvet

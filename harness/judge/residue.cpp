@@ -4,9 +4,9 @@
 
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
+#include "harness/judge/holders.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/observe/holders.hpp"
 
 namespace gpuvet {
 
@@ -17,14 +17,14 @@ Residue residue_on(const Gpu& gpu, const Snapshot& node, const std::string& runn
   if (device == nullptr || !device->minor) return residue;
   const auto& occupants = node.occupants;
   residue.holders =
-      those(occupants.holders, [&](const Holder& holder) { return has(holder.minors, device->minor); });
+      filtered(occupants.holders, [&](const Holder& holder) { return has(holder.minors, device->minor); });
 
   const auto usage = usage_of(gpu, node).value_or(Usage{});
   // An idle GPU shows a few MiB, and a context alone takes several hundred.
   const bool is_memory_taken = usage.used_bytes > std::min(usage.total_bytes / 50, std::uint64_t{256} << 20U);
   // MIG instances share their GPU's device file, so a holder may belong to another instance.
   if (gpu.mig_uuid.empty() || !usage.compute_pids.empty() || is_memory_taken) {
-    residue.leftovers = those(residue.holders, [&](const Holder& holder) {
+    residue.leftovers = filtered(residue.holders, [&](const Holder& holder) {
       const bool is_of_ended_job =
           !ended_job.empty() && holder.job == ended_job && holder.uses_cuda && !is_service(holder);
       return is_of_ended_job || is_leftover(holder, occupants, running_job);
@@ -41,16 +41,15 @@ Residue residue_on(const Gpu& gpu, const Snapshot& node, const std::string& runn
 
 std::vector<Finding> findings_of(const Residue& residue) {
   const auto& gpu = residue.gpu;
-  auto findings = each(residue.leftovers, [&](const Holder& holder) {
-    return finding("teardown.leftover-process",
-                   fmt::format("{} still holds {}, although its job {} has ended", describe(holder),
-                               gpu.label, holder.job))
+  auto findings = mapped(residue.leftovers, [&](const Holder& holder) {
+    return finding(codes::teardown_leftover_process, "{} still holds {}, although its job {} has ended",
+                   describe(holder), gpu.label, holder.job)
         .on(gpu);
   });
   if (residue.leaked_bytes > 0) {
-    findings.push_back(finding("teardown.memory-not-released",
-                               fmt::format("{} of {}'s memory is taken, and no process holds it",
-                                           mebibytes(residue.leaked_bytes), gpu.label))
+    findings.push_back(finding(codes::teardown_memory_not_released,
+                               "{} of {}'s memory is taken, and no process holds it",
+                               mebibytes(residue.leaked_bytes), gpu.label)
                            .on(gpu));
   }
   return findings;

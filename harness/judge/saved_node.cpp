@@ -16,7 +16,7 @@ void judge_driver_state(const Snapshot& node, Judgement& verdict) {
     if (card.is_set_aside() || node.kernel.is_console(card)) continue;
     if (!card.responds) {
       verdict.fail(
-          finding("hardware.fallen-off-bus", gpu.label + " no longer answers on the PCI bus").on(gpu));
+          finding(codes::hardware_fallen_off_bus, gpu.label + " no longer answers on the PCI bus").on(gpu));
     } else if (!has(node.nvml.devices, card.pci, &NvmlDevice::pci)) {
       verdict.cannot_tell(gpu.label +
                           " is on the PCI bus, but NVML did not list it; run `gpuvet run` on the node");
@@ -32,7 +32,7 @@ void judge_driver_state(const Snapshot& node, Judgement& verdict) {
 }  // namespace
 
 std::vector<Gpu> whole_gpus(const Snapshot& node) {
-  auto gpus = each(node.nvml.devices, [&](const NvmlDevice& device) { return gpu_at(device.pci, node); });
+  auto gpus = mapped(node.nvml.devices, [&](const NvmlDevice& device) { return gpu_at(device.pci, node); });
   std::ranges::sort(gpus, {}, &Gpu::pci);
   return gpus;
 }

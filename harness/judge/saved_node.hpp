@@ -1,3 +1,4 @@
+// The verdict on a node from a saved snapshot or a dump.
 #pragma once
 
 #include "harness/judge/judgement.hpp"

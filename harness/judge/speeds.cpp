@@ -28,14 +28,14 @@ std::optional<double> per_clock(const Measurement& figure, const CheckResult& ch
 
 class SpeedJudge {
  public:
-  SpeedJudge(const std::vector<Timed>& checks, const Yardsticks& yardsticks)
-      : checks_{checks}, yardsticks_{yardsticks} {}
+  SpeedJudge(const std::vector<Timed>& checks, const SpeedReferences& references)
+      : checks_{checks}, references_{references} {}
 
   [[nodiscard]] CheckResult judge(const Timed& check) const {
     auto result = check.result;
     if (result.status != Status::pass) return result;
-    const auto profile = profile_of(check.model, yardsticks_.profiles);
-    std::optional<Setback> setback;
+    const auto profile = profile_of(check.model, references_.profiles);
+    std::optional<Problem> problem;
     for (auto& figure : result.measurements) {
       if (figure_kind(figure.name) == nullptr) continue;
       const auto* listed = expectation_for(figure, result, profile);
@@ -46,15 +46,15 @@ class SpeedJudge {
       if (trouble && trouble->status == Status::pass) {
         result.findings.push_back(*trouble->finding);
       } else if (trouble &&
-                 (!setback || (trouble->status == Status::fail && setback->status != Status::fail))) {
-        setback = trouble;
+                 (!problem || (trouble->status == Status::fail && problem->status != Status::fail))) {
+        problem = trouble;
       }
       if (is_peak(figure, result)) result.reason += (result.reason.empty() ? "" : "; ") + account_of(figure);
     }
-    if (!setback) return result;
-    result.status = setback->status;
-    result.reason = setback->reason;
-    if (setback->finding) result.findings.push_back(*setback->finding);
+    if (!problem) return result;
+    result.status = problem->status;
+    result.reason = problem->reason;
+    if (problem->finding) result.findings.push_back(*problem->finding);
     return result;
   }
 
@@ -75,16 +75,16 @@ class SpeedJudge {
   [[nodiscard]] std::vector<Sibling> siblings_of(const Measurement& figure, const Timed& check) const {
     std::vector<Sibling> siblings;
     for (const auto& other : checks_) {
-      const auto* twin = other.result.status == Status::pass && other.model == check.model
-                             ? twin_of(figure, other.result)
-                             : nullptr;
-      if (twin == nullptr || twin->conditions != figure.conditions) continue;
+      const auto* counterpart = other.result.status == Status::pass && other.model == check.model
+                                    ? counterpart_of(figure, other.result)
+                                    : nullptr;
+      if (counterpart == nullptr || counterpart->conditions != figure.conditions) continue;
       // So far `expected` is the peak of the path to the CPU.
-      if (is_over_pcie(figure.conditions) && twin->expected != figure.expected) continue;
+      if (is_over_pcie(figure.conditions) && counterpart->expected != figure.expected) continue;
       if (is_arithmetic(figure) &&
           other.settings.power_limit_milliwatts != check.settings.power_limit_milliwatts)
         continue;
-      siblings.push_back({twin->value, per_clock(*twin, other.result)});
+      siblings.push_back({counterpart->value, per_clock(*counterpart, other.result)});
     }
     return siblings;
   }
@@ -107,11 +107,12 @@ class SpeedJudge {
     }
 
     const bool is_comparable = is_peak(figure, check.result);
-    const auto* on_host = find_by(yardsticks_.on_host, check.result.name, &CheckResult::name);
-    const auto* twin =
-        on_host != nullptr && on_host->status == Status::pass ? twin_of(figure, *on_host) : nullptr;
+    const auto* on_host = find_by(references_.on_host, check.result.name, &CheckResult::name);
+    const auto* counterpart =
+        on_host != nullptr && on_host->status == Status::pass ? counterpart_of(figure, *on_host) : nullptr;
     // What the host has passed can only be the container's doing.
-    if (twin != nullptr && is_comparable) return raise(twin->value, least_share * twin->value, "host");
+    if (counterpart != nullptr && is_comparable)
+      return raise(counterpart->value, least_share * counterpart->value, "host");
 
     if (listed != nullptr) raise(listed->expected, listed->min, "profile");
     // Pairs over PCIe differ in ways that a node cannot always show, so there a profile has the last word.
@@ -119,7 +120,7 @@ class SpeedJudge {
     if (!is_comparable || (is_pcie_pair && figure.min) || siblings.size() < 2) return;
     // The best, so that a slow majority is found too; over PCIe the median, since some paths may be shorter.
     if (is_over_pcie(figure.conditions)) {
-      const double usual = median_of(each(siblings, &Sibling::value));
+      const double usual = median_of(mapped(siblings, &Sibling::value));
       return raise(usual, least_share * usual, "siblings");
     }
     const auto best = std::ranges::max(siblings, {}, &Sibling::value);
@@ -129,31 +130,32 @@ class SpeedJudge {
     raise(best.value, (cap_explains ? least_share_at_power_cap : least_share) * best.value, "siblings");
   }
 
-  /// A setback with the status `pass` is a warning.
-  [[nodiscard]] std::optional<Setback> trouble_with(const Measurement& figure, const Timed& check,
+  /// A problem with the status `pass` is a warning.
+  [[nodiscard]] std::optional<Problem> trouble_with(const Measurement& figure, const Timed& check,
                                                     const Expectation* listed,
                                                     const std::vector<Sibling>& siblings) const {
     if (listed != nullptr && listed->min > 0 && figure.value > most_times_expected * listed->expected) {
-      return Setback::doubt(fmt::format(
+      return Problem::inconclusive(fmt::format(
           "{} is {}, where the profile expects only {}; is that figure in another unit?",
           describe_figure(figure.name, figure.conditions), describe_rate(figure.value, figure.unit),
           describe_rate(listed->expected, figure.unit)));
     }
-    const double best = siblings.empty() ? figure.value : std::ranges::max(each(siblings, &Sibling::value));
+    const double best = siblings.empty() ? figure.value : std::ranges::max(mapped(siblings, &Sibling::value));
     if (figure.value >= figure.min.value_or(0)) {
       // The median is no yardstick if most are slow.
       if (figure.judged_by != "siblings" || 3 * figure.value >= best) return std::nullopt;
-      return Setback::doubt(fmt::format("{}{} is {}, like most, but the fastest has {}", part_of(check),
-                                        describe_figure(figure.name, figure.conditions),
-                                        describe_rate(figure.value, figure.unit),
-                                        describe_rate(best, figure.unit)));
+      return Problem::inconclusive(
+          fmt::format("{}{} is {}, like most, but the fastest has {}", part_of(check),
+                      describe_figure(figure.name, figure.conditions),
+                      describe_rate(figure.value, figure.unit), describe_rate(best, figure.unit)));
     }
 
-    auto slow = finding(figure_kind(figure.name)->code, part_of(check) + account_of(figure));
-    if (yardsticks_.shares_gpus)
-      return Setback::doubt(slow.message + "; the GPU is shared, so another job may be using it");
-    if (yardsticks_.shares_node && is_over_pcie(figure.conditions))
-      return Setback::doubt(slow.message + "; jobs on the node's other GPUs may be using the same path");
+    auto slow = finding(figure_kind(figure.name)->finding_when_slow, part_of(check) + account_of(figure));
+    if (references_.shares_gpus)
+      return Problem::inconclusive(slow.message + "; the GPU is shared, so another job may be using it");
+    if (references_.shares_node && is_over_pcie(figure.conditions))
+      return Problem::inconclusive(slow.message +
+                                   "; jobs on the node's other GPUs may be using the same path");
     if (!check.gpus.empty()) slow.on(check.gpus.front());
     if (check.gpus.size() == 2) slow.subject.peer = check.gpus.back();
     if (figure.judged_by == "profile" && !listed->source.empty())
@@ -167,14 +169,14 @@ class SpeedJudge {
     if (check.settings.is_virtual.is_set() && is_over_pcie(figure.conditions) && !is_sites_own_figure &&
         figure.value >= least_share * best) {
       slow.severity = Severity::warning;
-      return Setback{
+      return Problem{
           Status::pass, slow.message,
           slow.advising(
               Action::fix_config,
               "A virtual machine cannot see the host's PCIe switches, and one of them may be slower. "
               "Compare it with another of its type, or give the usual figure with --profile.")};
     }
-    return Setback::failure(slow);
+    return Problem::failure(slow);
   }
 
   static std::string part_of(const Timed& check) {
@@ -196,7 +198,7 @@ class SpeedJudge {
   }
 
   const std::vector<Timed>& checks_;
-  const Yardsticks& yardsticks_;
+  const SpeedReferences& references_;
 };
 
 /// A GPU that is slow with every peer, or a node on which every pair is, is one fault and not each peer's.
@@ -226,7 +228,7 @@ void name_common_causes(const std::vector<Timed>& checks, std::vector<CheckResul
                checks[other].result.measurements.front().conditions ==
                    results[index].measurements.front().conditions;
       };
-      if (!are_all_slow(those(pairs, has_this_end), 2)) continue;
+      if (!are_all_slow(filtered(pairs, has_this_end), 2)) continue;
       slow.subject = {.gpu = gpu};
       slow.message = fmt::format("{} is slow with each of its peers; {}", gpu.label, slow.message);
       break;
@@ -236,9 +238,9 @@ void name_common_causes(const std::vector<Timed>& checks, std::vector<CheckResul
 
 }  // namespace
 
-std::vector<CheckResult> judge_speeds(const std::vector<Timed>& checks, const Yardsticks& yardsticks) {
-  const SpeedJudge judge{checks, yardsticks};
-  auto results = each(checks, [&](const Timed& check) { return judge.judge(check); });
+std::vector<CheckResult> judge_speeds(const std::vector<Timed>& checks, const SpeedReferences& references) {
+  const SpeedJudge judge{checks, references};
+  auto results = mapped(checks, [&](const Timed& check) { return judge.judge(check); });
   name_common_causes(checks, results);
   return results;
 }
@@ -246,7 +248,7 @@ std::vector<CheckResult> judge_speeds(const std::vector<Timed>& checks, const Ya
 CheckResult better_of(const CheckResult& first, CheckResult second) {
   if (second.status != Status::pass) return second;
   for (auto& measurement : second.measurements) {
-    if (const auto* earlier = twin_of(measurement, first))
+    if (const auto* earlier = counterpart_of(measurement, first))
       measurement.value = std::max(measurement.value, earlier->value);
   }
   second.seconds += first.seconds;

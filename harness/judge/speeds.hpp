@@ -1,3 +1,4 @@
+// Verdicts on measured speeds.
 #pragma once
 
 #include "harness/model/health.hpp"
@@ -15,7 +16,7 @@ struct Timed {
   Health settings;
 };
 
-struct Yardsticks {
+struct SpeedReferences {
   std::vector<Profile> profiles;
   /// For a container mode: the same checks, as judged on the host.
   std::vector<CheckResult> on_host;
@@ -27,7 +28,7 @@ struct Yardsticks {
 
 /// The results of one stage, in the same order, with their speeds' limits filled in and the slow ones set
 /// back. Only results that passed are judged, or serve as siblings.
-std::vector<CheckResult> judge_speeds(const std::vector<Timed>& checks, const Yardsticks& yardsticks);
+std::vector<CheckResult> judge_speeds(const std::vector<Timed>& checks, const SpeedReferences& references);
 
 /// `second`, with the higher of the two values for each measurement: a disturbance can only lower a speed.
 CheckResult better_of(const CheckResult& first, CheckResult second);

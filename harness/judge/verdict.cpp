@@ -5,13 +5,14 @@
 #include "harness/base/process/signals.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/model/check_name.hpp"
 
 namespace gpuvet {
 namespace {
 
 /// It only sums up other findings, in one mode.
-bool is_comparison(const Finding& finding) { return finding.code == "container.modes-differ"; }
+bool is_comparison(const Finding& finding) { return finding.code == codes::container_modes_differ; }
 
 auto identity_of(const Finding& finding) {
   const auto label = [](const std::optional<Gpu>& gpu) { return gpu ? gpu->label : std::string{}; };
@@ -19,7 +20,7 @@ auto identity_of(const Finding& finding) {
   // A link that is down, or a pair without access, is one fault seen from both ends. Corruption and speed
   // have a direction.
   const bool has_direction =
-      finding.code == "peer.corruption" || finding.code == "performance.peer-bandwidth";
+      finding.code == codes::peer_corruption || finding.code == codes::performance_peer_bandwidth;
   if (!has_direction && ends.second < ends.first) std::swap(ends.first, ends.second);
   return std::tuple{finding.code,
                     finding.severity,
@@ -27,6 +28,7 @@ auto identity_of(const Finding& finding) {
                     ends,
                     finding.subject.link,
                     finding.subject.sm,
+                    finding.subject.part.value_or(Part{}).label,
                     is_comparison(finding) ? finding.message : ""};
 }
 
@@ -88,6 +90,10 @@ int exit_status_of(Status verdict, std::optional<int> interrupted_by) {
   if (interrupted_by) return 128 + *interrupted_by;
   if (verdict == Status::pass) return 0;
   return verdict == Status::fail ? 1 : exit_inconclusive;
+}
+
+bool is_same_finding(const Finding& one, const Finding& other) {
+  return identity_of(one) == identity_of(other);
 }
 
 }  // namespace gpuvet

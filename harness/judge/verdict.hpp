@@ -1,3 +1,4 @@
+// From the checks' results to the verdict of a run and its exit status.
 #pragma once
 
 #include <string>
@@ -22,5 +23,8 @@ void conclude(Report& report, const std::vector<std::string>& required);
 void give_verdict(Report& report);
 
 int exit_status_of(Status verdict, std::optional<int> interrupted_by = std::nullopt);
+
+/// Whether they name the same fault of the same part.
+bool is_same_finding(const Finding& one, const Finding& other);
 
 }  // namespace gpuvet

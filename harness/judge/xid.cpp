@@ -11,7 +11,7 @@ namespace {
 struct XidGroup {
   std::vector<int> numbers;
   /// Empty for those that only inform.
-  std::string_view code;
+  std::optional<FindingType> type;
   std::string_view meaning;
   Severity severity = Severity::error;
   /// Where the code's own advice does not fit.
@@ -23,46 +23,49 @@ const std::vector<XidGroup> xid_groups{
     {{8,   11,  13,  25,  31,  32,  39,  40,  41,  43,  60,  68,  69,  70,  71,  72,  75,
       76,  77,  80,  82,  83,  84,  85,  86,  88,  89,  96,  97,  98,  99,  100, 101, 102,
       103, 104, 105, 126, 127, 128, 129, 130, 131, 132, 133, 134, 135, 137, 139},
-     "runtime.application-fault",
+     codes::runtime_application_fault,
      "an application's work was stopped by its own fault"},
     // 45 is the clean-up after a kill, or after another Xid.
     {{37, 38, 44, 45, 66, 67, 106, 107, 141, 152, 153, 162, 163}},
-    {{48, 94, 95, 140, 171, 172}, "hardware.ecc-uncorrectable", "an uncorrectable memory error"},
-    {{63, 160}, "hardware.row-remap", "bad memory is to be set aside at the next reset", Severity::warning},
+    {{48, 94, 95, 140, 171, 172}, codes::hardware_ecc_uncorrectable, "an uncorrectable memory error"},
+    {{63, 160},
+     codes::hardware_row_remap,
+     "bad memory is to be set aside at the next reset",
+     Severity::warning},
     {{64},
-     "hardware.row-remap",
+     codes::hardware_row_remap,
      "bad memory could not be set aside",
      Severity::error,
      Action::repair,
      "Reset the GPU, and have it replaced."},
-    {{92, 121}, "hardware.xid", "errors are being corrected at a high rate", Severity::warning},
-    {{93, 157, 161, 164, 165}, "hardware.xid", "a part of the GPU is wearing out", Severity::warning},
+    {{92, 121}, codes::hardware_xid, "errors are being corrected at a high rate", Severity::warning},
+    {{93, 157, 161, 164, 165}, codes::hardware_xid, "a part of the GPU is wearing out", Severity::warning},
     // NVIDIA's catalogue prescribes a reset for most variants of 149.
-    {{74, 136, 149, 155}, "hardware.nvlink", "an NVLink error"},
+    {{74, 136, 149, 155}, codes::hardware_nvlink, "an NVLink error"},
     // The number alone does not tell whether the link survived.
-    {{144, 145, 146, 147, 148, 150}, "hardware.nvlink", "an NVLink error", Severity::warning},
-    {{79}, "hardware.fallen-off-bus", "the GPU has fallen off the bus"},
-    {{119, 120}, "hardware.gsp-timeout", "the GPU's system processor has failed or does not answer"},
-    {{154, 156}, "hardware.reset-required", "the driver asks for a recovery action"},
+    {{144, 145, 146, 147, 148, 150}, codes::hardware_nvlink, "an NVLink error", Severity::warning},
+    {{79}, codes::hardware_fallen_off_bus, "the GPU has fallen off the bus"},
+    {{119, 120}, codes::hardware_gsp_timeout, "the GPU's system processor has failed or does not answer"},
+    {{154, 156}, codes::hardware_reset_required, "the driver asks for a recovery action"},
     {{54},
-     "hardware.xid",
+     codes::hardware_xid,
      "the board lacks its auxiliary power",
      Severity::error,
      Action::repair,
      "Check the GPU's power cables."},
     {{78},
-     "hardware.xid",
+     codes::hardware_xid,
      "a virtual GPU could not start",
      Severity::error,
      Action::fix_config,
      "Match the guest's driver to the host's."},
     {{151},
-     "hardware.xid",
+     codes::hardware_xid,
      "a key could not be rotated",
      Severity::error,
      Action::reboot,
      "Restart the virtual machine."},
-    {{167}, "hardware.pcie", "a fatal PCIe timeout"},
+    {{167}, codes::hardware_pcie, "a fatal PCIe timeout"},
 };
 
 }  // namespace
@@ -70,9 +73,9 @@ const std::vector<XidGroup> xid_groups{
 std::optional<Finding> diagnose_xid(int number) {
   const auto* group =
       find_by(xid_groups, true, [&](const XidGroup& one) { return has(one.numbers, number); });
-  if (group == nullptr) return finding("hardware.xid", fmt::format("Xid {}: a fault within the GPU", number));
-  if (group->code.empty()) return std::nullopt;
-  auto found = finding(group->code, fmt::format("Xid {}: {}", number, group->meaning));
+  if (group == nullptr) return finding(codes::hardware_xid, "Xid {}: a fault within the GPU", number);
+  if (!group->type) return std::nullopt;
+  auto found = finding(*group->type, "Xid {}: {}", number, group->meaning);
   found.severity = group->severity;
   return group->action ? found.advising(*group->action, std::string{group->remedy}) : found;
 }

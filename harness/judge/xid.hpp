@@ -1,3 +1,4 @@
+// What each Xid means.
 #pragma once
 
 #include "harness/model/finding.hpp"

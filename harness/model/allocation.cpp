@@ -2,12 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include "harness/base/hostlist.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
-#include "harness/platform/nvidia/cuda_api.hpp"
-#include "harness/platform/slurm/records.hpp"
 
 namespace gpuvet {
 namespace {
@@ -71,7 +70,7 @@ std::optional<std::vector<Gpu>> by_convention(const std::vector<int>& indices, c
   // Slurm names instances by UUID, and its list of them cannot be rebuilt.
   if (has_mig(listed_gpus(inventory))) return named && named->size() == indices.size() ? named : std::nullopt;
 
-  auto ordinals = those(listed_gpus(inventory), [&](const Gpu& gpu) {
+  auto ordinals = filtered(listed_gpus(inventory), [&](const Gpu& gpu) {
     return has(inventory.grant.under_slurms_mask, without_prefix(gpu.uuid));
   });
   if (ordinals.size() != indices.size()) return std::nullopt;
@@ -93,32 +92,8 @@ std::optional<std::string> why_not_allocated(const Snapshot& inventory) {
   return std::nullopt;
 }
 
-std::optional<Setback> trouble_with_grant(const Snapshot& inventory) {
-  const auto& grant = inventory.grant;
-  const auto& job = inventory.environment.slurm_job;
-  const auto indices = granted_indices(grant);
-  if (grant.is_elsewhere) {
-    return Setback::failure(
-        finding("scheduler.no-gpu-allocated", fmt::format("job {} runs on other nodes than this", job))
-            .advising(Action::fix_job, "Start the program with srun."));
-  }
-  if (!indices)
-    return Setback::doubt(fmt::format("no variable names job {}'s GPUs, and {}", job, grant.complaint));
-  if (indices->empty())
-    return Setback::failure(
-        finding("scheduler.no-gpu-allocated", fmt::format("job {} has no GPU on this node", job)));
-
-  const auto by_variable = grant.by_step_variable ? grant.by_step_variable : grant.by_job_variable;
-  if (grant.by_controller && by_variable && !std::ranges::includes(*grant.by_controller, *by_variable)) {
-    return Setback::doubt(
-        fmt::format("Slurm's variables name the indices {}, but the controller gave job {} [{}]",
-                    fmt::join(*by_variable, ","), job, fmt::join(*grant.by_controller, ",")));
-  }
-  return std::nullopt;
-}
-
 std::vector<Gpu> reachable_gpus(const Snapshot& inventory) {
-  return those(listed_gpus(inventory), [&](const Gpu& gpu) {
+  return filtered(listed_gpus(inventory), [&](const Gpu& gpu) {
     const auto minor = nvml_device_of(gpu, inventory)->minor;
     return !minor || inventory.files.permits(*minor);
   });

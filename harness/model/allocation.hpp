@@ -12,9 +12,6 @@ std::optional<std::vector<int>> granted_indices(const Grant& grant);
 /// Why Slurm has no say about this node's GPUs, if that is so.
 std::optional<std::string> why_not_allocated(const Snapshot& inventory);
 
-/// What makes the grant itself unknown or empty.
-std::optional<Setback> trouble_with_grant(const Snapshot& inventory);
-
 /// What NVML lists and whose device file we may open, whatever the mask hides.
 std::vector<Gpu> reachable_gpus(const Snapshot& inventory);
 

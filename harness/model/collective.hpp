@@ -1,3 +1,4 @@
+// The collectives of NCCL that gpuvet times.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Quotes lines of a program's output as evidence.
 #pragma once
 
 #include <initializer_list>
@@ -32,7 +33,7 @@ inline std::optional<Evidence> quote_last_line(const std::string& source, std::s
 }
 
 /// ": " and the last line of a program's output, to end a sentence about it; empty if it printed nothing.
-inline std::string closing_words(std::string_view output) {
+inline std::string last_line_suffix(std::string_view output) {
   const auto line = quote_last_line("", output);
   return line ? ": " + line->text : "";
 }

@@ -10,18 +10,18 @@ namespace gpuvet {
 
 std::span<const FigureKind> figure_kinds() {
   static constexpr auto kinds = std::to_array<FigureKind>({
-      {"device_copy", "GB/s", "performance.memory-bandwidth"},
-      {"host_to_device", "GB/s", "performance.host-bandwidth"},
-      {"device_to_host", "GB/s", "performance.host-bandwidth"},
-      {"tensor_fp16", "TFLOPS", "performance.compute"},
-      {"tensor_fp16_sustained", "TFLOPS", "performance.compute"},
-      {"cublas_fp16_sustained", "TFLOPS", "performance.compute"},
-      {"peer_copy", "GB/s", "performance.peer-bandwidth"},
-      {"peer_copy_both_ways", "GB/s", "performance.peer-bandwidth"},
-      {"all_reduce_busbw", "GB/s", "performance.nccl-bandwidth"},
-      {"all_gather_busbw", "GB/s", "performance.nccl-bandwidth"},
-      {"reduce_scatter_busbw", "GB/s", "performance.nccl-bandwidth"},
-      {"all_to_all_busbw", "GB/s", "performance.nccl-bandwidth"},
+      {"device_copy", "GB/s", codes::performance_memory_bandwidth},
+      {"host_to_device", "GB/s", codes::performance_host_bandwidth},
+      {"device_to_host", "GB/s", codes::performance_host_bandwidth},
+      {"tensor_fp16", "TFLOPS", codes::performance_compute},
+      {"tensor_fp16_sustained", "TFLOPS", codes::performance_compute},
+      {"cublas_fp16_sustained", "TFLOPS", codes::performance_compute},
+      {"peer_copy", "GB/s", codes::performance_peer_bandwidth},
+      {"peer_copy_both_ways", "GB/s", codes::performance_peer_bandwidth},
+      {"all_reduce_busbw", "GB/s", codes::performance_nccl_bandwidth},
+      {"all_gather_busbw", "GB/s", codes::performance_nccl_bandwidth},
+      {"reduce_scatter_busbw", "GB/s", codes::performance_nccl_bandwidth},
+      {"all_to_all_busbw", "GB/s", codes::performance_nccl_bandwidth},
   });
   return kinds;
 }
@@ -48,10 +48,10 @@ bool is_peak(const Measurement& measurement, const CheckResult& check) {
 }
 
 std::vector<Measurement> peaks_of(const CheckResult& check) {
-  return those(check.measurements, [&](const Measurement& one) { return is_peak(one, check); });
+  return filtered(check.measurements, [&](const Measurement& one) { return is_peak(one, check); });
 }
 
-const Measurement* twin_of(const Measurement& measurement, const CheckResult& other) {
+const Measurement* counterpart_of(const Measurement& measurement, const CheckResult& other) {
   const auto identity = [](const Measurement& one) {
     return std::tie(one.name, one.conditions.ranks, one.conditions.bytes);
   };

@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "harness/model/catalogue.hpp"
 #include "harness/model/report.hpp"
 
 namespace gpuvet {
@@ -21,7 +22,7 @@ struct FigureKind {
   std::string_view name;
   std::string_view unit;
   /// The finding for a slow one.
-  std::string_view code;
+  FindingType finding_when_slow;
 };
 
 std::span<const FigureKind> figure_kinds();
@@ -42,7 +43,7 @@ bool is_peak(const Measurement& measurement, const CheckResult& check);
 std::vector<Measurement> peaks_of(const CheckResult& check);
 
 /// The measurement of the same name and size in another run of the check, or null.
-const Measurement* twin_of(const Measurement& measurement, const CheckResult& other);
+const Measurement* counterpart_of(const Measurement& measurement, const CheckResult& other);
 
 inline bool is_over_pcie(const Conditions& conditions) { return conditions.topology.starts_with("PCIe"); }
 

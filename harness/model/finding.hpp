@@ -1,3 +1,4 @@
+// What a judge says when a check does not pass.
 #pragma once
 
 #include <optional>
@@ -9,22 +10,17 @@
 
 namespace gpuvet {
 
-GPUVET_WIRE(Subject, mode, gpu, peer, link, sm, node, rank)
-
-GPUVET_WIRE(Evidence, file, line, text)
-
-GPUVET_WIRE(Finding, code, severity, message, action, remedy, subject, evidence, modes, corrections)
-
 /// Why something could not be done: a failure, or something that leaves the question open.
-struct Setback {
+struct Problem {
   Status status = Status::fail;
   std::string reason;
   std::optional<Finding> finding;
 
-  static Setback failure(const Finding& cause) { return {Status::fail, cause.message, cause}; }
-  static Setback doubt(const Finding& cause) { return {Status::inconclusive, cause.message, cause}; }
-  static Setback doubt(std::string reason) { return {Status::inconclusive, std::move(reason), std::nullopt}; }
+  static Problem failure(const Finding& cause) { return {Status::fail, cause.message, cause}; }
+  static Problem inconclusive(const Finding& cause) { return {Status::inconclusive, cause.message, cause}; }
+  static Problem inconclusive(std::string reason) {
+    return {Status::inconclusive, std::move(reason), std::nullopt};
+  }
 };
-GPUVET_WIRE(Setback, status, reason, finding)
 
 }  // namespace gpuvet

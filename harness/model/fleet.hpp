@@ -31,7 +31,7 @@ struct NodeResult {
   std::string change;
   /// Of its middle GPU or pair, on the host. Not stored in a fleet's report.
   std::vector<Measurement> speeds;
-  /// It failed only beside its like, and was not measured again: no reason to drain it.
+  /// It failed only in comparison with identical nodes, and was not measured again: no reason to drain it.
   bool is_only_slower = false;
 
   /// In a fleet's reports each node is one check. Its own checks are in its own files.

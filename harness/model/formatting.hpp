@@ -5,6 +5,7 @@
 
 #include <concepts>
 #include <string_view>
+#include "harness/model/changes.hpp"
 
 #if FMT_VERSION < 100000
 template <typename Term>

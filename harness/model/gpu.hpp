@@ -1,3 +1,4 @@
+// Small helpers for Gpu, which include/gpuvet/report.hpp defines.
 #pragma once
 
 #include <algorithm>
@@ -9,10 +10,11 @@
 
 #include "gpuvet/report.hpp"
 #include "harness/base/wire.hpp"
+#include "harness/model/messages.hpp"
 
 namespace gpuvet {
 
-GPUVET_WIRE(Gpu, label, position, uuid, mig_uuid, pci, name, memory_bytes, vbios)
+inline Part part_of(const Gpu& gpu) { return {"gpu", gpu.label, gpu.id(), gpu.pci}; }
 
 /// The distinct values of a property, as "NVIDIA A30, NVIDIA L40S".
 inline std::string kinds_of(const std::vector<Gpu>& gpus, std::string Gpu::* property) {

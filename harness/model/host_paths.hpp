@@ -1,3 +1,4 @@
+// The paths at which the kernel shows its GPUs.
 #pragma once
 
 #include <string>

@@ -6,9 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "harness/base/meeting.hpp"
-#include "harness/judge/work_errors.hpp"
+#include "harness/base/process/child.hpp"
+#include "harness/base/rendezvous.hpp"
 #include "harness/model/collective.hpp"
+#include "harness/model/gpu.hpp"
+#include "harness/model/work_error.hpp"
 
 namespace gpuvet {
 
@@ -16,7 +18,7 @@ namespace gpuvet {
 enum class Sums : std::uint8_t { none, one, every_kind };
 
 /// How the ranks then wait for a signal, holding GPU memory, if they do not simply end.
-enum class Linger : std::uint8_t { no, idle, in_kernel, in_all_reduce, with_forked_child };
+enum class SignalWait : std::uint8_t { no, idle, in_kernel, in_all_reduce, with_forked_child };
 
 /// One collective at one size, which is that of its larger buffer.
 struct Trial {
@@ -38,7 +40,7 @@ struct JobSpec {
   /// One for each rank. A GPU that is named twice is shared, which NCCL allows only over sockets.
   std::vector<Gpu> gpus;
   Sums sums = Sums::none;
-  Linger linger = Linger::no;
+  SignalWait signal_wait = SignalWait::no;
   std::size_t large_count = 0;
   std::uint64_t seed = 0;
   double timeout = 0;
@@ -49,7 +51,7 @@ struct JobSpec {
   std::size_t runs_per_lap = 1;
 
   /// For a job over several nodes: where, and under which topic, the first one posts NCCL's id.
-  Meeting meeting;
+  Rendezvous rendezvous;
   std::string topic;
   int ranks_before = 0;
   int ranks_after = 0;
@@ -57,17 +59,17 @@ struct JobSpec {
   [[nodiscard]] int all_ranks() const { return ranks_before + static_cast<int>(gpus.size()) + ranks_after; }
   [[nodiscard]] bool spans_nodes() const { return ranks_before + ranks_after > 0; }
 };
-GPUVET_WIRE(JobSpec, gpus, sums, linger, large_count, seed, timeout, our_nccl, trials, runs_per_lap, meeting,
-            topic, ranks_before, ranks_after)
+GPUVET_WIRE(JobSpec, gpus, sums, signal_wait, large_count, seed, timeout, our_nccl, trials, runs_per_lap,
+            rendezvous, topic, ranks_before, ranks_after)
 
 struct RankReport {
   Activity activity;
   bool waits_for_nccl = false;
   /// It has done its work, and has ended in order or is lingering.
   bool done = false;
-  std::optional<Setback> setback;
-  /// The setback only says that another rank went missing.
-  bool is_bystander = false;
+  std::optional<WorkError> error;
+  /// The error only says that another rank went missing.
+  bool only_lost_a_peer = false;
 
   std::uint64_t held_bytes = 0;
   int handled_signal = 0;
@@ -88,7 +90,7 @@ struct RankReport {
   std::optional<ExitStatus> exit_status;
   std::string output;
 };
-GPUVET_WIRE(RankReport, activity, waits_for_nccl, done, setback, is_bystander, held_bytes, handled_signal,
+GPUVET_WIRE(RankReport, activity, waits_for_nccl, done, error, only_lost_a_peer, held_bytes, handled_signal,
             nccl_path, nccl_version, nccl_log, elements_checked, elements_wrong, first_wrong_sum,
             summed_right, trial_seconds, pid, exit_status, output)
 
@@ -102,5 +104,16 @@ struct JobReport {
   std::optional<ExitStatus> exit_status;
   std::string output;
 };
+
+struct FinishedJob {
+  JobReport report;
+  std::optional<WorkError> error;
+};
+
+/// For one run of a finished job's trial, on its slowest rank.
+inline double seconds_of_trial(const JobReport& report, std::size_t index) {
+  return std::ranges::max(
+      mapped(report.ranks, [&](const RankReport& rank) { return rank.trial_seconds.at(index); }));
+}
 
 }  // namespace gpuvet

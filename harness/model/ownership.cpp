@@ -36,7 +36,7 @@ std::string old_mig_name(const Gpu& gpu, const Snapshot& snapshot) {
 }  // namespace
 
 std::vector<std::string> mask_entries(const std::string& mask) {
-  auto entries = each(split(mask, ','), trim);
+  auto entries = mapped(split(mask, ','), trim);
   while (!entries.empty() && (entries.back().empty() || entries.back() == "-1")) entries.pop_back();
   return entries;
 }
@@ -76,7 +76,7 @@ std::vector<Gpu> listed_gpus(const Snapshot& snapshot) {
 
 std::vector<Gpu> cuda_gpus(const Snapshot& snapshot) {
   const auto listed = listed_gpus(snapshot);
-  return each(snapshot.cuda.devices, [&](const CudaDevice& device) {
+  return mapped(snapshot.cuda.devices, [&](const CudaDevice& device) {
     const auto* known =
         find_by(listed, device.bare_uuid, [](const Gpu& gpu) { return without_prefix(gpu.id()); });
     Gpu gpu = known != nullptr ? *known : gpu_at(device.pci, snapshot);
@@ -93,7 +93,7 @@ std::vector<Gpu> cuda_gpus(const Snapshot& snapshot) {
 std::vector<Gpu> gpus_named_by(const std::string& entry, const Snapshot& snapshot) {
   const auto wanted = to_lower(entry);
   if (!wanted.starts_with("gpu-") && !wanted.starts_with("mig-")) return {};
-  return those(listed_gpus(snapshot), [&](const Gpu& gpu) {
+  return filtered(listed_gpus(snapshot), [&](const Gpu& gpu) {
     return to_lower(gpu.id()).starts_with(wanted) || to_lower(old_mig_name(gpu, snapshot)) == wanted;
   });
 }
@@ -128,11 +128,11 @@ std::uint64_t lanes_of(const Gpu& gpu, const Health& health, const Snapshot& sna
 }
 
 std::string labels_of(const std::vector<Gpu>& gpus) {
-  return gpus.empty() ? "no GPU" : fmt::to_string(fmt::join(each(gpus, &Gpu::label), ", "));
+  return gpus.empty() ? "no GPU" : fmt::to_string(fmt::join(mapped(gpus, &Gpu::label), ", "));
 }
 
 std::vector<Gpu> without(const std::vector<Gpu>& gpus, const std::vector<Gpu>& others) {
-  return those(gpus, [&](const Gpu& gpu) { return !has(others, gpu.id(), &Gpu::id); });
+  return filtered(gpus, [&](const Gpu& gpu) { return !has(others, gpu.id(), &Gpu::id); });
 }
 
 }  // namespace gpuvet

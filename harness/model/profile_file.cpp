@@ -25,7 +25,7 @@ int count_up_to(const StoredValue& object, const char* key, std::uint64_t most) 
 template <typename Reader>
 auto each_entry(const StoredValue& list, const char* noun, Reader reader) {
   std::size_t place = 0;
-  return each(list.entries(), [&](const StoredValue& entry) {
+  return mapped(list.entries(), [&](const StoredValue& entry) {
     ++place;
     try {
       return reader(entry);
@@ -57,7 +57,7 @@ Expectation expectation_in(const StoredValue& object) {
   const auto* kind = figure_kind(spelled_with('_', trim(object.at("name").text())));
   if (kind == nullptr)
     throw UsageError{fmt::format("no figure is called '{:.60}'; they are {}", object.text("name"),
-                                 fmt::join(each(figure_kinds(), &FigureKind::name), ", "))};
+                                 fmt::join(mapped(figure_kinds(), &FigureKind::name), ", "))};
   // Letter case counts here: Gb/s is an eighth of GB/s.
   if (const auto unit = trim(object.at("unit").text()); unit != kind->unit)
     throw UsageError{fmt::format("the unit of {} is {}, not '{:.20}'", kind->name, kind->unit, unit)};
@@ -77,8 +77,8 @@ Expectation expectation_in(const StoredValue& object) {
 Profile profile_in(const StoredValue& object) {
   object.allow_only({"models", "simulated", "switch_links", "link_group", "tensor_path_tested", "figures"});
   const auto says = [&](const char* key) { return object.find(key) && object.at(key).is_true(); };
-  Profile profile{.models = each(object.at("models").entries(),
-                                 [](const StoredValue& model) { return trim(model.text()); }),
+  Profile profile{.models = mapped(object.at("models").entries(),
+                                   [](const StoredValue& model) { return trim(model.text()); }),
                   .is_simulated = says("simulated"),
                   .switch_links = count_up_to(object, "switch_links", most_profile_links),
                   .link_group = count_up_to(object, "link_group", most_profile_links),
@@ -130,10 +130,10 @@ std::string render_profiles(const std::vector<Profile>& profiles) {
                 {"tensor_path_tested", profile.tensor_path_tested}};
     if (profile.switch_links != 0) object["switch_links"] = profile.switch_links;
     if (profile.link_group != 0) object["link_group"] = profile.link_group;
-    object["figures"] = each(profile.figures, expectation_json);
+    object["figures"] = mapped(profile.figures, expectation_json);
     return object;
   };
-  return Json{{"schema", profile_schema}, {"profiles", each(profiles, profile_json)}}.dump(
+  return Json{{"schema", profile_schema}, {"profiles", mapped(profiles, profile_json)}}.dump(
              2, ' ', false, Json::error_handler_t::replace) +
          '\n';
 }

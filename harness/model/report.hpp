@@ -11,12 +11,8 @@
 
 namespace gpuvet {
 
-GPUVET_WIRE(Conditions, topology, ranks, bytes)
-GPUVET_WIRE(Measurement, name, value, unit, max, conditions, min, expected, judged_by)
-GPUVET_WIRE(CheckResult, name, mode, status, reason, seconds, measurements, findings)
-
 /// Whether a check with this status keeps a run from passing.
-constexpr bool is_setback(Status status) { return status == Status::fail || status == Status::inconclusive; }
+constexpr bool is_problem(Status status) { return status == Status::fail || status == Status::inconclusive; }
 
 inline std::size_t count_with(const std::vector<CheckResult>& checks, Status status) {
   return static_cast<std::size_t>(std::ranges::count(checks, status, &CheckResult::status));

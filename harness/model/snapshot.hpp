@@ -10,8 +10,10 @@
 #include <vector>
 
 #include "harness/base/ranges.hpp"
+#include "harness/base/version.hpp"
 #include "harness/model/finding.hpp"
 #include "harness/model/health.hpp"
+#include "harness/model/work_error.hpp"
 
 namespace gpuvet {
 
@@ -161,6 +163,10 @@ struct MigInstance {
 GPUVET_STORED(MigInstance, uuid, gpu_instance, compute_instance, usage)
 
 struct NvmlDevice {
+  // NVML's numbers for the compute mode.
+  static constexpr int default_mode = 0;
+  static constexpr int prohibited_mode = 2;
+
   std::string uuid;
   std::string name;
   /// "Hopper", as nvidia-smi writes it.
@@ -177,7 +183,7 @@ struct NvmlDevice {
   bool mig_enabled = false;
   std::vector<MigInstance> instances;
 
-  [[nodiscard]] std::vector<NvLink> active_links() const { return those(links, &NvLink::active); }
+  [[nodiscard]] std::vector<NvLink> active_links() const { return filtered(links, &NvLink::active); }
   [[nodiscard]] bool has_switch_link() const { return has(active_links(), true, &NvLink::to_switch); }
 };
 GPUVET_STORED(NvmlDevice, uuid, name, architecture, vbios, pci, minor, compute_mode, usage, links, health,
@@ -191,6 +197,9 @@ struct NvmlView {
   std::vector<int> unreachable;
 };
 GPUVET_STORED(NvmlView, library, driver_version, devices, unreachable)
+
+/// The kernel cuts the name of a process to 15 bytes.
+inline constexpr std::string_view mps_server_name = "nvidia-cuda-mps";
 
 /// A process that has a GPU's device file open or mapped.
 struct Holder {
@@ -207,8 +216,13 @@ struct Holder {
   bool is_blocked = false;
   /// NVML lists it as a compute process.
   bool is_computing = false;
+
+  [[nodiscard]] bool is_mps_server() const { return name == mps_server_name; }
 };
 GPUVET_WIRE(Holder, pid, name, minors, uses_cuda, job, user, is_blocked, is_computing)
+
+/// "python (PID 4242)".
+std::string describe(const Holder& holder);
 
 struct Occupants {
   std::vector<Holder> holders;
@@ -226,6 +240,9 @@ struct Headroom {
   int threads = 0;
 };
 GPUVET_WIRE(Headroom, files, threads)
+
+/// What a job over eight GPUs and a container may need, with room to spare.
+inline constexpr Headroom ample_headroom{.files = 256, .threads = 256};
 
 struct JobEnvironment {
   std::optional<std::string> mask;
@@ -252,7 +269,7 @@ struct Grant {
   std::optional<std::vector<int>> by_step_variable;
   std::optional<std::vector<int>> by_controller;
   /// Why the controller's word is missing.
-  std::string complaint;
+  std::string error_text;
   /// This node is none of the job's, as in the shell that salloc opens.
   bool is_elsewhere = false;
   bool has_no_gres = false;
@@ -261,7 +278,7 @@ struct Grant {
   /// CUDA's bare UUIDs with the indices for its mask, where ours is another.
   std::vector<std::string> under_slurms_mask;
 };
-GPUVET_WIRE(Grant, by_job_variable, by_step_variable, by_controller, complaint, is_elsewhere, has_no_gres,
+GPUVET_WIRE(Grant, by_job_variable, by_step_variable, by_controller, error_text, is_elsewhere, has_no_gres,
             is_in_daemons_container, order, under_slurms_mask)
 
 struct Snapshot {
@@ -275,7 +292,7 @@ struct Snapshot {
   /// The NCCL that this environment has of its own, if it was looked for and found.
   std::string nccl_path;
   /// Set if the survey hung or crashed. What it had not reached is then empty.
-  std::optional<Setback> cut_short;
+  std::optional<WorkError> cut_short;
 
   [[nodiscard]] bool has_nvswitch() const {
     return kernel.nvswitches > 0 || std::ranges::any_of(nvml.devices, &NvmlDevice::has_switch_link);

@@ -1,3 +1,4 @@
+// What a GPU says about its own hardware.
 #pragma once
 
 namespace gpuvet {

@@ -1,10 +1,10 @@
+// How the GPUs of a snapshot are connected to each other.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "harness/model/host_paths.hpp"
 #include "harness/model/snapshot.hpp"
 
 namespace gpuvet {
@@ -19,11 +19,8 @@ std::string_view format_as(Connection connection);
 /// Whether NVLink joins each of them to each other one.
 bool is_all_nvlink(const std::vector<Gpu>& gpus, const Snapshot& snapshot);
 
-std::optional<int> numa_node_of(const Gpu& gpu, const HostPaths& paths);
-
 /// These name a path so that those with one name should be equally fast; see Conditions::topology.
 std::string path_to_host(const Gpu& gpu, const Snapshot& snapshot);
-std::string path_between(const Gpu& one, const Gpu& other, const Snapshot& snapshot, const HostPaths& paths);
 std::string path_among(const std::vector<Gpu>& gpus, const Snapshot& snapshot);
 
 /// Why these GPUs cannot exchange data at all, if that is so.

@@ -1,3 +1,4 @@
+// The command that `gpuvet teardown` interrupts.
 #pragma once
 
 #include <csignal>

@@ -1,3 +1,4 @@
+// Asks CUDA for its part of a snapshot.
 #pragma once
 
 #include "harness/model/snapshot.hpp"

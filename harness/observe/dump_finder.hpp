@@ -1,3 +1,4 @@
+// Finds dumps of nvidia-smi, and snapshots, inside a longer text.
 #pragma once
 
 #include <map>

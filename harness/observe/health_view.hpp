@@ -1,6 +1,8 @@
+// Asks NVML about the health of one GPU.
 #pragma once
 
 #include "harness/model/gpu.hpp"
+#include "harness/model/load.hpp"
 #include "harness/model/snapshot.hpp"
 #include "harness/platform/nvidia/nvml_api.hpp"
 
@@ -8,14 +10,6 @@ namespace gpuvet {
 
 Health read_health(const NvmlApi& nvml, nvmlDevice_t handle);
 void read_link_errors(const NvmlApi& nvml, nvmlDevice_t handle, NvLink& link);
-
-/// A GPU at one moment under load.
-struct LoadSample {
-  /// Only what load changes: the PCIe link, the reasons for lower clocks, and the temperatures.
-  Health health;
-  Reading megahertz;
-  Reading milliwatts;
-};
 
 /// For asking about one GPU again and again. Throws if NVML does not know it.
 class HealthProbe {

@@ -14,11 +14,6 @@
 namespace gpuvet {
 namespace {
 
-/// As the kernel cuts them, to 15 bytes. These hold GPUs by right, even if a job happened to start them.
-constexpr auto services = std::to_array<std::string_view>(
-    {"nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "dcgm-exporter", "nvidia-smi", "nvtop", "nvitop",
-     "nvidia-cuda-mps", "nvidia-imex", "nvidia-powerd", "slurmd", "slurmstepd"});
-
 struct FileStatus {
   dev_t device = 0;
   ino_t inode = 0;
@@ -141,7 +136,8 @@ Occupants find_holders(const std::vector<Process>& processes, const HostPaths& p
 }
 
 Occupants find_occupants(const HostPaths& paths, const std::vector<int>& minors) {
-  const auto others = those(all_processes(), [](const Process& process) { return process.pid != getpid(); });
+  const auto others =
+      filtered(all_processes(), [](const Process& process) { return process.pid != getpid(); });
   auto occupants = find_holders(others, paths, minors);
   for (auto& holder : occupants.holders) holder.job = job_of(holder.pid);
   for (const auto& process : others) {
@@ -152,19 +148,5 @@ Occupants find_occupants(const HostPaths& paths, const std::vector<int>& minors)
   occupants.running_jobs = running_jobs(others);
   return occupants;
 }
-
-bool is_service(const Holder& holder) {
-  // A job's process can take any name, but of these only MPS computes for a job.
-  const bool is_in_disguise = holder.is_computing && !holder.job.empty() && holder.name != "nvidia-cuda-mps";
-  return has(services, holder.name) && !is_in_disguise;
-}
-
-bool is_leftover(const Holder& holder, const Occupants& occupants, const std::string& our_job) {
-  if (!holder.uses_cuda || is_service(holder) || holder.job.empty() || holder.job == our_job) return false;
-  if (!occupants.running_jobs) return false;
-  return !has(*occupants.running_jobs, holder.job);
-}
-
-std::string describe(const Holder& holder) { return fmt::format("{} (PID {})", holder.name, holder.pid); }
 
 }  // namespace gpuvet

@@ -1,3 +1,4 @@
+// Reads the kernel's part of a snapshot from sysfs, /proc and /dev.
 #pragma once
 
 #include "harness/model/host_paths.hpp"

@@ -14,7 +14,7 @@ int threads_that_start(int most) {
   pthread_attr_t small{};
   pthread_attr_init(&small);
   pthread_attr_setstacksize(&small, std::size_t{256} << 10U);
-  const auto linger = [](void* latch) -> void* {
+  const auto signal_wait = [](void* latch) -> void* {
     static_cast<std::latch*>(latch)->wait();
     return nullptr;
   };
@@ -22,7 +22,7 @@ int threads_that_start(int most) {
   std::latch counted{1};
   std::vector<pthread_t> threads;
   for (pthread_t thread{};
-       std::ssize(threads) < most && pthread_create(&thread, &small, linger, &counted) == 0;)
+       std::ssize(threads) < most && pthread_create(&thread, &small, signal_wait, &counted) == 0;)
     threads.push_back(thread);
   counted.count_down();
   for (const pthread_t thread : threads) pthread_join(thread, nullptr);

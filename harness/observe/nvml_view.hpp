@@ -1,3 +1,4 @@
+// Asks NVML for its part of a snapshot.
 #pragma once
 
 #include "harness/model/snapshot.hpp"

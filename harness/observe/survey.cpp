@@ -6,7 +6,6 @@
 
 #include "harness/base/environment.hpp"
 #include "harness/base/ranges.hpp"
-#include "harness/judge/work_errors.hpp"
 #include "harness/model/allocation.hpp"
 #include "harness/observe/cuda_view.hpp"
 #include "harness/observe/holders.hpp"
@@ -24,7 +23,7 @@ JobEnvironment read_job_environment() {
                      .slurm_job = variable("SLURM_JOB_ID").value_or("")};
   // Other CUDA_MPS_ variables prove nothing: a site's modules may always set them.
   job.shares_gpus = variable("SLURM_SHARDS_ON_NODE") || variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") ||
-                    has(all_processes(), "nvidia-cuda-mps", &Process::name);
+                    has(all_processes(), mps_server_name, &Process::name);
   for (const auto& [name, value] : current_environment()) {
     if (name.starts_with("NCCL_")) job.nccl_variables[name] = value;
   }
@@ -58,7 +57,7 @@ std::vector<std::string> cuda_uuids_under(const std::vector<int>& mask) {
   // The survey's own parent keeps the deadline.
   lister.await_exit(Deadline::max());
   const auto view = lister.receive();
-  return each(view ? view->get<CudaView>().devices : std::vector<CudaDevice>{}, &CudaDevice::bare_uuid);
+  return mapped(view ? view->get<CudaView>().devices : std::vector<CudaDevice>{}, &CudaDevice::bare_uuid);
 }
 
 std::string own_nccl() {
@@ -116,9 +115,9 @@ Snapshot survey_apart(const SurveyTask& task, double seconds, int cancel) {
   const auto status = surveyor.await_exit(deadline_in(seconds), cancel);
   SurveyProgress progress;
   while (const auto message = surveyor.receive()) message->get_to(progress);
-  if (!status) progress.snapshot.cut_short = diagnose_hang(seconds, progress.activity());
+  if (!status) progress.snapshot.cut_short = WorkError::timeout(seconds, progress.activity());
   if (status && !status->is_success())
-    progress.snapshot.cut_short = diagnose_death(*status, surveyor.output(), progress.activity());
+    progress.snapshot.cut_short = WorkError::early_exit(*status, surveyor.output(), progress.activity());
   return progress.snapshot;
 }
 

@@ -1,9 +1,9 @@
+// Takes a snapshot of the live node.
 #pragma once
 
 #include <functional>
 #include <string>
 
-#include "harness/judge/work_errors.hpp"
 #include "harness/model/host_paths.hpp"
 #include "harness/model/snapshot.hpp"
 

@@ -6,19 +6,9 @@
 #include <map>
 
 #include "harness/model/gpu.hpp"
+#include "harness/model/last_look.hpp"
 
 namespace gpuvet {
-
-struct XidsOfGpu {
-  /// Not 0 if NVML would not listen, or stopped.
-  int result = 0;
-  /// How often each number came.
-  std::map<int, int> counts;
-};
-GPUVET_WIRE(XidsOfGpu, result, counts)
-
-/// By the whole GPU's UUID.
-using XidsSeen = std::map<std::string, XidsOfGpu>;
 
 /// Publishes all that it has seen, at once and then whenever the queue of events has run empty. It never
 /// returns.

@@ -22,7 +22,7 @@ void add_pair(Element row, const Report& report, const std::string& pair, Mode m
   const auto* timed = check_in(report, "peer.bandwidth/" + pair, mode);
   // Wrong bytes outrank any speed.
   const auto* shown =
-      timed == nullptr || (integrity != nullptr && is_setback(integrity->status)) ? integrity : timed;
+      timed == nullptr || (integrity != nullptr && is_problem(integrity->status)) ? integrity : timed;
   if (shown == nullptr) {
     row.add("td");
     return;
@@ -138,7 +138,7 @@ class Plot {
 /// The last of the things that an experiment waits for.
 std::optional<Measurement> longest_wait(const CheckResult& check) {
   const auto waits =
-      those(check.measurements, [](const Measurement& one) { return one.unit == "s" && one.max; });
+      filtered(check.measurements, [](const Measurement& one) { return one.unit == "s" && one.max; });
   if (waits.empty() || suite_of(check.name) != "teardown") return std::nullopt;
   return std::ranges::max(waits, {}, &Measurement::value);
 }
@@ -146,7 +146,7 @@ std::optional<Measurement> longest_wait(const CheckResult& check) {
 }  // namespace
 
 void add_peer_matrices(Element body, const Report& report) {
-  const auto pairs = those(report.checks, [](const CheckResult& check) {
+  const auto pairs = filtered(report.checks, [](const CheckResult& check) {
     return check.status != Status::skip &&
            (check.name.starts_with("peer.integrity/") || check.name.starts_with("peer.bandwidth/"));
   });
@@ -157,11 +157,11 @@ void add_peer_matrices(Element body, const Report& report) {
       fastest = std::max(fastest, rate->value);
   }
   auto figures = body.add_section("peers", "From GPU to GPU").add("div").set("class", "figures");
-  for (const Mode mode : distinct(each(pairs, &CheckResult::mode))) {
+  for (const Mode mode : distinct(mapped(pairs, &CheckResult::mode))) {
     auto figure = figures.add("figure");
     figure.add("figcaption", fmt::format("{}: from row to column{}", mode, fastest > 0 ? ", in GB/s" : ""));
     std::vector<std::string> headings{""};
-    append(headings, each(report.gpus, &Gpu::label));
+    append(headings, mapped(report.gpus, &Gpu::label));
     auto table = figure.add_table(headings);
     for (const auto& from : report.gpus) {
       auto row = table.add("tr");
@@ -188,15 +188,15 @@ void add_collective_curves(Element body, const Report& report) {
 
 void add_teardown_times(Element body, const Report& report) {
   const auto timed =
-      those(report.checks, [](const CheckResult& check) { return longest_wait(check).has_value(); });
+      filtered(report.checks, [](const CheckResult& check) { return longest_wait(check).has_value(); });
   if (timed.empty()) return;
   const double longest =
-      std::ranges::max(each(timed, [](const CheckResult& check) { return longest_wait(check)->value; }));
-  const auto modes = distinct(each(timed, &CheckResult::mode));
+      std::ranges::max(mapped(timed, [](const CheckResult& check) { return longest_wait(check)->value; }));
+  const auto modes = distinct(mapped(timed, &CheckResult::mode));
   std::vector<std::string> headings{"check"};
-  append(headings, each(modes, [](Mode mode) { return fmt::to_string(mode); }));
+  append(headings, mapped(modes, [](Mode mode) { return fmt::to_string(mode); }));
   auto table = body.add_section("teardown", "From the signal to a clean node").add_table(headings);
-  for (const auto& name : distinct(each(timed, &CheckResult::name))) {
+  for (const auto& name : distinct(mapped(timed, &CheckResult::name))) {
     auto row = table.add_row({name});
     for (const Mode mode : modes) {
       const auto* check = check_in(report, name, mode);

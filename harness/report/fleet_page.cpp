@@ -2,6 +2,7 @@
 
 #include "harness/base/hostlist.hpp"
 #include "harness/base/text.hpp"
+#include "harness/model/modes.hpp"
 #include "harness/report/files.hpp"
 #include "harness/report/grouping.hpp"
 #include "harness/report/page.hpp"
@@ -96,13 +97,13 @@ void add_nodes(Element body, const Fleet& fleet, const fs::path& folder) {
       row.add("td", node.node);
     }
     row.add("td", node.verdict, format_as(node.verdict));
-    auto why = distinct(each(node.findings, &Finding::code));
+    auto why = distinct(mapped(node.findings, &Finding::code));
     if (node.verdict != Status::pass) why.insert(why.begin(), node.reason);
     if (!node.change.empty()) why.push_back(node.change);
     row.add("td", fmt::to_string(fmt::join(why, "; ")));
     row.add("td", node.gpu_count == 0 ? "" : fmt::format("{} × {}", node.gpu_count, node.gpu_model));
     row.add("td", node.driver);
-    row.add("td", node.flag_to_use ? fmt::format("--{}", *node.flag_to_use) : "");
+    row.add("td", node.flag_to_use ? option_of(*node.flag_to_use) : "");
   }
 }
 

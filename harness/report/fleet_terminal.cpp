@@ -5,6 +5,7 @@
 #include "harness/base/hostlist.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
+#include "harness/model/modes.hpp"
 #include "harness/report/grouping.hpp"
 #include "harness/report/terminal.hpp"
 
@@ -16,7 +17,7 @@ constexpr std::size_t most_fleet_entries = 30;
 constexpr std::size_t widest_column = 32;
 
 std::string flags_of(const std::vector<Mode>& modes) {
-  return modes.empty() ? "-" : fmt::format("--{}", fmt::join(modes, " --"));
+  return modes.empty() ? "-" : fmt::to_string(fmt::join(mapped(modes, option_of), " "));
 }
 
 std::string node_table(const Fleet& fleet) {
@@ -67,7 +68,7 @@ std::string fleet_remarks(const Fleet& fleet) {
       alike.add(fmt::format("{}: {}", node.verdict, node.reason), node.node);
   }
   for (const auto& odd : fleet.outliers)
-    alike.add(fmt::format("odd one out: {} is {}, and {} on most nodes with these GPUs", odd.property,
+    alike.add(fmt::format("differs: {} is {}, but most nodes with these GPUs have {}", odd.property,
                           odd.value, odd.usual),
               odd.node);
   for (const auto& node : fleet.nodes) {
@@ -82,8 +83,8 @@ std::string fleet_remarks(const Fleet& fleet) {
 
 std::string pair_rates(const Fleet& fleet) {
   const auto rates =
-      each(those(fleet.pairs, [](const PairTrial& pair) { return pair.status == Status::pass; }),
-           &PairTrial::busbw);
+      mapped(filtered(fleet.pairs, [](const PairTrial& pair) { return pair.status == Status::pass; }),
+             &PairTrial::busbw);
   if (rates.empty()) return {};
   return fmt::format("\nAll-reduce in {}: bus bandwidth {:.1f} to {:.1f} GB/s{}\n",
                      counted(rates.size(), "pair"), std::ranges::min(rates), std::ranges::max(rates),

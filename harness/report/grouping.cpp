@@ -8,26 +8,30 @@
 
 namespace gpuvet {
 
-std::vector<Mode> modes_in(const Report& report) { return distinct(each(report.checks, &CheckResult::mode)); }
+std::vector<Mode> modes_in(const Report& report) {
+  return distinct(mapped(report.checks, &CheckResult::mode));
+}
 
 std::vector<std::string> families_in(const Report& report) {
   auto families =
-      distinct(each(report.checks, [](const CheckResult& check) { return family_of(check.name); }));
-  const auto suites = distinct(each(families, suite_of));
+      distinct(mapped(report.checks, [](const CheckResult& check) { return family_of(check.name); }));
+  const auto suites = distinct(mapped(families, suite_of));
   std::ranges::stable_sort(families, {},
                            [&](const auto& family) { return std::ranges::find(suites, suite_of(family)); });
   return families;
 }
 
 std::optional<Tally> tally_of(const Report& report, const std::string& family, Mode mode) {
-  const auto checks = those(report.checks, [&](const CheckResult& check) {
+  const auto checks = filtered(report.checks, [&](const CheckResult& check) {
     return check.mode == mode && family_of(check.name) == family;
   });
   for (const Status status : {Status::fail, Status::inconclusive, Status::pass, Status::skip}) {
     const auto count = count_with(checks, status);
     if (count == 0) continue;
     auto words = status == Status::fail ? "FAIL" : fmt::to_string(status);
-    if (checks.size() > 1) words += fmt::format(" {}/{}", count, checks.size());
+    if (is_problem(status) && checks.size() > 1) words += fmt::format(" ({} of {})", count, checks.size());
+    if (status == Status::pass && count < checks.size())
+      words += fmt::format(" ({} skipped)", checks.size() - count);
     return Tally{status, words};
   }
   return std::nullopt;
@@ -41,8 +45,9 @@ std::vector<SpeedRange> speeds_on_host(const Report& report) {
   const auto title_of = [](const Measurement& figure) {
     return describe_figure(figure.name, figure.conditions);
   };
-  return each(distinct(each(figures, title_of)), [&](const std::string& title) {
-    const auto alike = those(figures, [&](const Measurement& figure) { return title_of(figure) == title; });
+  return mapped(distinct(mapped(figures, title_of)), [&](const std::string& title) {
+    const auto alike =
+        filtered(figures, [&](const Measurement& figure) { return title_of(figure) == title; });
     const auto [slowest, fastest] = std::ranges::minmax(alike, {}, &Measurement::value);
     const auto low = describe_rate(slowest.value, "");
     const auto high = describe_rate(fastest.value, fastest.unit);
@@ -52,11 +57,11 @@ std::vector<SpeedRange> speeds_on_host(const Report& report) {
 }
 
 std::vector<std::string> unexplained_in(const Report& report) {
-  const auto open = those(report.checks, [](const CheckResult& check) {
-    return check.status != Status::pass && check.findings.empty() && !check.reason.starts_with("blocked by");
+  const auto open = filtered(report.checks, [](const CheckResult& check) {
+    return check.status != Status::pass && check.findings.empty() && check.blocked_by.empty();
   });
-  return each(distinct(each(open, &CheckResult::reason)), [&](const std::string& reason) {
-    const auto alike = those(open, [&](const CheckResult& check) { return check.reason == reason; });
+  return mapped(distinct(mapped(open, &CheckResult::reason)), [&](const std::string& reason) {
+    const auto alike = filtered(open, [&](const CheckResult& check) { return check.reason == reason; });
     const auto others = alike.size() == 1 ? "" : fmt::format(" and {} more", alike.size() - 1);
     return fmt::format("{} {}{}: {}", alike.front().status, alike.front().name, others, reason);
   });
@@ -76,7 +81,7 @@ std::vector<Cause> causes_in(const Fleet& fleet) {
       }
     }
   }
-  return each(alike.groups(), [&](const auto& group) {
+  return mapped(alike.groups(), [&](const auto& group) {
     Cause cause{*examples.at(group.first), group.second};
     if (cause.nodes.size() == 1) return cause;
     // The other nodes may have other parts to blame.

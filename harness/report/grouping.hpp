@@ -8,15 +8,6 @@
 
 namespace gpuvet {
 
-template <typename Value>
-std::vector<Value> distinct(const std::vector<Value>& values) {
-  std::vector<Value> first_of_each;
-  for (const auto& value : values) {
-    if (!has(first_of_each, value)) first_of_each.push_back(value);
-  }
-  return first_of_each;
-}
-
 /// Nodes of which the same is to be said, in the order of their first appearance.
 template <typename Statement>
 class Alike {
@@ -41,7 +32,7 @@ std::vector<std::string> families_in(const Report& report);
 
 struct Tally {
   Status worst = Status::skip;
-  /// "pass", or "FAIL 1/56".
+  /// "pass", "pass (1 skipped)" or "FAIL (1 of 56)".
   std::string words;
 };
 

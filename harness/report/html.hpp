@@ -1,3 +1,4 @@
+// Writes reports as HTML pages.
 #pragma once
 
 #include "harness/base/files.hpp"

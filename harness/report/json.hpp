@@ -1,3 +1,4 @@
+// Writes reports as JSON.
 #pragma once
 
 #include <string>
@@ -6,8 +7,6 @@
 #include "harness/model/fleet.hpp"
 
 namespace gpuvet {
-
-inline constexpr int report_schema = 1;
 
 /// As results/report.schema.json describes it.
 std::string render_json(const Report& report);

@@ -6,6 +6,7 @@
 #include "harness/base/process/signals.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
+#include "harness/model/modes.hpp"
 #include "harness/report/wording.hpp"
 
 namespace gpuvet {
@@ -43,7 +44,7 @@ void add_case(pugi::xml_node suite, const std::string& class_name, const CheckRe
   set_attribute(test, "time", fmt::format("{:.3f}", check.seconds));
 
   auto details = describe_findings(check.findings);
-  if (is_setback(check.status)) {
+  if (is_problem(check.status)) {
     auto problem = test.append_child(check.status == Status::fail ? "failure" : "error");
     const auto* cause = find_by(check.findings, Severity::error, &Finding::severity);
     set_attribute(problem, "message", check.reason);
@@ -63,7 +64,7 @@ void add_case(pugi::xml_node suite, const std::string& class_name, const CheckRe
 }
 
 void add_suite(pugi::xml_node root, const Report& report, Mode mode) {
-  const auto checks = those(report.checks, [&](const CheckResult& check) { return check.mode == mode; });
+  const auto checks = filtered(report.checks, [&](const CheckResult& check) { return check.mode == mode; });
   if (checks.empty()) return;
   // Jenkins splits a class name at its last dot, which gives a page for each node.
   const auto class_name = fmt::format("{}.{}", report.node, mode);
@@ -95,7 +96,7 @@ std::string junit_of(const std::vector<Report>& reports) {
   std::vector<CheckResult> checks;
   for (const auto& report : reports) {
     append(checks, report.checks);
-    for (const Mode mode : {Mode::host, Mode::nv, Mode::nvccli, Mode::none}) add_suite(root, report, mode);
+    for (const auto& type : mode_types) add_suite(root, report, type.mode);
   }
   set_totals(root, checks);
   std::ostringstream text;
@@ -108,7 +109,7 @@ std::string junit_of(const std::vector<Report>& reports) {
 std::string render_junit(const Report& report) { return junit_of({report}); }
 
 std::string render_junit(const Fleet& fleet) {
-  return junit_of(each(fleet.nodes, [&](const NodeResult& node) {
+  return junit_of(mapped(fleet.nodes, [&](const NodeResult& node) {
     return Report{.verdict = node.verdict,
                   .node = node.node,
                   .simulated = node.simulated ? std::optional{node.node} : std::nullopt,

@@ -1,3 +1,4 @@
+// Writes reports as JUnit XML.
 #pragma once
 
 #include <string>

@@ -27,7 +27,7 @@ void add_checks(Element body, const Report& report) {
   auto section = body.add_section("checks", "Checks by mode");
   const auto modes = modes_in(report);
   std::vector<std::string> headings{"check"};
-  append(headings, each(modes, [](Mode mode) { return fmt::to_string(mode); }));
+  append(headings, mapped(modes, [](Mode mode) { return fmt::to_string(mode); }));
   auto table = section.add_table(headings);
   for (const auto& family : families_in(report)) {
     auto row = table.add_row({family});

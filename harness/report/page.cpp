@@ -106,7 +106,7 @@ std::string Page::html(std::string_view script) const {
 <script>{}</script></body></html>
 )",
                      markup_of(document_.child("title")), static_cast<const char*>(gpuvet_page_style),
-                     markup_of(document_.child("main")), version, script);
+                     markup_of(document_.child("main")), gpuvet_version, script);
 }
 
 }  // namespace gpuvet

@@ -39,7 +39,7 @@ std::string render_prometheus(const Report& report) {
     for (const auto& [own, value] : series) {
       auto labels = own;
       if (report.simulated) labels["simulated"] = "true";
-      const auto list = fmt::format("{{{}}}", fmt::join(each(labels, label_text), ","));
+      const auto list = fmt::format("{{{}}}", fmt::join(mapped(labels, label_text), ","));
       text += fmt::format("gpuvet_{}{} {}\n", name, labels.empty() ? "" : list, value);
     }
   };

@@ -1,3 +1,4 @@
+// Writes a report as metrics for Prometheus.
 #pragma once
 
 #include "harness/model/report.hpp"

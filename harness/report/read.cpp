@@ -1,16 +1,13 @@
 #include "harness/report/read.hpp"
+#include <algorithm>
 
-#include <fmt/format.h>
-
-#include <csignal>
 #include <map>
-
-#include "harness/base/process/signals.hpp"
-#include "harness/base/ranges.hpp"
 #include "harness/base/stored_json.hpp"
+#include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/model/figures.hpp"
-#include "harness/report/json.hpp"
+#include "harness/model/modes.hpp"
+#include "harness/report/stored_fields.hpp"
 
 namespace gpuvet {
 namespace {
@@ -24,156 +21,126 @@ Term term_in(const StoredValue& word, Term last) {
   throw UsageError{fmt::format("it has the unknown word '{:.40}'", text)};
 }
 
-Mode mode_in(const StoredValue& word) { return term_in(word, Mode::none); }
+template <typename Value>
+void read_into(const StoredValue& stored, Value& value);
 
-Mode flag_in(const StoredValue& word) { return word.text() == "--nv" ? Mode::nv : Mode::nvccli; }
-
-std::optional<int> place_in(const StoredValue& object, std::string_view key) {
-  return object.find(key) ? std::optional{static_cast<int>(object.count(key))} : std::nullopt;
+template <typename Value>
+void read_into(const StoredValue& stored, std::vector<Value>& values) {
+  values.clear();
+  for (const auto& entry : stored.entries()) read_into(entry, values.emplace_back());
 }
 
-Gpu gpu_numbered(std::optional<int> position, std::string uuid, std::string pci) {
-  return {.label = position ? fmt::format("gpu{}", *position) : "",
-          .position = position,
-          .uuid = std::move(uuid),
-          .pci = std::move(pci)};
+template <typename Value>
+void read_into(const StoredValue& stored, std::optional<Value>& value) {
+  read_into(stored, value.emplace());
 }
 
-Gpu gpu_in(const StoredValue& object) {
-  auto gpu = gpu_numbered(place_in(object, "gpu"), object.text("uuid"), object.text("pci"));
-  if (object.has("label")) gpu.label = object.text("label");
-  gpu.mig_uuid = object.text("mig_uuid");
-  gpu.name = object.text("name");
-  gpu.memory_bytes = object.count("memory_mib") << 20U;
-  gpu.vbios = object.text("vbios");
-  return gpu;
+struct FileReader {
+  static constexpr bool writes = false;
+  const StoredValue& object;
+
+  [[nodiscard]] std::optional<StoredValue> find(std::string_view key, Presence presence) const {
+    return presence == Presence::required ? object.at(key) : object.find(key);
+  }
+  template <typename Value>
+  void field(std::string_view key, Value& value, Presence presence) {
+    if (const auto stored = find(key, presence)) read_into(*stored, value);
+  }
+  template <typename Value, typename Conversion>
+  void field(std::string_view key, Value& value, Presence presence, Conversion /*conversion*/) {
+    const auto stored = find(key, presence);
+    if (!stored) return;
+    decltype(Conversion::to_file(value)) in_file{};
+    read_into(*stored, in_file);
+    value = Conversion::from_file(in_file);
+  }
+  template <typename Value, typename Fields>
+  void inline_object(std::string_view key, std::optional<Value>& value, const Fields& fields) {
+    if (object.has(key)) fields(value.emplace());
+  }
+};
+
+constexpr std::tuple last_terms{Status::skip, mode_types.back().mode, Severity::warning, Action::repair,
+                                Level::long_};
+
+// These complete and check a value once its fields are read.
+
+void after_reading(const auto& /*value*/) {}
+
+void after_reading(Gpu& gpu) {
+  if (gpu.label.empty() && gpu.position) gpu.label = fmt::format("gpu{}", *gpu.position);
 }
 
-Evidence evidence_in(const StoredValue& object) {
-  return {object.text("file"), place_in(object, "line").value_or(0), object.text("text")};
+void after_reading(Subject& subject) {
+  if (subject.gpu) after_reading(*subject.gpu);
+  if (subject.peer) after_reading(*subject.peer);
 }
 
-Finding finding_in(const StoredValue& object) {
-  const auto subject = object.at("subject");
-  Finding found{.code = object.at("code").text(),
-                .severity = term_in(object.at("severity"), Severity::warning),
-                .message = object.at("message").text(),
-                .action = term_in(object.at("action"), Action::repair),
-                .remedy = object.at("remedy").text(),
-                .subject = {.link = place_in(subject, "link"), .sm = place_in(subject, "sm")},
-                .evidence = each(object.entries("evidence"), evidence_in),
-                .modes = each(object.entries("modes"), mode_in)};
-  if (subject.has("mode")) found.subject.mode = mode_in(subject.at("mode"));
-  if (subject.has("gpu")) found.subject.gpu = gpu_in(subject);
-  if (subject.has("peer"))
-    found.subject.peer =
-        gpu_numbered(place_in(subject, "peer"), subject.text("peer_uuid"), subject.text("peer_pci"));
-  return found;
-}
-
-Measurement measurement_in(const StoredValue& object) {
-  Measurement measurement{object.at("name").text(), object.at("value").number(), object.at("unit").text()};
-  if (object.has("max")) measurement.max = object.number("max");
-  measurement.conditions = {object.text("topology"), place_in(object, "ranks").value_or(0),
-                            object.count("bytes")};
+void after_reading(Measurement& measurement) {
   const auto* kind = figure_kind(measurement.name);
-  if (kind == nullptr) return measurement;
-
+  if (kind == nullptr) return;
   if (measurement.unit != kind->unit)
     throw UsageError{
         fmt::format("the unit of {} is {}, not '{:.20}'", kind->name, kind->unit, measurement.unit)};
   if (measurement.value <= 0) throw UsageError{fmt::format("its {} is not above 0", kind->name)};
-  if (object.has("min")) measurement.min = object.number("min");
-  if (object.has("expected")) measurement.expected = object.number("expected");
-  measurement.judged_by = object.text("judged_by");
-  return measurement;
 }
 
-/// A check's findings are only codes in the file, and stay out.
-CheckResult stored_check_in(const StoredValue& object) {
-  return {.name = object.at("name").text(),
-          .mode = mode_in(object.at("mode")),
-          .status = term_in(object.at("status"), Status::skip),
-          .reason = object.text("reason"),
-          .seconds = object.number("seconds"),
-          .measurements = each(object.entries("measurements"), measurement_in)};
+/// Reports of 0.1.0 lack the field blocked_by, and name that check in the reason: "blocked by NAME (MODE):
+/// …".
+void after_reading(CheckResult& check) {
+  if (check.blocked_by.empty() && check.reason.starts_with("blocked by "))
+    check.blocked_by = split(check.reason, ' ').at(2);
 }
 
-std::optional<int> interruption_in(const StoredValue& object) {
-  if (!object.has("interrupted")) return std::nullopt;
-  for (const int signal : {SIGINT, SIGHUP}) {
-    if (object.text("interrupted") == signal_name(signal)) return signal;
+template <typename Value>
+void read_into(const StoredValue& stored, Value& value) {
+  if constexpr (HasFields<Value>) {
+    FileReader reader{stored};
+    visit_fields(reader, value);
+    after_reading(value);
+  } else if constexpr (std::is_enum_v<Value>) {
+    value = term_in(stored, std::get<Value>(last_terms));
+  } else if constexpr (std::is_same_v<Value, std::string>) {
+    value = stored.text();
+  } else if constexpr (std::is_same_v<Value, bool>) {
+    value = stored.is_true();
+  } else if constexpr (std::is_floating_point_v<Value>) {
+    value = stored.number();
+  } else {
+    value = static_cast<Value>(stored.count());
   }
-  return SIGTERM;
+}
+
+void refuse_skip(Status verdict) {
+  if (verdict == Status::skip) throw UsageError{"its verdict is 'skip'"};
 }
 
 Report run_in(const StoredValue& object) {
-  Report report{.verdict = term_in(object.at("verdict"), Status::inconclusive),
-                .reason = object.text("reason"),
-                .node = object.at("node").text(),
-                .job = object.text("job"),
-                .interrupted_by = interruption_in(object),
-                .started = object.text("started"),
-                .seconds = object.number("seconds"),
-                .driver_version = object.text("driver"),
-                .gpus = each(object.entries("gpus"), gpu_in),
-                .checks = each(object.entries("checks"), stored_check_in),
-                .findings = each(object.entries("findings"), finding_in)};
-  if (object.has("level")) report.level = term_in(object.at("level"), Level::long_);
-  if (object.has("seed")) report.seed = object.count("seed");
-  if (object.at("simulated").is_true()) report.simulated = "node";
-  if (const auto advice = object.find("recommendation")) {
-    report.recommendation = {flag_in(advice->at("flag")), advice->text("reason"), advice->text("command"),
-                             each(advice->entries("working_flags"), flag_in)};
-  }
+  Report report;
+  read_into(object, report);
+  // In memory, a finding of the report's own node names none.
+  for (auto& found : report.findings) found.subject.node.clear();
 
+  refuse_skip(report.verdict);
   const bool is_sound = !report.interrupted_by && count_with(report.checks, Status::pass) > 0 &&
-                        std::ranges::none_of(report.checks, is_setback, &CheckResult::status);
+                        std::ranges::none_of(report.checks, is_problem, &CheckResult::status);
   if (report.verdict == Status::pass && !is_sound) throw UsageError{"it says pass, but its checks do not"};
   if (report.node.empty()) throw UsageError{"it names no node"};
   return report;
 }
 
-NodeResult node_in(const StoredValue& object) {
-  NodeResult node{.node = object.at("node").text(),
-                  .verdict = term_in(object.at("verdict"), Status::skip),
-                  .reason = object.text("reason"),
-                  .simulated = object.has("simulated") && object.at("simulated").is_true(),
-                  .job = object.text("job"),
-                  .started = object.text("started"),
-                  .seconds = object.number("seconds"),
-                  .gpu_model = object.text("gpu_model"),
-                  .vbios = object.text("vbios"),
-                  .driver = object.text("driver"),
-                  .gpu_count = object.count("gpu_count"),
-                  .memory_mib = object.count("memory_mib"),
-                  .working_flags = each(object.entries("working_flags"), flag_in),
-                  .change = object.text("change")};
-  if (object.has("flag")) node.flag_to_use = flag_in(object.at("flag"));
-  return node;
-}
-
-PairTrial pair_in(const StoredValue& object) {
-  const auto nodes = object.entries("nodes");
-  if (nodes.size() != 2) throw UsageError{"a pair does not have two nodes"};
-  return {.one = nodes.front().text(),
-          .other = nodes.back().text(),
-          .status = term_in(object.at("status"), Status::skip),
-          .reason = object.text("reason"),
-          .busbw = object.number("busbw")};
-}
-
 Fleet fleet_in(const StoredValue& object) {
-  Fleet fleet{.verdict = term_in(object.at("verdict"), Status::inconclusive),
-              .interrupted_by = interruption_in(object),
-              .nodes = each(object.entries("nodes"), node_in),
-              .pairs = each(object.entries("pairs"), pair_in)};
+  Fleet fleet;
+  read_into(object, fleet);
+  refuse_skip(fleet.verdict);
   std::map<std::string, NodeResult*> by_name;
   for (auto& node : fleet.nodes) by_name[node.node] = &node;
-  for (const auto& found : object.entries("findings")) {
-    const auto owner = by_name.find(found.at("subject").text("node"));
+  for (const auto& stored : object.entries("findings")) {
+    Finding found;
+    read_into(stored, found);
+    const auto owner = by_name.find(std::exchange(found.subject.node, ""));
     if (owner == by_name.end()) throw UsageError{"a finding is about a node that it does not list"};
-    owner->second->findings.push_back(finding_in(found));
+    owner->second->findings.push_back(found);
   }
   return fleet;
 }

@@ -8,6 +8,7 @@
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/version.hpp"
+#include "harness/model/modes.hpp"
 #include "harness/report/grouping.hpp"
 #include "harness/report/wording.hpp"
 
@@ -16,7 +17,7 @@ namespace {
 
 constexpr std::size_t line_width = 100;
 constexpr std::size_t name_width = 26;
-constexpr std::size_t cell_width = 20;
+constexpr std::size_t cell_width = 25;
 constexpr std::size_t most_findings = 20;
 
 std::string paint(const std::string& text, Status status, bool colour) {
@@ -37,8 +38,8 @@ class Summary {
  private:
   [[nodiscard]] std::string gpus() const {
     std::vector<std::string> models;
-    for (const auto& name : distinct(each(report_.gpus, &Gpu::name))) {
-      const auto alike = those(report_.gpus, [&](const Gpu& gpu) { return gpu.name == name; });
+    for (const auto& name : distinct(mapped(report_.gpus, &Gpu::name))) {
+      const auto alike = filtered(report_.gpus, [&](const Gpu& gpu) { return gpu.name == name; });
       const bool is_mig = !alike.front().mig_uuid.empty();
       models.push_back(fmt::format("{} x {}{}", alike.size(), is_mig ? "MIG instance of " : "", name));
     }
@@ -69,7 +70,7 @@ class Summary {
     const std::string heading = report_.simulated ? "SIMULATED speed" : "speed";
     const auto width =
         std::max(heading.size(),
-                 std::ranges::max(each(ranges, [](const SpeedRange& one) { return one.figure.size(); }))) +
+                 std::ranges::max(mapped(ranges, [](const SpeedRange& one) { return one.figure.size(); }))) +
         2;
     auto text = fmt::format("\n{:{}}{:26}judged by\n", heading, width, "on the host");
     for (const auto& [figure, rates, judged_by] : ranges)
@@ -96,7 +97,7 @@ class Summary {
   [[nodiscard]] std::string recommendation() const {
     const auto& advice = report_.recommendation;
     if (!advice) return {};
-    return '\n' + wrap(fmt::format("Use --{}: {}.", advice->flag, advice->reason), "") + "  " +
+    return '\n' + wrap(fmt::format("Use {}: {}.", option_of(advice->flag), advice->reason), "") + "  " +
            printable(advice->command) + '\n';
   }
 
@@ -113,15 +114,15 @@ class Summary {
 
 }  // namespace
 
-bool is_lively(int descriptor) {
+bool is_colour_terminal(int descriptor) {
   return isatty(descriptor) != 0 && variable("NO_COLOR").value_or("").empty() && variable("TERM") != "dumb";
 }
 
 std::string render_heading(const Report& report) {
   const auto where =
       report.simulated ? fmt::format("SIMULATED {} on {}", *report.simulated, report.node) : report.node;
-  return printable(fmt::format("gpuvet {}: checking {}, level {}, seed {}", version, where, report.level,
-                               report.seed.value_or(0))) +
+  return printable(fmt::format("gpuvet {}: checking {}, level {}, seed {}", gpuvet_version, where,
+                               report.level, report.seed.value_or(0))) +
          '\n';
 }
 

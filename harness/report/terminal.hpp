@@ -1,3 +1,4 @@
+// Writes reports as text for a terminal.
 #pragma once
 
 #include <string>
@@ -8,7 +9,7 @@
 namespace gpuvet {
 
 /// Whether a stream is a terminal that wants colour and redrawn lines.
-bool is_lively(int descriptor);
+bool is_colour_terminal(int descriptor);
 
 /// The line that opens a run.
 std::string render_heading(const Report& report);

@@ -1,34 +1,76 @@
-// What a file under suites/ is written against.
+// What a file under suites/ is written against. docs/extending.md has an example.
 #pragma once
-
 #include <fmt/format.h>
+#include <gmock/gmock-matchers.h>
 #include <gtest/gtest.h>
-
+#include <string>
+#include <vector>
 #include "harness/base/process/parent_link.hpp"
 #include "harness/judge/judgement.hpp"
 #include "harness/model/catalogue.hpp"
+#include "harness/model/container.hpp"
+#include "harness/model/finding.hpp"
+#include "harness/model/gpu.hpp"
 #include "harness/model/job.hpp"
+#include "harness/model/last_look.hpp"
+#include "harness/model/node_view.hpp"
+#include "harness/model/profile.hpp"
+#include "harness/model/report.hpp"
+#include "harness/model/snapshot.hpp"
+#include "harness/model/work_error.hpp"
 #include "harness/platform/nvidia/contexts.hpp"
+#include "harness/platform/nvidia/device.hpp"
 #include "harness/run/registry.hpp"
+#include "harness/run/scopes.hpp"
 #include "harness/run/work_order.hpp"
 
 namespace gpuvet {
 
-/// A GoogleTest fixture. EXPECT and ASSERT fail a check and GTEST_SKIP skips it, as usual; fail() adds a
-/// finding.
+/// A judge's verdict that is already in the report.
+struct RecordedVerdict {
+  Status status;
+  std::string reason;
+
+  friend void PrintTo(const RecordedVerdict& verdict, std::ostream* out) {
+    *out << format_as(verdict.status) << ": " << verdict.reason;
+  }
+};
+
+/// For EXPECT_THAT(record(…), HasNoError()). An inconclusive verdict is no error, but it keeps the run from
+/// passing.
+struct HasNoError {
+  using is_gtest_matcher = void;
+  static bool MatchAndExplain(const RecordedVerdict& verdict, std::ostream* /*out*/) {
+    return verdict.status != Status::fail;
+  }
+  static void DescribeTo(std::ostream* out) { *out << "has no error"; }
+  static void DescribeNegationTo(std::ostream* out) { *out << "has an error"; }
+};
+
+/// A GoogleTest fixture. EXPECT and ASSERT fail a check and GTEST_SKIP skips it, as usual.
 class Check : public testing::Test {
  public:
   void assign(const WorkOrder& order, const Assignment& assignment, const ParentLink& parent,
-              Contexts& contexts, CheckResult& result);
+              Contexts& contexts, Judgement& verdict);
 
  protected:
-  [[nodiscard]] const Situation& situation() const { return order_->situation; }
-  [[nodiscard]] const Snapshot& seen() const { return situation().seen; }
-  [[nodiscard]] const Snapshot& host() const { return situation().host; }
-  [[nodiscard]] const std::vector<Gpu>& owned() const { return situation().owned; }
-  [[nodiscard]] Mode mode() const { return situation().mode; }
+  [[nodiscard]] const RunSettings& settings() const { return order_->settings; }
+  [[nodiscard]] const NodeView& node() const { return order_->node; }
+  [[nodiscard]] const Snapshot& seen() const { return node().seen; }
+  [[nodiscard]] const Snapshot& host() const { return node().host; }
+  [[nodiscard]] const std::vector<Gpu>& owned() const { return node().owned; }
+  [[nodiscard]] Mode mode() const { return node().mode; }
   [[nodiscard]] double timeout() const { return order_->timeout; }
 
+  // These throw unless the check has asked for them, in CheckSpec::uses.
+  [[nodiscard]] const Container& container() const { return order_->inputs.container.value(); }
+  [[nodiscard]] const Launch& launch() const { return order_->inputs.launch.value(); }
+  [[nodiscard]] const std::vector<CheckResult>& earlier_results() const {
+    return order_->inputs.earlier_results.value();
+  }
+  [[nodiscard]] const LastLook& last_look() const { return order_->inputs.last_look.value(); }
+
+  [[nodiscard]] const Part& part() const { return assignment_->parts.at(0); }
   [[nodiscard]] const Gpu& gpu() const { return assignment_->gpus.at(0); }
   [[nodiscard]] const Gpu& peer() const { return assignment_->gpus.at(1); }
   /// Those of this check: all owned GPUs, unless it was given a part of them.
@@ -42,27 +84,28 @@ class Check : public testing::Test {
   }
   /// Follows from --seed, and differs for every check, part and mode.
   [[nodiscard]] std::uint64_t seed() const;
-  [[nodiscard]] Profile profile() const { return profile_of(gpu().name, situation().profiles); }
+  [[nodiscard]] Profile profile() const { return profile_of(gpu().name, settings().profiles); }
   /// The context on gpu() or peer(), which the worker's later checks share.
   const Device& open(const Gpu& one);
   /// A job over gpus(), in this mode.
-  [[nodiscard]] JobSpec job(Sums sums, Linger linger = Linger::no) const;
+  [[nodiscard]] JobSpec job(Sums sums, SignalWait signal_wait = SignalWait::no) const;
 
   /// Says what comes next, and where. A hang, a crash or a CUDA error is put down to it.
   void working_on(Activity activity);
 
+  /// Puts a judge's status, findings and measurements into the report.
+  RecordedVerdict record(const Judgement& judgement);
   /// What a check that passes has seen.
-  void note(const std::string& observation);
-  void measure(Measurement measurement);
-  void warn(Finding found);
-  void fail(const Finding& found) { report(Setback::failure(found)); }
-  void cannot_tell(const std::string& reason) { report(Setback::doubt(reason)); }
-  void report(const Setback& setback);
-  /// Takes over a judge's status, findings and measurements.
-  void adopt(const Judgement& judgement);
-  [[nodiscard]] bool has_setback() const { return is_setback(result_->status); }
+  void note(const std::string& observation) { verdict_->note(observation); }
+  void measure(Measurement measurement) { verdict_->measure(std::move(measurement)); }
+  void cannot_tell(const std::string& reason) { verdict_->cannot_tell(reason); }
+  /// For work that did not finish, so that there is nothing to judge.
+  void report(const WorkError& error);
+  void report(const Problem& problem) { EXPECT_THAT(record(Judgement{}.report(problem)), HasNoError()); }
 
  private:
+  /// A fixture's SetUp(). The check's body runs only if this has neither skipped nor failed.
+  virtual void require_what_it_needs() {}
   virtual void run() = 0;
   void TestBody() final;
 
@@ -70,7 +113,7 @@ class Check : public testing::Test {
   const Assignment* assignment_ = nullptr;
   const ParentLink* parent_ = nullptr;
   Contexts* contexts_ = nullptr;
-  CheckResult* result_ = nullptr;
+  Judgement* verdict_ = nullptr;
   Activity activity_;
 };
 

@@ -1,3 +1,4 @@
+// The process that starts and stops the workers of one mode.
 #pragma once
 
 #include "harness/base/process/parent_link.hpp"

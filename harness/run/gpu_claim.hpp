@@ -1,9 +1,11 @@
+// Keeps two runs of gpuvet from testing one GPU at the same time.
 #pragma once
 
 #include <vector>
 
 #include "gpuvet/report.hpp"
 #include "harness/base/descriptor.hpp"
+#include "harness/model/gpu.hpp"
 #include "harness/model/host_paths.hpp"
 
 namespace gpuvet {

@@ -1,3 +1,4 @@
+// Keeps workers between checks.
 #pragma once
 
 #include <functional>
@@ -10,11 +11,11 @@ namespace gpuvet {
 
 /// The workers that keep their contexts between checks, since starting CUDA takes seconds: one for each GPU,
 /// or one for all pairs.
-class Residents {
+class IdleWorkers {
  public:
-  struct Resident {
-    Crew* crew = nullptr;
-    Crew::Worker* worker = nullptr;
+  struct IdleWorker {
+    WorkerPool* pool = nullptr;
+    WorkerPool::Worker* worker = nullptr;
     /// The check that it ran last, and what it did last. Trouble on its way out belongs to them.
     PlannedCheck* last_check = nullptr;
     Activity activity;
@@ -23,14 +24,14 @@ class Residents {
   /// Whether a resident serves this check.
   static bool serve(const PlannedCheck& check);
 
-  void keep(const Resident& idle);
+  void keep(const IdleWorker& idle);
   /// The idle worker for this check, or null.
-  Crew::Worker* take_for(const PlannedCheck& check);
-  /// Ends them all. `wait` lets their crew take in news.
+  WorkerPool::Worker* take_for(const PlannedCheck& check);
+  /// Ends them all. `wait` lets their pool take in news.
   void dismiss(const std::function<void()>& wait);
 
  private:
-  std::map<std::string, Resident> idle_;
+  std::map<std::string, IdleWorker> idle_;
 };
 
 }  // namespace gpuvet

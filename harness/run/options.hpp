@@ -1,3 +1,4 @@
+// What the user has asked of one run.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +8,12 @@
 
 #include "gpuvet/report.hpp"
 #include "harness/base/installation.hpp"
-#include "harness/base/meeting.hpp"
+#include "harness/base/rendezvous.hpp"
 #include "harness/model/host_paths.hpp"
+#include "harness/model/modes.hpp"
 #include "harness/model/profile.hpp"
 #include "harness/model/user_command.hpp"
+#include "harness/platform/containers/runtime.hpp"
 
 namespace gpuvet {
 
@@ -20,10 +23,11 @@ struct RunOptions {
   Level level = Level::standard;
   std::vector<std::string> only;
   std::vector<std::string> required;
+  std::vector<std::string> skipped;
   std::optional<int> expected_gpus;
   /// Every GPU on the bus must be ours.
   bool whole_node = false;
-  Meeting meeting;
+  Rendezvous rendezvous;
   UserCommand command;
   /// Empty for our minimal image.
   std::string image;
@@ -59,7 +63,7 @@ struct RunOptions {
     if (flag == GpuFlag::nv) return {Mode::nv};
     if (flag == GpuFlag::nvccli) return {Mode::nvccli};
     if (flag == GpuFlag::none) return {Mode::none};
-    return {Mode::nv, Mode::nvccli};
+    return gpu_modes_of(apptainer().name());
   }
 };
 

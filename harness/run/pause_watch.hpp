@@ -1,3 +1,4 @@
+// Notices that the run was suspended, so that no GPU is blamed for the lost time.
 #pragma once
 
 #include <sys/types.h>

@@ -7,6 +7,7 @@
 
 #include "harness/run/options.hpp"
 #include "harness/run/registry.hpp"
+#include "harness/run/scopes.hpp"
 #include "harness/run/work_order.hpp"
 
 namespace gpuvet {
@@ -14,22 +15,24 @@ namespace gpuvet {
 struct PlannedCheck {
   Assignment assignment;
   Mode mode = Mode::host;
-  const CheckSpec* spec = nullptr;
+  const RegisteredCheck* registered = nullptr;
   const Variant* variant = nullptr;
-  std::vector<std::string> needs;
-  /// Checks of one stage with the same batch share a worker.
+  /// Checks of one step with the same batch share a worker.
   std::string batch;
   /// Otherwise it runs only because a selected check rests on it, and is reported only if it finds something.
   bool is_selected = false;
 
   std::optional<CheckResult> result;
-  /// The result only passes on the trouble of a lower layer.
-  bool was_blocked = false;
   /// Until then, a timed check that passed has only been measured.
   bool was_judged = false;
 
-  [[nodiscard]] bool is_timed() const { return spec->timing != Timing::none; }
-  void settle(const Setback& setback, double seconds = 0);
+  [[nodiscard]] const CheckSpec& spec() const { return registered->spec; }
+  [[nodiscard]] int step() const { return registered->step; }
+  [[nodiscard]] bool is_timed() const { return spec().timing != Timing::none; }
+  /// Its result only passes on that of a check that it needs.
+  [[nodiscard]] bool was_blocked() const { return result && !result->blocked_by.empty(); }
+
+  void settle(const Problem& problem, double seconds = 0);
   /// Gives a site's failed check its finding. Its hang or crash may be its own bug, so that gets its advice
   /// too.
   void add_sites_advice();
@@ -38,11 +41,9 @@ struct PlannedCheck {
 
 using Plan = std::vector<PlannedCheck>;
 
-/// In running order: by mode, then by stage. Pairs come in the rounds of a tournament, so that neighbours in
-/// the list can run side by side.
-/// `listed` are the GPUs that NVML lists.
-Plan plan_checks(const RunOptions& options, const std::vector<Gpu>& gpus,
-                 const std::vector<Gpu>& listed = {});
+/// In running order: by mode, then by step.
+Plan plan_checks(const RunOptions& options, const Hardware& hardware,
+                 const std::vector<RegisteredCheck>& checks = registered_checks());
 
 /// A check that the glob would match on a node with enough GPUs, if there is one.
 std::optional<std::string> example_of(const std::string& glob, const RunOptions& options);

@@ -69,11 +69,11 @@ class SiteCheckAdapter final : public Check, private SiteCheck {
 bool detail::add_site_check(const char* name, const SiteCheckOptions& options, void (*body)(SiteCheck&)) {
   return register_check(
       {.family = std::string{"site."} + name,
-       .spec = {.stage = Stage::site,
-                .scope = options.per_gpu ? Scope::gpu : Scope::node,
+       .spec = {.on = options.per_gpu ? each_gpu : nullptr,
                 .work = Work::on_gpus,
                 .modes = options.in_containers ? Modes::all : Modes::host,
                 .level = options.level,
+                .after = {"nccl"},
                 .timeout = options.timeout,
                 .sites_advice = Advice{options.action, options.remedy}},
        .make = [is_per_gpu = options.per_gpu, body] { return new SiteCheckAdapter{is_per_gpu, body}; }});

@@ -11,29 +11,29 @@
 namespace gpuvet {
 namespace {
 
-bool shares_node(const Situation& situation) {
-  const auto could_compute = [&](const PciGpu& card) { return !situation.host.kernel.is_console(card); };
-  const auto on_bus = those(situation.host.kernel.gpus, could_compute).size();
-  return std::max(on_bus, situation.host.nvml.devices.size()) > situation.owned.size();
+bool shares_node(const NodeView& node) {
+  const auto could_compute = [&](const PciGpu& card) { return !node.host.kernel.is_console(card); };
+  const auto on_bus = filtered(node.host.kernel.gpus, could_compute).size();
+  return std::max(on_bus, node.host.nvml.devices.size()) > node.owned.size();
 }
 
 }  // namespace
 
-void review_speeds(Plan& plan, Stage stage, const Situation& situation, const std::vector<Profile>& profiles,
-                   const std::function<void()>& clear_node, const std::function<void()>& run_stage) {
-  Yardsticks yardsticks{.profiles = profiles,
-                        .shares_node = shares_node(situation),
-                        .shares_gpus = situation.host.environment.shares_gpus};
+void review_speeds(Plan& plan, int step, const NodeView& node, const std::vector<Profile>& profiles,
+                   const std::function<void()>& clear_node, const std::function<void()>& run_step) {
+  SpeedReferences references{.profiles = profiles,
+                             .shares_node = shares_node(node),
+                             .shares_gpus = node.host.environment.shares_gpus};
   std::vector<PlannedCheck*> checks;
   for (auto& check : plan) {
-    if (!check.is_timed() || check.spec->stage != stage || !check.result) continue;
-    if (check.mode == situation.mode) {
+    if (!check.is_timed() || check.step() != step || !check.result) continue;
+    if (check.mode == node.mode) {
       checks.push_back(&check);
     } else if (check.mode == Mode::host) {
-      yardsticks.on_host.push_back(*check.result);
+      references.on_host.push_back(*check.result);
     }
   }
-  // A check of the same stage may have found the cause meanwhile.
+  // A check of the same step may have found the cause meanwhile.
   for (auto* check : checks) {
     const auto* blocker = blocker_of(*check, plan);
     const auto status = check->result->status;
@@ -43,25 +43,25 @@ void review_speeds(Plan& plan, Stage stage, const Situation& situation, const st
 
   const auto as_timed = [&](const PlannedCheck* check) {
     const auto& gpus = check->assignment.gpus;
-    const auto* device = gpus.size() == 1 ? nvml_device_of(gpus.front(), situation.host) : nullptr;
-    return Timed{*check->result, gpus, kinds_of(gpus.empty() ? situation.owned : gpus, &Gpu::name),
+    const auto* device = gpus.size() == 1 ? nvml_device_of(gpus.front(), node.host) : nullptr;
+    return Timed{*check->result, gpus, kinds_of(gpus.empty() ? node.owned : gpus, &Gpu::name),
                  device == nullptr ? Health{} : device->health};
   };
   std::set<const PlannedCheck*> repeated;
   std::vector<CheckResult> judged;
   // A second figure may raise the bar for its siblings, so judge anew after each.
   for (bool has_repeated = true; std::exchange(has_repeated, false);) {
-    judged = judge_speeds(each(checks, as_timed), yardsticks);
+    judged = judge_speeds(mapped(checks, as_timed), references);
     for (std::size_t index = 0; index < checks.size() && !has_repeated; ++index) {
       PlannedCheck& check = *checks[index];
       const bool is_in_doubt = judged[index].status != check.result->status;
-      if (!is_in_doubt || check.spec->timing == Timing::sustained || !repeated.insert(&check).second)
+      if (!is_in_doubt || check.spec().timing == Timing::sustained || !repeated.insert(&check).second)
         continue;
       clear_node();
       has_repeated = true;
       if (check.result->status != Status::pass) continue;  // Its worker did not end in order.
       const auto first = *std::exchange(check.result, std::nullopt);
-      run_stage();
+      run_step();
       check.result = better_of(first, *check.result);
     }
   }
@@ -88,7 +88,7 @@ std::vector<Profile> profiles_for(const std::vector<Gpu>& gpus, const RunOptions
       profiles.push_back(profile);
     }
   }
-  return those(profiles, [&](const Profile& profile) {
+  return filtered(profiles, [&](const Profile& profile) {
     return std::ranges::any_of(gpus, [&](const Gpu& gpu) { return profile.is_for(gpu.name); });
   });
 }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "harness/base/ranges.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/model/topology.hpp"
 
@@ -20,23 +21,23 @@ constexpr double seconds_to_judge = 30;
 bool has_missed_a_deadline(const CheckResult& result) {
   return result.status == Status::fail && !result.findings.empty() &&
          std::ranges::all_of(result.findings, [](const Finding& found) {
-           return found.code == "runtime.hang" || found.code == "nccl.timeout" ||
-                  found.code.starts_with("teardown.");
+           return found.code == codes::runtime_hang || found.code == codes::nccl_timeout ||
+                  is_in_layer_of(found.code, codes::teardown_shm_left);
          });
 }
 
 }  // namespace
 
-StageRun::StageRun(Plan& plan, Stage stage, Situation situation, std::optional<double> timeout, Crew& host,
-                   Crew* own, Residents& residents)
+StepRun::StepRun(Plan& plan, int step, WorkOrder common, std::optional<double> timeout, WorkerPool& host,
+                 WorkerPool* own, IdleWorkers& idle_workers)
     : plan_{plan},
-      situation_{std::move(situation)},
+      common_{std::move(common)},
       timeout_{timeout},
       host_{host},
       own_{own},
-      residents_{residents} {
+      idle_workers_{idle_workers} {
   for (auto& check : plan) {
-    if (check.mode != situation_.mode || check.spec->stage != stage || check.result) continue;
+    if (check.mode != common_.node.mode || check.step() != step || check.result) continue;
     auto* batch =
         find_by(batches_, check.batch, [](const Batch& other) { return other.checks.front()->batch; });
     (batch == nullptr ? batches_.emplace_back() : *batch).checks.push_back(&check);
@@ -54,7 +55,7 @@ StageRun::StageRun(Plan& plan, Stage stage, Situation situation, std::optional<d
   });
 }
 
-bool StageRun::advance() {
+bool StepRun::advance() {
   batches_.remove_if([this](Batch& batch) {
     if (batch.worker == nullptr) return false;
     take_news(batch);
@@ -72,39 +73,39 @@ bool StageRun::advance() {
   return !batches_.empty();
 }
 
-std::string StageRun::current() const {
+std::string StepRun::current() const {
   for (const auto& batch : batches_) {
     if (batch.worker != nullptr) return batch.checks.front()->assignment.name;
   }
   return {};
 }
 
-bool StageRun::has_room_for(const Batch& batch) const {
-  const auto gpus_of = [&](const Batch& other) {
+bool StepRun::has_room_for(const Batch& batch) const {
+  const auto parts_of = [&](const Batch& other) {
     const PlannedCheck& check = *other.checks.front();
-    if (check.spec->work == Work::judging) return std::vector<Gpu>{};
-    return check.assignment.gpus.empty() ? situation_.owned : check.assignment.gpus;
+    if (check.spec().work == Work::judging) return std::vector<Part>{};
+    return check.assignment.parts.empty() ? mapped(common_.node.owned, part_of) : check.assignment.parts;
   };
-  const auto wanted = gpus_of(batch);
+  const auto wanted = parts_of(batch);
   bool is_earlier = true;
   return std::ranges::all_of(batches_, [&](const Batch& other) {
     is_earlier = is_earlier && &other != &batch;
-    const bool shares_a_gpu = without(wanted, gpus_of(other)).size() < wanted.size();
+    const bool shares_a_part = share_a_part(wanted, parts_of(other));
     // Each job of the teardown checks also shows what the one before it has left, so none may overtake.
     if (other.worker == nullptr)
-      return !shares_a_gpu || !is_earlier || batch.checks.front()->spec->work != Work::launching;
-    return !shares_a_gpu && !(times_pcie(batch) && times_pcie(other)) && !uses_pairs_worker(batch);
+      return !shares_a_part || !is_earlier || batch.checks.front()->spec().work != Work::launching;
+    return !shares_a_part && !(times_pcie(batch) && times_pcie(other)) && !uses_pairs_worker(batch);
   });
 }
 
-bool StageRun::uses_pairs_worker(const Batch& batch) const {
+bool StepRun::uses_pairs_worker(const Batch& batch) const {
   const PlannedCheck& check = *batch.checks.front();
-  return pairs_share_a_worker_ && Residents::serve(check) && check.spec->scope == Scope::ordered_pair;
+  return pairs_share_a_worker_ && IdleWorkers::serve(check) && check.spec().on == each_gpu_pair;
 }
 
-std::vector<Gpu> StageRun::gpus_of_resident(const Batch& batch) const {
+std::vector<Gpu> StepRun::gpus_of_resident(const Batch& batch) const {
   const PlannedCheck& check = *batch.checks.front();
-  if (Residents::serve(check) && check.spec->scope == Scope::gpu) return check.assignment.gpus;
+  if (IdleWorkers::serve(check) && check.spec().on == each_gpu) return check.assignment.gpus;
   if (!uses_pairs_worker(batch)) return {};
   // A broken GPU stays out of sight, or it could keep CUDA from starting for the sound ones.
   std::vector<Gpu> gpus;
@@ -116,51 +117,53 @@ std::vector<Gpu> StageRun::gpus_of_resident(const Batch& batch) const {
   return gpus;
 }
 
-bool StageRun::times_pcie(const Batch& batch) const {
+bool StepRun::times_pcie(const Batch& batch) const {
   return std::ranges::any_of(batch.checks, [&](const PlannedCheck* check) {
     const auto& gpus = check->assignment.gpus;
-    return check->spec->timing == Timing::over_pcie ||
-           (check->is_timed() && !is_all_nvlink(gpus, situation_.host));
+    return check->spec().timing == Timing::over_pcie ||
+           (check->is_timed() && !is_all_nvlink(gpus, common_.node.host));
   });
 }
 
-void StageRun::settle_blocked(Batch& batch) {
+void StepRun::settle_blocked(Batch& batch) {
   std::erase_if(batch.checks, [&](PlannedCheck* check) {
     const auto* blocker = blocker_of(*check, plan_);
-    if (blocker == nullptr && (own_ != nullptr || check->spec->work != Work::on_gpus)) return false;
+    if (blocker == nullptr && (own_ != nullptr || check->spec().work != Work::on_gpus)) return false;
     if (blocker != nullptr) {
       check->settle_as_blocked_by(*blocker->result);
     } else {
-      check->was_blocked = true;
-      check->settle(Setback::doubt("the container did not start"));
+      check->settle(Problem::inconclusive("the container did not start"));
+      check->result->blocked_by = "container.launch";
     }
     return true;
   });
 }
 
-void StageRun::start(Batch& batch) {
-  const CheckSpec& spec = *batch.checks.front()->spec;
-  const WorkOrder order{.situation = situation_,
-                        .assignments = each(batch.checks, &PlannedCheck::assignment),
-                        .timeout = timeout_.value_or(std::ranges::max(each(
-                            batch.checks, [](const PlannedCheck* check) { return check->spec->timeout; }))),
-                        .resident_on = gpus_of_resident(batch)};
+void StepRun::start(Batch& batch) {
+  const CheckSpec& spec = batch.checks.front()->spec();
+  const WorkOrder order{.settings = common_.settings,
+                        .node = common_.node,
+                        .inputs = common_.inputs,
+                        .assignments = mapped(batch.checks, &PlannedCheck::assignment),
+                        .timeout = timeout_.value_or(std::ranges::max(mapped(
+                            batch.checks, [](const PlannedCheck* check) { return check->spec().timeout; }))),
+                        .keeps_contexts_on = gpus_of_resident(batch)};
   double allowed =
       spec.timed_phases == 0 ? order.timeout : (spec.timed_phases * order.timeout) + seconds_of_grace;
   if (spec.work == Work::judging) allowed = seconds_to_judge;
-  if (spec.timing == Timing::sustained) allowed += situation_.duration;
-  if (spec.occasion == Occasion::user_command) allowed += situation_.command.longest_seconds();
-  Crew& crew = spec.work == Work::on_gpus ? *own_ : host_;
-  batch.worker = order.resident_on.empty() ? nullptr : residents_.take_for(*batch.checks.front());
+  if (spec.timing == Timing::sustained) allowed += common_.settings.duration;
+  if (spec.condition == Condition::user_command) allowed += common_.settings.command.longest_seconds();
+  WorkerPool& pool = spec.work == Work::on_gpus ? *own_ : host_;
+  batch.worker = order.keeps_contexts_on.empty() ? nullptr : idle_workers_.take_for(*batch.checks.front());
   if (batch.worker != nullptr) {
-    crew.tell(*batch.worker, order, allowed);
+    pool.tell(*batch.worker, order, allowed);
   } else {
-    batch.worker = &crew.start("worker", order, allowed);
+    batch.worker = &pool.start("worker", order, allowed);
   }
   batch.began = Clock::now();
 }
 
-void StageRun::take_news(Batch& batch) {
+void StepRun::take_news(Batch& batch) {
   for (const auto& news : std::exchange(batch.worker->messages, {})) {
     if (news.contains("began")) {
       batch.activity = {.what = "running " + news.at("began").get<std::string>()};
@@ -176,30 +179,32 @@ void StageRun::take_news(Batch& batch) {
   }
 }
 
-void StageRun::finish(Batch& batch) {
+void StepRun::finish(Batch& batch) {
   if (!batch.worker->is_over)
-    return residents_.keep({own_, batch.worker, batch.checks.back(), batch.activity});
+    return idle_workers_.keep({own_, batch.worker, batch.checks.back(), batch.activity});
   pairs_share_a_worker_ = false;
 
-  auto setback = batch.worker->setback(batch.activity);
+  const auto error = batch.worker->error(batch.activity);
+  auto problem = error ? std::optional{judge_work_error(*error)} : std::nullopt;
   // Whatever stops a check that only judges, it is not the node's GPUs.
-  if (setback && batch.checks.front()->spec->work == Work::judging) setback = Setback::doubt(setback->reason);
+  if (problem && batch.checks.front()->spec().work == Work::judging)
+    problem = Problem::inconclusive(problem->reason);
 
-  auto open = those(batch.checks, [](const PlannedCheck* check) { return !check->result; });
+  auto open = filtered(batch.checks, [](const PlannedCheck* check) { return !check->result; });
   // A worker that hangs or crashes on its way out has not passed its last check.
   const auto& last = batch.checks.back()->result;
-  if (open.empty() && setback && last && last->status == Status::pass) open.push_back(batch.checks.back());
+  if (open.empty() && problem && last && last->status == Status::pass) open.push_back(batch.checks.back());
 
   for (auto* check : open) {
-    if (setback && check == open.front()) {
-      check->settle(*setback, seconds_since(batch.began));
+    if (problem && check == open.front()) {
+      check->settle(*problem, seconds_since(batch.began));
     } else {
-      check->settle(Setback::doubt("not reached: its worker ended early"));
+      check->settle(Problem::inconclusive("not reached: its worker ended early"));
     }
   }
   for (auto* check : batch.checks) {
     if (batch.worker->was_paused && has_missed_a_deadline(*check->result))
-      check->settle(excused_by_pause(check->result->reason), check->result->seconds);
+      check->settle(judge_work_error(excused_by_pause(check->result->reason)), check->result->seconds);
     check->add_sites_advice();
   }
 }

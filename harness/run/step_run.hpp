@@ -1,3 +1,4 @@
+// Gives the checks of one step to workers.
 #pragma once
 
 #include <list>
@@ -9,13 +10,13 @@
 
 namespace gpuvet {
 
-/// Runs the checks of one stage and mode that have no result yet: side by side, but never two workers on one
-/// GPU.
-class StageRun {
+/// Runs the checks of one step and mode that have no result yet: side by side, but never two workers on one
+/// part.
+class StepRun {
  public:
-  /// `own` is the mode's crew, and null if it did not start. The results are written into `plan`.
-  StageRun(Plan& plan, Stage stage, Situation situation, std::optional<double> timeout, Crew& host, Crew* own,
-           Residents& residents);
+  /// `own` is the mode's pool, and null if it did not start. The results are written into `plan`.
+  StepRun(Plan& plan, int step, WorkOrder common, std::optional<double> timeout, WorkerPool& host,
+          WorkerPool* own, IdleWorkers& idle_workers);
 
   /// Takes in the workers' news, starts what can start, and tells whether anything is still to come.
   bool advance();
@@ -26,7 +27,7 @@ class StageRun {
  private:
   struct Batch {
     std::vector<PlannedCheck*> checks;
-    Crew::Worker* worker = nullptr;
+    WorkerPool::Worker* worker = nullptr;
     Activity activity;
     Clock::time_point began;
   };
@@ -41,11 +42,12 @@ class StageRun {
   void finish(Batch& batch);
 
   Plan& plan_;
-  Situation situation_;
+  /// What all orders of this step have in common.
+  WorkOrder common_;
   std::optional<double> timeout_;
-  Crew& host_;
-  Crew* own_;
-  Residents& residents_;
+  WorkerPool& host_;
+  WorkerPool* own_;
+  IdleWorkers& idle_workers_;
   /// After trouble each pair gets a worker of its own, so that pairs that hang do so side by side.
   bool pairs_share_a_worker_ = true;
   std::list<Batch> batches_;

@@ -37,24 +37,24 @@ void Supervisor::run() {
   conduct([&] {
     survey_host();
     await_our_turn();
-    run_stages(Mode::host, Stage::limits, Stage::visibility);
+    run_steps(Mode::host, [](const CheckSpec& spec) { return spec.role == Role::foundation; });
     const bool host_is_sound = std::ranges::none_of(
-        plan_, [](const PlannedCheck& check) { return check.result && is_setback(check.result->status); });
+        plan_, [](const PlannedCheck& check) { return check.result && is_problem(check.result->status); });
     if (host_is_sound) {
       require_matches_on_this_node();
       profiles_ = profiles_for(owned_, options_);
     }
-    run_stages(Mode::host, Stage::health, Stage::occupancy);
-    if (host_is_sound &&
-        has(plan_, Stage::last_look, [](const PlannedCheck& check) { return check.spec->stage; }))
-      xid_listener_.emplace(crews_.at(Mode::host), owned_, seconds_to_survey, [this] { wait(); });
-    run_stages(Mode::host, Stage::kernel, Stage::comparison);
+    const auto is_after_run = [](const PlannedCheck& check) { return check.spec().role == Role::after_run; };
+    if (host_is_sound && std::ranges::any_of(plan_, is_after_run))
+      xid_listener_.emplace(pools_.at(Mode::host), owned_, seconds_to_survey, [this] { wait(); });
+    const auto is_within_run = [](const CheckSpec& spec) { return spec.role != Role::after_run; };
+    run_steps(Mode::host, is_within_run);
 
     if (host_is_sound && scratch_) launch_containers();
     for (const Mode mode : options_.container_modes()) {
       if (launches_[mode].started) snapshots_[mode] = survey(mode, {.paths = options_.paths});
-      run_stages(mode, Stage::container_runtime, Stage::comparison);
-      crews_.erase(mode);
+      run_steps(mode, is_within_run);
+      pools_.erase(mode);
     }
     take_last_look();
   });
@@ -76,15 +76,17 @@ void Supervisor::conduct(const std::function<void()>& work) {
   std::exception_ptr error;
   try {
     auto folders = options_.temporary_folders;
-    if (options_.effective_gpu_flag()) container_ = make_room_for_container(options_, scratch_);
+    if (options_.effective_gpu_flag())
+      container_ =
+          make_room_for_container(runtime_of(options_.container_modes().front()), options_, scratch_);
     if (scratch_) folders.push_back(scratch_->path());
-    crews_.try_emplace(Mode::host, helper_command("coordinator"), options_.paths.shared_memory(), folders);
+    pools_.try_emplace(Mode::host, helper_command("coordinator"), options_.paths.shared_memory(), folders);
     work();
   } catch (...) {
     error = std::current_exception();
   }
   xid_listener_.reset();
-  crews_.clear();
+  pools_.clear();
   claim_.release();
   scratch_.reset();
   // A signal counts even if it came during the clean-up, and outranks whatever was thrown.
@@ -94,11 +96,11 @@ void Supervisor::conduct(const std::function<void()>& work) {
 
 void Supervisor::wait() {
   std::vector<Child*> coordinators;
-  for (auto& [mode, crew] : crews_) coordinators.push_back(&crew.coordinator());
+  for (auto& [mode, pool] : pools_) coordinators.push_back(&pool.coordinator());
   if (!interruption_.signal()) Child::wait_for_news(coordinators, interruption_.descriptor());
   // The signal comes first: what it did to the workers says nothing about the node.
   if (interruption_.signal()) throw Interrupted{};
-  for (auto& [mode, crew] : crews_) crew.update();
+  for (auto& [mode, pool] : pools_) pool.update();
   if (xid_listener_) xid_listener_->drop_old_news();
 }
 
@@ -115,12 +117,12 @@ void Supervisor::survey_host() {
                                                .find_grant = true,
                                                .find_headroom = true});
   owned_ = owned_gpus(snapshots_[Mode::host]);
-  plan_ = plan_checks(options_, owned_, listed_gpus(host()));
+  plan_ = plan_checks(options_, {owned_, host()});
 }
 
 void Supervisor::await_our_turn() {
-  const bool only_looks =
-      std::ranges::all_of(plan_, [](const PlannedCheck& check) { return check.spec->work == Work::judging; });
+  const bool only_looks = std::ranges::all_of(
+      plan_, [](const PlannedCheck& check) { return check.spec().work == Work::judging; });
   // The user's own command may begin with a preflight.
   if (only_looks || !options_.command.words.empty()) return;
   if (claim_.take(owned_, options_.paths)) return;
@@ -136,13 +138,13 @@ void Supervisor::await_our_turn() {
 }
 
 Snapshot Supervisor::survey(Mode mode, const SurveyTask& task) {
-  const auto& surveyor = crews_.at(mode).start("survey", task, options_.timeout.value_or(seconds_to_survey));
+  const auto& surveyor = pools_.at(mode).start("survey", task, options_.timeout.value_or(seconds_to_survey));
   show(mode, "looking at the node");
   while (!surveyor.is_over) wait();
 
   auto progress =
       surveyor.messages.empty() ? SurveyProgress{} : surveyor.messages.back().get<SurveyProgress>();
-  progress.snapshot.cut_short = surveyor.setback(progress.activity());
+  progress.snapshot.cut_short = surveyor.error(progress.activity());
   return progress.snapshot;
 }
 
@@ -156,105 +158,125 @@ void Supervisor::require_matches_on_this_node() const {
 
 void Supervisor::launch_containers() {
   const double allowed = options_.timeout.value_or(seconds_to_launch);
-  equip_container(container_, find_container_runtime(deadline_in(allowed), interruption_.descriptor()),
-                  options_, host().nccl_path);
+  const auto& runtime = runtime_of(options_.container_modes().front());
+  container_.runtime = runtime.find(deadline_in(allowed), interruption_.descriptor());
+  complete_container(container_, runtime, options_, host().nccl_path);
   if (container_.runtime.version.empty()) return;
   for (const Mode mode : options_.container_modes()) {
     show(mode, "starting the container");
     const auto began = Clock::now();
     const auto deadline = deadline_in(allowed);
-    Crew& crew = crews_
-                     .try_emplace(mode, container_.helper_command(mode, "coordinator", {}, true),
-                                  options_.paths.shared_memory(), std::vector<std::string>{})
-                     .first->second;
-    while (!crew.is_ready() && !crew.coordinator().exit_status() && !has_passed(deadline)) wait();
-    launches_[mode] = {.started = crew.is_ready(),
-                       .exit_status = crew.coordinator().exit_status(),
+    WorkerPool& pool =
+        pools_
+            .try_emplace(mode, helper_in_container(container_, mode, "coordinator", {.is_verbose = true}),
+                         options_.paths.shared_memory(), std::vector<std::string>{})
+            .first->second;
+    while (!pool.is_ready() && !pool.coordinator().exit_status() && !has_passed(deadline)) wait();
+    launches_[mode] = {.started = pool.is_ready(),
+                       .exit_status = pool.coordinator().exit_status(),
                        .seconds = seconds_since(began),
-                       .output = crew.coordinator().output()};
-    if (!crew.is_ready()) crews_.erase(mode);
+                       .output = pool.coordinator().output(),
+                       .mode_used = runtime.mode_used(pool.coordinator().output()),
+                       .usage_line = runtime.usage_line(container_, mode)};
+    if (!pool.is_ready()) pools_.erase(mode);
   }
   if (options_.effective_gpu_flag() != GpuFlag::automatic) return;
-  const auto works = [&](Mode mode) {
-    return launches_[mode].started && mechanism_in(launches_[mode].output) == mode;
-  };
-  launches_[Mode::nv].is_optional = works(Mode::nvccli);
-  launches_[Mode::nvccli].is_optional = works(Mode::nv);
+  for (const auto& [working, launch] : launches_) {
+    if (!launch.started || launch.mode_used != working) continue;
+    for (auto& [mode, other] : launches_) other.is_optional = other.is_optional || mode != working;
+  }
 }
 
 void Supervisor::take_last_look() {
   if (xid_listener_) {
-    at_end_ = survey(Mode::host, {.paths = options_.paths, .is_passive = true});
-    xids_ = xid_listener_->finish();
+    last_look_.snapshot = survey(Mode::host, {.paths = options_.paths, .is_passive = true});
+    last_look_.xids = xid_listener_->finish();
   }
-  run_stages(Mode::host, Stage::last_look, Stage::last_look);
+  last_look_.seconds_since_start = seconds_since(began_);
+  run_steps(Mode::host, [](const CheckSpec& spec) { return spec.role == Role::after_run; });
 }
 
-void Supervisor::run_stages(Mode mode, Stage first, Stage last) {
-  for (Stage stage = first; stage <= last; stage = static_cast<Stage>(static_cast<int>(stage) + 1)) {
-    const auto is_due = [&](const PlannedCheck& check) {
-      return check.spec->stage == stage && check.mode == mode;
+void Supervisor::run_steps(Mode mode, const std::function<bool(const CheckSpec&)>& is_due) {
+  std::map<int, Plan> steps;
+  for (const auto& check : plan_) {
+    if (check.mode == mode && !check.result && is_due(check.spec())) steps[check.step()].push_back(check);
+  }
+  for (const auto& [number, checks] : steps) {
+    const int step = number;
+    // A GPU may allow only one process, and jobs need idle GPUs.
+    const auto keeps_workers = [](const PlannedCheck& check) {
+      return IdleWorkers::serve(check) && check.spec().on == each_gpu;
     };
-    // A GPU may allow only one process, and the jobs that follow the pairs need idle GPUs.
-    if (stage >= Stage::peer) residents_.dismiss([this] { wait(); });
-    if (std::ranges::none_of(plan_, is_due)) continue;
-    const auto situation = situation_for(mode, stage);
+    if (!std::ranges::all_of(checks, keeps_workers)) dismiss_idle_workers();
+
+    const auto common = order_for(mode, checks);
+    const auto run_checks = [&] { run_step(step, common); };
     // Killing a job raises Xids of its own.
-    if (stage == Stage::teardown && xid_listener_) {
-      xid_listener_->ignore_during([&] { run_stage(stage, situation); });
-    } else {
-      run_stage(stage, situation);
-    }
-    review_speeds(
-        plan_, stage, situation, profiles_, [this] { residents_.dismiss([this] { wait(); }); },
-        [&] { run_stage(stage, situation); });
+    checks.front().spec().work == Work::launching&& xid_listener_ ? xid_listener_->ignore_during(run_checks)
+                                                                  : run_checks();
+    review_speeds(plan_, step, common.node, profiles_, [this] { dismiss_idle_workers(); }, run_checks);
   }
+  dismiss_idle_workers();
 }
 
-void Supervisor::run_stage(Stage stage, const Situation& situation) {
-  const auto own = crews_.find(situation.mode);
-  StageRun stage_run{plan_,
-                     stage,
-                     situation,
-                     options_.timeout,
-                     crews_.at(Mode::host),
-                     own == crews_.end() ? nullptr : &own->second,
-                     residents_};
-  while (stage_run.advance()) {
-    show(situation.mode, stage_run.current());
+void Supervisor::dismiss_idle_workers() {
+  idle_workers_.dismiss([this] { wait(); });
+}
+
+void Supervisor::run_step(int step, const WorkOrder& common) {
+  const auto own = pools_.find(common.node.mode);
+  StepRun step_run{plan_,
+                   step,
+                   common,
+                   options_.timeout,
+                   pools_.at(Mode::host),
+                   own == pools_.end() ? nullptr : &own->second,
+                   idle_workers_};
+  while (step_run.advance()) {
+    show(common.node.mode, step_run.current());
     wait();
   }
 }
 
-Situation Supervisor::situation_for(Mode mode, Stage stage) const {
-  Situation situation{.mode = mode,
-                      .node = node_name(),
-                      .paths = options_.paths,
-                      .host = snapshots_.at(Mode::host),
-                      .seen = snapshots_.contains(mode) ? snapshots_.at(mode) : Snapshot{},
-                      .owned = owned_,
-                      .is_contested = is_contested_,
-                      .expected_gpus = options_.expected_gpus,
-                      .level = options_.level,
-                      .seed = options_.seed,
-                      .duration = options_.seconds_of_load(),
-                      .profiles = profiles_,
-                      .our_nccl = mode == Mode::host ? options_.our_nccl.string() : container_.nccl_inside(),
-                      .container = container_,
-                      .meeting = options_.meeting,
-                      .command = options_.command};
-  for (auto& profile : situation.profiles) profile.figures.clear();
-  if (stage == Stage::last_look) {
-    situation.at_end = at_end_;
-    situation.seconds_so_far = seconds_since(began_);
-    situation.xids = xids_;
+WorkOrder Supervisor::order_for(Mode mode, const Plan& checks) const {
+  WorkOrder order{
+      .settings = {.node = node_name(),
+                   .paths = options_.paths,
+                   .is_contested = is_contested_,
+                   .expected_gpus = options_.expected_gpus,
+                   .level = options_.level,
+                   .seed = options_.seed,
+                   .duration = options_.seconds_of_load(),
+                   .profiles = profiles_,
+                   .our_nccl = mode == Mode::host ? options_.our_nccl.string() : nccl_inside(container_),
+                   .rendezvous = options_.rendezvous,
+                   .command = options_.command},
+      .node = {.mode = mode,
+               .host = host(),
+               .seen = snapshots_.contains(mode) ? snapshots_.at(mode) : Snapshot{},
+               .owned = owned_},
+      .inputs = inputs_for(mode, checks)};
+  for (auto& profile : order.settings.profiles) profile.figures.clear();
+  return order;
+}
+
+CheckInputs Supervisor::inputs_for(Mode mode, const Plan& checks) const {
+  const auto is_used = [&](Input input) {
+    return std::ranges::any_of(checks,
+                               [&](const PlannedCheck& check) { return has(check.spec().uses, input); });
+  };
+  CheckInputs inputs;
+  if (is_used(Input::container)) inputs.container = container_;
+  if (is_used(Input::launch)) inputs.launch = launches_.contains(mode) ? launches_.at(mode) : Launch{};
+  if (is_used(Input::last_look)) inputs.last_look = last_look_;
+  if (is_used(Input::earlier_results)) {
+    inputs.earlier_results.emplace();
+    for (const auto& check : plan_) {
+      if (check.result && (check.mode == mode || check.mode == Mode::host))
+        inputs.earlier_results->push_back(*check.result);
+    }
   }
-  if (stage == Stage::container_launch && launches_.contains(mode)) situation.launch = launches_.at(mode);
-  for (const auto& check : plan_) {
-    const bool is_comparable = stage == Stage::comparison && (check.mode == mode || check.mode == Mode::host);
-    if (is_comparable && check.result) situation.earlier.push_back(*check.result);
-  }
-  return situation;
+  return inputs;
 }
 
 Report Supervisor::report() const {
@@ -278,8 +300,8 @@ Report Supervisor::report() const {
     const auto result =
         is_settled ? *check.result
                    : CheckResult{.name = check.assignment.name, .mode = check.mode, .reason = not_reached};
-    const bool found_something = !result.findings.empty() || is_setback(result.status);
-    if (check.is_selected || (found_something && !check.was_blocked)) report.checks.push_back(result);
+    const bool found_something = !result.findings.empty() || is_problem(result.status);
+    if (check.is_selected || (found_something && !check.was_blocked())) report.checks.push_back(result);
   }
   for (const auto& glob : options_.required) {
     if (!has_surveyed || plan_matches(plan_, glob)) continue;
@@ -288,9 +310,10 @@ Report Supervisor::report() const {
                              .reason = "we have " + labels_of(owned_)});
   }
   conclude(report, options_.required);
-  report.recommendation = recommend_flag(
-      container_, each(those(plan_, [](const PlannedCheck& check) { return check.result.has_value(); }),
-                       [](const PlannedCheck& check) { return *check.result; }));
+  report.recommendation = recommend_mode(
+      launches_, container_.is_minimal_image,
+      mapped(filtered(plan_, [](const PlannedCheck& check) { return check.result.has_value(); }),
+             [](const PlannedCheck& check) { return *check.result; }));
   if (interrupted_by_) report.recommendation.reset();
   return report;
 }

@@ -1,3 +1,4 @@
+// The process that runs all checks and owns every deadline.
 #pragma once
 
 #include <functional>
@@ -5,6 +6,7 @@
 #include <optional>
 
 #include "harness/base/process/signals.hpp"
+#include "harness/model/container.hpp"
 #include "harness/observe/survey.hpp"
 #include "harness/run/gpu_claim.hpp"
 #include "harness/run/idle_workers.hpp"
@@ -51,9 +53,12 @@ class Supervisor {
   void require_matches_on_this_node() const;
   void launch_containers();
   void take_last_look();
-  void run_stages(Mode mode, Stage first, Stage last);
-  void run_stage(Stage stage, const Situation& situation);
-  [[nodiscard]] Situation situation_for(Mode mode, Stage stage) const;
+  /// Runs the steps of this mode that have a check that is due and has no result yet.
+  void run_steps(Mode mode, const std::function<bool(const CheckSpec&)>& is_due);
+  void run_step(int step, const WorkOrder& common);
+  void dismiss_idle_workers();
+  [[nodiscard]] WorkOrder order_for(Mode mode, const Plan& checks) const;
+  [[nodiscard]] CheckInputs inputs_for(Mode mode, const Plan& checks) const;
 
   RunOptions options_;
   Interruption& interruption_;
@@ -68,14 +73,13 @@ class Supervisor {
   bool is_contested_ = false;
   std::vector<Profile> profiles_;
   std::optional<XidListener> xid_listener_;
-  XidsSeen xids_;
-  std::optional<Snapshot> at_end_;
+  LastLook last_look_;
   std::map<Mode, Snapshot> snapshots_;
   Container container_;
   std::map<Mode, Launch> launches_;
   std::optional<ScratchFolder> scratch_;
-  std::map<Mode, Crew> crews_;
-  Residents residents_;
+  std::map<Mode, WorkerPool> pools_;
+  IdleWorkers idle_workers_;
 };
 
 }  // namespace gpuvet

@@ -1,32 +1,28 @@
+// What the supervisor sends to a worker.
 #pragma once
-
 #include <optional>
 #include <string>
 #include <vector>
-
-#include "harness/base/meeting.hpp"
+#include "harness/base/rendezvous.hpp"
+#include "harness/base/wire.hpp"
+#include "harness/model/container.hpp"
+#include "harness/model/gpu.hpp"
 #include "harness/model/host_paths.hpp"
+#include "harness/model/last_look.hpp"
+#include "harness/model/node_view.hpp"
 #include "harness/model/profile.hpp"
 #include "harness/model/report.hpp"
-#include "harness/model/snapshot.hpp"
 #include "harness/model/user_command.hpp"
-#include "harness/observe/xid_watch.hpp"
-#include "harness/platform/containers/container.hpp"
+#include "harness/run/scopes.hpp"
 
 namespace gpuvet {
 
-/// All that the supervisor has found out by the time a check starts.
-struct Situation {
-  Mode mode = Mode::host;
+/// What holds for the whole run.
+struct RunSettings {
   /// Slurm's name for it, which a container may not know.
   std::string node;
   HostPaths paths;
-  Snapshot host;
-  /// The node as this mode sees it; the same as `host` in the host mode.
-  Snapshot seen;
-  /// Fixed on the host before any GPU work. No other GPU is given a context.
-  std::vector<Gpu> owned;
-  /// Another run would not let go of them.
+  /// Another run is testing some of the owned GPUs.
   bool is_contested = false;
   std::optional<int> expected_gpus;
   Level level = Level::quick;
@@ -37,39 +33,31 @@ struct Situation {
   std::vector<Profile> profiles;
   /// The NCCL, as this mode names it, for an environment that has none.
   std::string our_nccl;
-  Container container;
-  Launch launch;
-  Meeting meeting;
+  Rendezvous rendezvous;
   UserCommand command;
-  /// Only for the comparison: the results so far of the host and of this mode.
-  std::vector<CheckResult> earlier;
-  /// These three only for the last look, and only if the driver worked at the start.
-  std::optional<Snapshot> at_end;
-  double seconds_so_far = 0;
-  /// Empty if the listener was lost.
-  XidsSeen xids;
 };
-GPUVET_WIRE(Situation, mode, node, paths, host, seen, owned, is_contested, expected_gpus, seed, our_nccl,
-            container, launch, meeting, command, earlier, duration, profiles, at_end, seconds_so_far, xids,
-            level)
+GPUVET_WIRE(RunSettings, node, paths, is_contested, expected_gpus, level, seed, duration, profiles, our_nccl,
+            rendezvous, command)
 
-/// One check, applied to its part of the node.
-struct Assignment {
-  /// "peer.integrity/gpu0_gpu3".
-  std::string name;
-  /// The GPU, or the ordered pair. Empty for a check of the whole node.
-  std::vector<Gpu> gpus;
+/// Each is there only if a check has asked for it, in CheckSpec::uses.
+struct CheckInputs {
+  std::optional<Container> container;
+  std::optional<Launch> launch;
+  /// Of the host and of this mode.
+  std::optional<std::vector<CheckResult>> earlier_results;
+  std::optional<LastLook> last_look;
 };
-GPUVET_WIRE(Assignment, name, gpus)
+GPUVET_WIRE(CheckInputs, container, launch, earlier_results, last_look)
 
-/// What one worker is to do.
 struct WorkOrder {
-  Situation situation;
+  RunSettings settings;
+  NodeView node;
+  CheckInputs inputs;
   std::vector<Assignment> assignments;
   double timeout = 0;
   /// If any, the worker keeps its contexts and waits for further orders, which may concern all of these.
-  std::vector<Gpu> resident_on;
+  std::vector<Gpu> keeps_contexts_on;
 };
-GPUVET_WIRE(WorkOrder, situation, assignments, timeout, resident_on)
+GPUVET_WIRE(WorkOrder, settings, node, inputs, assignments, timeout, keeps_contexts_on)
 
 }  // namespace gpuvet

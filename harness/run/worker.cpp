@@ -16,36 +16,35 @@ class ResultStream : public testing::EmptyTestEventListener {
  public:
   ResultStream(const ParentLink& parent, Mode mode) : parent_{parent}, mode_{mode} {}
 
-  CheckResult& current() { return current_; }
+  Judgement& verdict() { return verdict_; }
   [[nodiscard]] bool has_met_trouble() const { return has_met_trouble_; }
 
  private:
   void OnTestStart(const testing::TestInfo& test) override {
-    current_ = {.name = fmt::format("{}.{}", test.test_suite_name(), split(test.name(), order_mark).front()),
-                .mode = mode_,
-                .status = Status::pass};
+    name_ = fmt::format("{}.{}", test.test_suite_name(), split(test.name(), order_mark).front());
+    verdict_ = {};
     began_ = Clock::now();
-    parent_.send({{"began", current_.name}});
+    parent_.send({{"began", name_}});
   }
 
   void OnTestPartResult(const testing::TestPartResult& part) override {
-    // A skip never hides a failure or a doubt, whichever comes first.
-    const bool fails_first = part.failed() && current_.status != Status::fail;
-    const bool skips = part.skipped() && current_.status == Status::pass;
-    if (!fails_first && !skips) return;
-    current_.status = fails_first ? Status::fail : Status::skip;
-    current_.reason = trim(part.message());
+    if (part.failed()) verdict_.report({Status::fail, trim(part.message())});
+    if (part.skipped()) verdict_.skip(trim(part.message()));
   }
 
   void OnTestEnd(const testing::TestInfo& /*test*/) override {
-    current_.seconds = seconds_since(began_);
-    has_met_trouble_ = has_met_trouble_ || is_setback(current_.status);
-    parent_.send({{"result", current_}});
+    auto result = verdict_.result();
+    result.name = name_;
+    result.mode = mode_;
+    result.seconds = seconds_since(began_);
+    has_met_trouble_ = has_met_trouble_ || verdict_.has_problem();
+    parent_.send({{"result", result}});
   }
 
   const ParentLink& parent_;
   Mode mode_;
-  CheckResult current_;
+  std::string name_;
+  Judgement verdict_;
   Clock::time_point began_;
   bool has_met_trouble_ = false;
 };
@@ -60,7 +59,7 @@ int run_worker(ParentLink& parent) {
   testing::InitGoogleTest();
   auto& listeners = testing::UnitTest::GetInstance()->listeners();
   delete listeners.Release(listeners.default_result_printer());
-  auto* stream = new ResultStream{parent, order.situation.mode};
+  auto* stream = new ResultStream{parent, order.node.mode};
   listeners.Append(stream);
 
   Contexts contexts;
@@ -74,7 +73,7 @@ int run_worker(ParentLink& parent) {
       testing::RegisterTest(suite.c_str(), (assignment.name.substr(suite.size() + 1) + suffix).c_str(),
                             nullptr, nullptr, __FILE__, __LINE__, [&, registered]() -> Check* {
                               Check* check = registered->make();
-                              check->assign(order, assignment, parent, contexts, stream->current());
+                              check->assign(order, assignment, parent, contexts, stream->verdict());
                               return check;
                             });
     }
@@ -82,7 +81,7 @@ int run_worker(ParentLink& parent) {
     // The results carry the verdicts. The exit status only tells that the worker got this far.
     [[maybe_unused]] const int failed = RUN_ALL_TESTS();
     // An error may have spoiled a context.
-    if (order.resident_on.empty() || stream->has_met_trouble()) return 0;
+    if (order.keeps_contexts_on.empty() || stream->has_met_trouble()) return 0;
 
     parent.send({{"idle", true}});
     const auto next = parent.await();

@@ -1,3 +1,4 @@
+// The process that runs checks.
 #pragma once
 
 #include "harness/base/process/parent_link.hpp"

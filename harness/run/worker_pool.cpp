@@ -17,35 +17,36 @@ Command outliving_us(Command command) {
 
 }  // namespace
 
-Setback excused_by_pause(const std::string& reason) {
-  return Setback::doubt("it was suspended or stopped from outside, and then: " + reason);
+WorkError excused_by_pause(const std::string& reason) {
+  return WorkError::other("it was suspended or stopped from outside, and then: " + reason);
 }
 
-std::optional<Setback> Crew::Worker::setback(const Activity& activity) const {
-  if (timed_out && was_paused) return excused_by_pause(diagnose_hang(allowed_seconds, activity).reason);
-  if (timed_out) return diagnose_hang(allowed_seconds, activity);
+std::optional<WorkError> WorkerPool::Worker::error(const Activity& activity) const {
+  if (timed_out && was_paused) return excused_by_pause(WorkError::timeout(allowed_seconds, activity).message);
+  if (timed_out) return WorkError::timeout(allowed_seconds, activity);
   if (!exit_status)
-    return Setback::doubt(
-        fmt::format("the mode's coordinator was lost while {}{}", activity.what, closing_words(output)));
-  if (!exit_status->is_success()) return diagnose_death(*exit_status, output, activity);
+    return WorkError::other(
+        fmt::format("the mode's coordinator was lost while {}{}", activity.what, last_line_suffix(output)));
+  if (!exit_status->is_success()) return WorkError::early_exit(*exit_status, output, activity);
   return std::nullopt;
 }
 
-Crew::Crew(Command coordinator, fs::path shm_folder, const std::vector<std::string>& temporary_folders)
+WorkerPool::WorkerPool(Command coordinator, fs::path shm_folder,
+                       const std::vector<std::string>& temporary_folders)
     : coordinator_{outliving_us(std::move(coordinator))}, shm_folder_{std::move(shm_folder)} {
   coordinator_.send({{"shm_folder", shm_folder_.string()}, {"temporary_folders", temporary_folders}});
 }
 
-Crew::~Crew() { coordinator_.kill_tree(shm_folder_); }
+WorkerPool::~WorkerPool() { coordinator_.kill_tree(shm_folder_); }
 
-Crew::Worker& Crew::start(const std::string& role, const Message& task, double allowed_seconds) {
+WorkerPool::Worker& WorkerPool::start(const std::string& role, const Message& task, double allowed_seconds) {
   pauses_.restart();
   coordinator_.send({{"start", workers_.size()}, {"role", role}, {"task", task}});
   return workers_.emplace_back(Worker{
       .id = workers_.size(), .allowed_seconds = allowed_seconds, .deadline = deadline_in(allowed_seconds)});
 }
 
-void Crew::tell(Worker& worker, const Message& task, double allowed_seconds) {
+void WorkerPool::tell(Worker& worker, const Message& task, double allowed_seconds) {
   pauses_.restart();
   coordinator_.send({{"tell", worker.id}, {"message", task}});
   worker.is_idle = worker.was_paused = false;
@@ -53,7 +54,7 @@ void Crew::tell(Worker& worker, const Message& task, double allowed_seconds) {
   worker.deadline = deadline_in(allowed_seconds);
 }
 
-void Crew::take(const Message& message) {
+void WorkerPool::take(const Message& message) {
   is_ready_ = true;
   if (!message.contains("worker")) return;
   Worker& worker = workers_.at(message.at("worker"));
@@ -73,7 +74,7 @@ void Crew::take(const Message& message) {
   if (worker.exit_status && worker.exit_status->is_success()) worker.timed_out = false;
 }
 
-void Crew::allow_for_pauses() {
+void WorkerPool::allow_for_pauses() {
   const auto away = pauses_.time_away();
   if (away == away.zero() && !pauses_.sees_stopped_process(coordinator_.pid())) return;
   for (Worker& worker : workers_) {
@@ -83,7 +84,7 @@ void Crew::allow_for_pauses() {
   }
 }
 
-void Crew::update() {
+void WorkerPool::update() {
   allow_for_pauses();
   while (const auto message = coordinator_.receive()) take(*message);
   if (coordinator_.exit_status()) is_lost_ = true;

@@ -1,3 +1,4 @@
+// The supervisor's view of the workers of one mode.
 #pragma once
 
 #include <deque>
@@ -12,10 +13,10 @@
 namespace gpuvet {
 
 /// What a missed deadline comes to after a pause.
-Setback excused_by_pause(const std::string& reason);
+WorkError excused_by_pause(const std::string& reason);
 
 /// The supervisor's handle on one coordinator and its workers. It keeps their deadlines.
-class Crew {
+class WorkerPool {
  public:
   struct Worker {
     std::size_t id = 0;
@@ -25,22 +26,22 @@ class Crew {
     bool is_idle = false;
 
     /// Why it did not end in order, if it did not.
-    [[nodiscard]] std::optional<Setback> setback(const Activity& activity) const;
+    [[nodiscard]] std::optional<WorkError> error(const Activity& activity) const;
 
     double allowed_seconds = 0;
     Deadline deadline;
     bool timed_out = false;
-    /// The run, or one of this crew's processes, was stopped from outside meanwhile.
+    /// The run, or one of this pool's processes, was stopped from outside meanwhile.
     bool was_paused = false;
     /// Empty if it cannot die, or if the coordinator was lost.
     std::optional<ExitStatus> exit_status;
     std::string output;
   };
 
-  Crew(Command coordinator, fs::path shm_folder, const std::vector<std::string>& temporary_folders);
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  ~Crew();
+  WorkerPool(Command coordinator, fs::path shm_folder, const std::vector<std::string>& temporary_folders);
+  WorkerPool(const WorkerPool&) = delete;
+  WorkerPool& operator=(const WorkerPool&) = delete;
+  ~WorkerPool();
 
   /// Starts a helper. Its time starts anew with each {"began"} that it sends.
   Worker& start(const std::string& role, const Message& task, double allowed_seconds);

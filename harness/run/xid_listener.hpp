@@ -1,3 +1,4 @@
+// The supervisor's view of the process that listens for Xids.
 #pragma once
 
 #include "harness/observe/xid_watch.hpp"
@@ -9,9 +10,10 @@ namespace gpuvet {
 /// persistence mode, the driver would otherwise start them anew for each worker, and forget their errors.
 class XidListener {
  public:
-  /// `wait` lets the crew take in news. This returns once the helper listens, or is lost.
-  XidListener(Crew& crew, const std::vector<Gpu>& gpus, double seconds_to_answer, std::function<void()> wait)
-      : helper_{crew.start("xid-watch", gpus, seconds_to_answer)}, wait_{std::move(wait)} {
+  /// `wait` lets the pool take in news. This returns once the helper listens, or is lost.
+  XidListener(WorkerPool& pool, const std::vector<Gpu>& gpus, double seconds_to_answer,
+              std::function<void()> wait)
+      : helper_{pool.start("xid-watch", gpus, seconds_to_answer)}, wait_{std::move(wait)} {
     await_messages(1);
   }
 
@@ -61,7 +63,7 @@ class XidListener {
     }
   }
 
-  Crew::Worker& helper_;
+  WorkerPool::Worker& helper_;
   std::function<void()> wait_;
   std::map<std::string, std::map<int, int>> ignored_;
 };

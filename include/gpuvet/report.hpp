@@ -52,6 +52,17 @@ struct Gpu {
   [[nodiscard]] std::string id() const { return mig_uuid.empty() ? uuid : mig_uuid; }
 };
 
+/// Any piece of hardware that a check can be run on.
+struct Part {
+  /// "gpu", "adapter".
+  std::string kind;
+  /// As it stands in check names.
+  std::string label;
+  /// What tells it from every other part, in any mode: a UUID or a GUID.
+  std::string id;
+  std::string pci;
+};
+
 struct Subject {
   std::optional<Mode> mode;
   std::optional<Gpu> gpu;
@@ -61,6 +72,8 @@ struct Subject {
   /// These two only from logs and configuration, which may be about any node. It may be a hostlist.
   std::string node;
   std::optional<int> rank;
+  /// For a part that is no GPU.
+  std::optional<Part> part;
 };
 
 struct Evidence {
@@ -91,6 +104,10 @@ struct Finding {
 
   Finding& on(const Gpu& gpu) {
     subject.gpu = gpu;
+    return *this;
+  }
+  Finding& on_part(const Part& part) {
+    subject.part = part;
     return *this;
   }
   Finding& between(const Gpu& gpu, const Gpu& peer) {
@@ -143,6 +160,8 @@ struct CheckResult {
   std::vector<Measurement> measurements;
   /// Only within a run. Read Report::findings, which gathers them.
   std::vector<Finding> findings;
+  /// The name of the check whose result kept this one from running, if any.
+  std::string blocked_by;
 };
 
 struct Recommendation {
@@ -181,6 +200,8 @@ struct Report {
   std::vector<Finding> findings;
   std::optional<Recommendation> recommendation;
   std::vector<ListedNode> inventory;
+  /// More than 1 after --repeat.
+  int runs = 1;
 };
 
 }  // namespace gpuvet

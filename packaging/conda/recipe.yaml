@@ -30,6 +30,7 @@ requirements:
     - cmake 4.4.*
     - ninja
     - gtest 1.17.*
+    - gmock 1.17.*
     - benchmark 1.9.*
     - cli11 2.7.*
     - nlohmann_json 3.12.*

@@ -62,9 +62,9 @@ Kernel* find_sites_kernel(const char* name) {
 }
 
 /// The memory that one launch can reach, with what each path does to the data.
-class Reach : public kernels::HostMemory {
+class ReachableMemory : public kernels::HostMemory {
  public:
-  explicit Reach(const Context& context) : flaws_{flaws_in_memory(context)} {
+  explicit ReachableMemory(const Context& context) : flaws_{flaws_in_memory(context)} {
     const int here = context.device.position;
     for (const Allocation& allocation : driver().allocations) {
       const int there = allocation.owner->device.position;
@@ -130,7 +130,7 @@ class Reach : public kernels::HostMemory {
 };
 
 /// A kernel that multiplies tiles waits for the tensor cores, and any other for memory.
-double seconds_of_grid(int position, int multiprocessors, const Reach& reach) {
+double seconds_of_grid(int position, int multiprocessors, const ReachableMemory& reach) {
   const auto operations =
       static_cast<double>(kernels::host_thread.tile_products * kernels::operations_per_product);
   if (operations == 0)
@@ -140,7 +140,7 @@ double seconds_of_grid(int position, int multiprocessors, const Reach& reach) {
 }
 
 void run_grid(int position, const std::function<void()>& thread, std::uint64_t threads, unsigned block_size,
-              int multiprocessors, Reach& reach) {
+              int multiprocessors, ReachableMemory& reach) {
   try {
     demand(!driver().has(kernel_fault, {position}), CUDA_ERROR_LAUNCH_FAILED);
     if (driver().has(kernel_hang, {position})) {
@@ -221,7 +221,7 @@ GPUVET_EXPORT cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid
     ++driver().state->gpu(position).launches;
     if (driver().has(driver_crash, {position})) std::raise(SIGSEGV);
     stream_of(stream).enqueue([=, thread = reinterpret_cast<const Kernel*>(function)->bind(*parameters),
-                               reach = Reach{context}]() mutable {
+                               reach = ReachableMemory{context}]() mutable {
       run_grid(position, thread, std::uint64_t{grid_x} * block_x, block_x, multiprocessors, reach);
     });
   });

@@ -46,7 +46,7 @@ std::optional<DeviceId> by_uuid(const State& state, const std::vector<DeviceId>&
     std::transform(entry.begin() + 4, entry.end(), entry.begin() + 4,
                    [](unsigned char letter) { return std::tolower(letter); });
   }
-  const auto named = those(all, [&](DeviceId device) { return is_named(state, device, entry); });
+  const auto named = filtered(all, [&](DeviceId device) { return is_named(state, device, entry); });
   if (named.empty() || (named.size() > 1 && state.behaves("ambiguous_prefix", "ends-list")))
     return std::nullopt;
   return named.front();

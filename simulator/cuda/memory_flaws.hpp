@@ -30,7 +30,7 @@ struct MemoryFlaws {
 /// if that is more, so a check that takes too little misses the far end.
 inline MemoryFlaws flaws_in_memory(const Context& context) {
   const State& state = *driver().state;
-  const auto large = those(driver().allocations, [&](const Allocation& one) {
+  const auto large = filtered(driver().allocations, [&](const Allocation& one) {
     return one.owner == &context && one.size > state.device_bytes() / 20;
   });
   std::uint64_t taken = 0;

@@ -8,79 +8,12 @@
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
+#include "simulator/setup/fault_forms.hpp"
 
 namespace gpuvet::simulator {
 namespace {
 
 using enum FaultKind;
-
-struct FaultForm {
-  std::string_view name;
-  FaultKind kind;
-  std::vector<std::string> required;
-  /// Besides node, which every fault takes.
-  std::vector<std::string> optional;
-};
-
-const std::vector<FaultForm> forms{
-    {"driver-missing", driver_missing, {}, {}},
-    {"driver-mismatch", driver_mismatch, {}, {}},
-    {"driver-hang", driver_hang, {}, {"mode"}},
-    {"stub-library", stub_library, {}, {"mode"}},
-    {"uvm-missing", uvm_missing, {}, {}},
-    {"fabric-down", fabric_down, {}, {}},
-    {"gpu-missing", gpu_missing, {"gpu"}, {}},
-    {"gpu-uninitialised", gpu_uninitialised, {"gpu"}, {}},
-    {"off-bus", off_bus, {"gpu"}, {}},
-    {"nvlink-down", nvlink_down, {"gpu", "link"}, {"when"}},
-    {"peer-disabled", peer_disabled, {"gpu", "peer"}, {"mode"}},
-    {"peer-corrupt", peer_corrupt, {"gpu", "peer"}, {"mode", "by"}},
-    {"peer-dropped", peer_dropped, {"gpu", "peer"}, {"mode", "by"}},
-    {"nccl-wrong", nccl_wrong, {"gpu"}, {"mode"}},
-    {"nccl-hang", nccl_hang, {"gpu"}, {"mode"}},
-    {"nccl-off-nvlink", nccl_off_nvlink, {}, {"mode"}},
-    {"kernel-hang", kernel_hang, {"gpu"}, {"mode"}},
-    {"kernel-wrong", kernel_wrong, {"gpu"}, {"mode"}},
-    {"kernel-fault", kernel_fault, {"gpu"}, {"mode"}},
-    {"driver-crash", driver_crash, {"gpu"}, {"mode"}},
-    {"teardown-leak", teardown_leak, {"gpu"}, {"mode"}},
-    {"teardown-stuck", teardown_stuck, {"gpu"}, {"mode"}},
-    {"shm-leak", shm_leak, {}, {"mode"}},
-    // It takes mode= like the other faults of teardown, but an earlier job's process is there in every mode.
-    {"leftover-process", leftover_process, {"gpu"}, {"mode"}},
-    {"device-busy", device_busy, {"gpu"}, {}},
-    {"compute-prohibited", compute_prohibited, {"gpu"}, {}},
-    {"memory-stuck-bit", memory_stuck_bit, {"gpu", "at"}, {}},
-    {"memory-alias", memory_alias, {"gpu"}, {}},
-    {"sm-wrong", sm_wrong, {"gpu", "sm"}, {}},
-    {"ecc", ecc, {"gpu"}, {"when"}},
-    {"ecc-under-load", ecc_under_load, {"gpu"}, {}},
-    {"row-remap", row_remap, {"gpu"}, {"when"}},
-    {"row-remap-failed", row_remap_failed, {"gpu"}, {"when"}},
-    {"reset-required", reset_required, {"gpu"}, {"when"}},
-    {"pcie-narrow", pcie_narrow, {"gpu"}, {"when"}},
-    {"throttle", throttle, {"gpu"}, {"when"}},
-    {"nvlink-errors", nvlink_errors, {"gpu", "link"}, {"when"}},
-    {"xid", xid, {"gpu", "number"}, {"when"}},
-    {"ecc-rising", ecc_rising, {"gpu"}, {"when"}},
-    {"sram-threshold", sram_threshold, {"gpu"}, {"when"}},
-    {"unrepairable-memory", unrepairable_memory, {"gpu"}, {"when"}},
-    {"inforom-corrupt", inforom_corrupt, {"gpu"}, {"when"}},
-    {"pcie-replays", pcie_replays, {"gpu"}, {"when"}},
-    {"fabric-unhealthy", fabric_unhealthy, {"gpu"}, {"when"}},
-    {"power-limit", power_limit, {"gpu", "factor"}, {"when"}},
-    {"product-wrong", product_wrong, {"gpu"}, {}},
-    {"copy-corrupt", copy_corrupt, {"gpu"}, {}},
-    {"tensor-wrong", tensor_wrong, {"gpu", "sm"}, {}},
-    {"sm-idle", sm_idle, {"gpu", "sm"}, {}},
-    {"slow-memory", slow_memory, {"gpu", "factor"}, {}},
-    {"slow-compute", slow_compute, {"gpu", "factor"}, {}},
-    {"slow-host", slow_host, {"gpu", "factor"}, {}},
-    {"slow-peer", slow_peer, {"gpu", "peer", "factor"}, {"mode"}},
-    {"slow-nccl", slow_nccl, {"factor"}, {"mode"}},
-    {"slow-once", slow_once, {"gpu", "factor"}, {}},
-    {"slow-network", slow_network, {"factor"}, {}},
-};
 
 class Arguments {
  public:
@@ -90,7 +23,7 @@ class Arguments {
     allowed.emplace_back("node");
     for (const auto& assignment : split(text, ',')) {
       if (trim(assignment).empty()) continue;
-      const auto parts = each(split(assignment, '='), trim);
+      const auto parts = mapped(split(assignment, '='), trim);
       const auto key = to_lower(parts.front());
       if (parts.size() != 2 || parts.back().empty() || !has(allowed, key)) {
         throw UsageError{fmt::format("'{}' is not one of {}=", assignment, fmt::join(allowed, "=, "))};
@@ -194,10 +127,10 @@ void add_if_possible(State& state, const Fault& fault, bool is_here) {
 void add_fault(State& state, const std::string& spec) {
   try {
     const auto colon = spec.find(':');
-    const auto* form = find_by(forms, to_lower(trim(spec.substr(0, colon))), &FaultForm::name);
+    const auto* form = find_by(fault_forms(), to_lower(trim(spec.substr(0, colon))), &FaultForm::name);
     if (form == nullptr)
-      throw UsageError{
-          fmt::format("no such fault; the faults are {}", fmt::join(each(forms, &FaultForm::name), ", "))};
+      throw UsageError{fmt::format("no such fault; the faults are {}",
+                                   fmt::join(mapped(fault_forms(), &FaultForm::name), ", "))};
     const Arguments arguments{*form, colon == std::string::npos ? "" : spec.substr(colon + 1)};
     const bool is_on_all = to_lower(arguments.text("gpu").value_or("")) == "all";
     Fault fault{form->kind,

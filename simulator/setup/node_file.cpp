@@ -28,8 +28,8 @@ constexpr std::array<int, most_gpus> buses{0x07, 0x0f, 0x47, 0x4e, 0x87, 0x90, 0
 fs::path presets_folder() { return Installation{}.data() / "presets"; }
 
 std::vector<std::string> preset_names() {
-  return each(list_folder(presets_folder()).value_or(std::vector<fs::path>{}),
-              [](const fs::path& file) { return file.stem().string(); });
+  return mapped(list_folder(presets_folder()).value_or(std::vector<fs::path>{}),
+                [](const fs::path& file) { return file.stem().string(); });
 }
 
 /// An object's keys, each to be taken once. What is left in the end is a mistake.
@@ -168,7 +168,7 @@ void read_granted(Fields& fields, State& state) {
 void read_behaviour(Fields& fields, State& state) {
   Fields chosen{fields.take("behaviour").value_or(json::object()), "'behaviour'"};
   for (std::size_t index = 0; const auto& offered : behaviours) {
-    const auto choices = those(offered.choices, [](std::string_view choice) { return !choice.empty(); });
+    const auto choices = filtered(offered.choices, [](std::string_view choice) { return !choice.empty(); });
     state.choices.at(index++) = chosen.choice(std::string{offered.name}, choices);
   }
   chosen.require_none_left();

@@ -1,8 +1,9 @@
 #include <gtest/gtest.h>
 
+#include "harness/base/clock.hpp"
+#include "harness/base/process/child.hpp"
 #include "harness/base/process/frames.hpp"
 #include "harness/base/text.hpp"
-#include "harness/platform/containers/container.hpp"
 
 namespace gpuvet::test {
 namespace {

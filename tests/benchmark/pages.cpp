@@ -10,8 +10,8 @@ namespace {
 
 /// One node in ten has failed, for one of five causes.
 Fleet invented_fleet(int nodes) {
-  constexpr std::array codes{"peer.corruption", "hardware.nvlink", "driver.not-loaded", "nccl.timeout",
-                             "driver.too-old"};
+  constexpr std::array causes{"peer.corruption", "hardware.nvlink", "driver.not-loaded", "nccl.timeout",
+                              "driver.too-old"};
   Fleet fleet{.verdict = Status::fail};
   for (int number = 0; number < nodes; ++number) {
     auto& node = fleet.nodes.emplace_back(NodeResult{.node = fmt::format("gpu{:04}", number),
@@ -22,7 +22,8 @@ Fleet invented_fleet(int nodes) {
                                                      .gpu_count = 8});
     if (number % 10 != 0) continue;
     node.verdict = Status::fail;
-    node.findings = {finding(codes.at(static_cast<std::size_t>(number / 10) % codes.size()), "invented")};
+    node.findings = {
+        finding(finding_type(causes.at(static_cast<std::size_t>(number / 10) % causes.size())), "invented")};
   }
   return fleet;
 }

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "gpuvet/preflight.hpp"
+#include "harness/model/report.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {

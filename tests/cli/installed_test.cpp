@@ -150,7 +150,7 @@ TEST_F(Installed, TheHardwareScriptSetsOurFiguresBesideTheOtherTools) {
 TEST_F(Installed, TheSimulatorRepeatsEveryRecordingOfRealHardware) {
   const auto machines = list_folder(source_folder / "results/hardware").value_or(std::vector<fs::path>{});
   const auto recorded =
-      those(machines, [](const fs::path& machine) { return path_exists(machine / "behaviours.json"); });
+      filtered(machines, [](const fs::path& machine) { return path_exists(machine / "behaviours.json"); });
   if (recorded.empty()) GTEST_SKIP() << "results/hardware/ has no recording yet";
   for (const auto& machine : recorded) {
     const auto real = json::parse(read_file(machine / "behaviours.json").value_or(""));
@@ -167,7 +167,7 @@ TEST_F(Installed, ARecordingRepeatsAndTellsVariantsApart) {
       {"repeated_mask_entry", "ends-list"}, {"pids", "single"}, {"link_past_last", "invalid-argument"}};
   const auto differences =
       json::diff(usual, record_on(node_like("single-h100", {{"behaviour", other}})).at("behaviour"));
-  EXPECT_THAT(each(differences, [](const json& change) { return change.at("path").get<std::string>(); }),
+  EXPECT_THAT(mapped(differences, [](const json& change) { return change.at("path").get<std::string>(); }),
               testing::UnorderedElementsAre("/masks/0,0/devices", "/masks/0,0/result", "/nvml_pids",
                                             "/query_results/link_past_last"));
 }

@@ -91,7 +91,7 @@ TEST_F(CommandLine, ListNamesWhatARunReportsWithoutTouchingAGpu) {
   const auto listed = quick("bridged-a100", {"--list", "--fault", "driver-crash:gpu=0"});
   EXPECT_EQ(listed.status, 0);
   EXPECT_TRUE(listed.report.is_null());
-  EXPECT_EQ(split(trim(listed.out), '\n'), each(quick("bridged-a100").checks(""), [](const json& check) {
+  EXPECT_EQ(split(trim(listed.out), '\n'), mapped(quick("bridged-a100").checks(""), [](const json& check) {
               return check.at("name").get<std::string>();
             }));
 }

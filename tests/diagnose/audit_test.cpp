@@ -3,6 +3,7 @@
 
 #include <ranges>
 
+#include "harness/base/version.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {
@@ -38,7 +39,7 @@ class Audit : public ProgramTest {
 
   /// "error", "warning" or "" for the one finding under each version.
   Words under(const Words& versions, const Words& options = {}) {
-    return each(versions, [&](const std::string& version) {
+    return mapped(versions, [&](const std::string& version) {
       const auto outcome = audit(Words{"--slurm-version", version} + options);
       EXPECT_LE(outcome.report.at("findings").size(), 1) << outcome.out;
       return outcome.report.at("findings").empty() ? "" : outcome.first_finding().value("severity", "");

@@ -5,6 +5,7 @@
 
 #include "harness/base/process/proc.hpp"
 #include "harness/diagnose/logs/rules.hpp"
+#include "harness/model/catalogue.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {
@@ -29,8 +30,8 @@ class Explain : public ProgramTest {
 
   static std::string each_line_as(const std::string& log, const std::string& form) {
     return fmt::to_string(
-        fmt::join(each(split(trim(log), '\n'),
-                       [&](const std::string& line) { return fmt::format(fmt::runtime(form), line); }),
+        fmt::join(mapped(split(trim(log), '\n'),
+                         [&](const std::string& line) { return fmt::format(fmt::runtime(form), line); }),
                   ""));
   }
 
@@ -77,7 +78,7 @@ TEST_F(Explain, EveryRuleHasASourceAndDecidesItsOwnExamples) {
 
 TEST_F(Explain, OfTheCommandsOutputsOnlyTheDrainedNodeIsAFinding) {
   const auto samples = list_folder(source_folder / "tests/data/formats").value();
-  for (const auto& file : those(samples, [](const fs::path& one) { return fs::is_regular_file(one); })) {
+  for (const auto& file : filtered(samples, [](const fs::path& one) { return fs::is_regular_file(one); })) {
     const auto outcome = explain("\uFEFF" + each_line_as(read_file(file).value(), "{}\r\n"));
     if (!contains(file.string(), "invalid-reg")) {
       EXPECT_THAT(all_codes(outcome), testing::IsEmpty()) << file;
@@ -160,7 +161,7 @@ TEST_F(Explain, TheSanityJobsLogShowsEachLayer) {
   };
   const auto layers = [](const Outcome& outcome) {
     return fmt::to_string(fmt::join(
-        each(outcome.checks(""), [](const json& check) { return check.value("status", ""); }), " "));
+        mapped(outcome.checks(""), [](const json& check) { return check.value("status", ""); }), " "));
   };
   const std::string works = "torch.cuda.is_available(): True\ndevice: NVIDIA H100 sum: 8.0\n";
   const auto sound = explain(each_line_as(log_with({}, works), "{}\r\n"));

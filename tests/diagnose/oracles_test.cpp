@@ -2,6 +2,7 @@
 // oracles` asks them again, and records their answers.
 #include <fmt/ranges.h>
 
+#include "harness/base/version.hpp"
 #include "harness/diagnose/audit/engine_config.hpp"
 #include "kernels/arguments.hpp"
 #include "tests/support/program.hpp"
@@ -172,7 +173,7 @@ TEST_F(Oracles, ContainerdMergesImportsAsTheAuditDoes) {
   const auto dumps = answers("containerd-1.6.20.txt", questions, [&] {
     return fmt::format(
         "{}\n",
-        fmt::join(each(configs, [&](const std::string& config) { return dumped_runtime(config); }), "\n"));
+        fmt::join(mapped(configs, [&](const std::string& config) { return dumped_runtime(config); }), "\n"));
   });
   ASSERT_EQ(dumps.size(), configs.size());
   for (std::size_t index = 0; index < configs.size(); ++index) {

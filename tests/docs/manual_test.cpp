@@ -1,4 +1,6 @@
 // Runs every command that the README, the manual and --help show, on a cluster that stands for the reader's.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include "tests/support/cluster.hpp"
 
 namespace gpuvet::test {
@@ -32,6 +34,8 @@ const std::vector<std::pair<std::string, std::string>> stand_ins{
     {"--expect-gpus 8", "--expect-gpus 2"},
     {"/shared/upgrade", "upgrade$RANDOM"},
     {"/var/lib/prometheus/node-exporter/", ""},
+    {"--repeat 20", "--repeat 2"},
+    {"--only peer.integrity --", "--only peer.integrity/gpu0_gpu1 --"},
     {"--out after-upgrade", "--out accepted"},
     {"nvidia-smi -q", "cat \"$CHECKOUT/tests/data/formats/nvidia-smi-q.txt\""},
     {"cancel 3", "cancel 4242"},
@@ -44,6 +48,8 @@ std::string as_run_here(std::string command) {
   }
   return command;
 }
+
+const fs::path maintenance_day = source_folder / "docs/maintenance-day.md";
 
 class Manual : public ClusterTest {
  protected:
@@ -64,12 +70,12 @@ class Manual : public ClusterTest {
 TEST_F(Manual, EveryCommandThatItShowsWorks) {
   Words commands = commands_in(source_folder / "README.md");
   for (const auto& page : list_folder(source_folder / "docs").value_or(std::vector<fs::path>{})) {
-    if (page.extension() == ".md") append(commands, commands_in(page));
+    if (page.extension() == ".md" && page != maintenance_day) append(commands, commands_in(page));
   }
   EXPECT_GT(commands.size(), 30);
   const auto examples = help_examples();
   EXPECT_GT(examples.size(), 15);
-  append(commands, those(examples, [&](const std::string& example) { return !has(commands, example); }));
+  append(commands, filtered(examples, [&](const std::string& example) { return !has(commands, example); }));
 
   std::string story = fmt::format("export CHECKOUT={}\n. \"$CHECKOUT/tests/docs/readers-cluster.sh\"\n",
                                   shell_line({source_folder}));
@@ -89,6 +95,16 @@ TEST_F(Manual, EveryCommandThatItShowsWorks) {
     EXPECT_EQ(outcome.status, shows_a_failure ? 1 : 0) << commands[index] << '\n'
                                                        << outcome.out << outcome.err;
   }
+}
+
+TEST_F(Manual, TheMaintenanceDayWorksAsWritten) {
+  const auto commands = commands_in(maintenance_day);
+  ASSERT_GT(commands.size(), 7);
+  const auto story = fmt::format("{}\nrecord states node_states\nrecord reservations scontrol show reservation\n", fmt::join(commands, "\n"));
+  ASSERT_NO_FATAL_FAILURE(play(Words(4, tiny("dgx-a100", 2)), story));
+  EXPECT_EQ(json::parse(text_of("after/report.json")).at("pairs").size(), 2);
+  EXPECT_THAT(recorded("states").out, Not(HasSubstr("drain")));
+  EXPECT_THAT(recorded("reservations").out, HasSubstr("No reservations"));
 }
 
 }  // namespace

@@ -7,7 +7,10 @@ shift 4
 checkout=$(realpath "$(dirname "$0")/../..")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp -r "$checkout/examples/site" "$work/source"
+# The project as it was released must keep working unchanged, so one of the two ways builds that.
+example=examples/site
+[[ $way != find_package ]] || example=tests/data/released/5d0be1b/example
+cp -r "$checkout/$example" "$work/source"
 cd "$work"
 
 if [[ $way == find_package ]]; then

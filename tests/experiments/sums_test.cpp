@@ -1,4 +1,5 @@
 #include "harness/experiments/job/sums.hpp"
+#include "harness/report/page.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-// Speeds across runs: `gpuvet compare`, `gpuvet profile`, and like nodes in a fleet.
+// Speeds across runs: `gpuvet compare`, `gpuvet profile`, and identical nodes in a fleet.
 #include <fmt/format.h>
 
 #include "tests/support/cluster.hpp"
@@ -104,7 +104,7 @@ TEST_F(Compare, AFleetJudgesItsLikeNodesAndIsComparedNodeByNode) {
   const auto fleet = merge({folder() / "after"});
   ASSERT_THAT(fleet, EndsWith(1, "performance.memory-bandwidth"));
   EXPECT_EQ(verdicts_in(fleet), "n1 pass, n2 fail, n3 pass, other pass");
-  EXPECT_THAT(fleet.first_finding().at("message"), HasSubstr("usual among 3 like nodes"));
+  EXPECT_THAT(fleet.first_finding().at("message"), HasSubstr("usual among 3 identical nodes"));
   fs::rename(out(), folder() / "later fleet");
   // A stored fleet's nodes still serve as a yardstick.
   EXPECT_EQ(verdicts_in(merge({folder() / "fleet", run_on("n4", json::object(), slow_memory)})),

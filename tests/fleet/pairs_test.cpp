@@ -31,11 +31,11 @@ Tournament play_pairs(const std::vector<double>& rates) {
       pairing.record(trial);
     }
   }
-  const auto setbacks = pairing.setbacks();
+  const auto problems = pairing.problems();
   for (const auto& name : names) {
-    const auto found = setbacks.find(name);
-    played.verdicts.emplace_back(found == setbacks.end() ? "pass" : "inconclusive");
-    if (found != setbacks.end() && found->second.finding)
+    const auto found = problems.find(name);
+    played.verdicts.emplace_back(found == problems.end() ? "pass" : "inconclusive");
+    if (found != problems.end() && found->second.finding)
       played.verdicts.back() = found->second.finding->code;
   }
   return played;

@@ -21,13 +21,13 @@ Timed measured(int position, std::vector<Measurement> measurements, const Health
 }
 
 /// Of the first check. A warning adds "!".
-std::string first_verdict(const std::vector<Timed>& checks, const Yardsticks& yardsticks = {}) {
-  const auto result = judge_speeds(checks, yardsticks).front();
+std::string first_verdict(const std::vector<Timed>& checks, const SpeedReferences& references = {}) {
+  const auto result = judge_speeds(checks, references).front();
   return fmt::format("{}{}", result.status,
                      has(result.findings, Severity::warning, &Finding::severity) ? "!" : "");
 }
 
-Yardsticks with_figure(const std::string& name, double expected, bool is_shipped) {
+SpeedReferences with_figure(const std::string& name, double expected, bool is_shipped) {
   return {
       .profiles = {{.models = {"*"}, .figures = {{name, {"*"}, expected, 0.75 * expected, "", is_shipped}}}}};
 }

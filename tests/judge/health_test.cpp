@@ -148,7 +148,7 @@ TEST(ChangeJudges, ALinkOrAGpuThatIsLostDuringTheRunFails) {
   EXPECT_EQ(verdict(), "fail hardware.nvlink:reset:link5");
   after.nvml.devices.clear();
   EXPECT_EQ(verdict(), "fail hardware.gpu-missing:repair");
-  after.cut_short = Setback::doubt("no end");
+  after.cut_short = WorkError::other("no end");
   EXPECT_EQ(verdict(), "inconclusive");
   after.kernel.gpus[0].responds = false;
   EXPECT_EQ(verdict(), "fail hardware.fallen-off-bus:reboot");

@@ -6,9 +6,11 @@
 
 #include "harness/judge/speeds.hpp"
 #include "harness/model/figures.hpp"
+#include "harness/model/host_paths.hpp"
 #include "harness/model/job.hpp"
 #include "harness/model/profile_file.hpp"
 #include "harness/model/topology.hpp"
+#include "harness/observe/pci_topology.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {
@@ -17,7 +19,7 @@ namespace {
 Gpu gpu_number(int position) { return {.label = fmt::format("gpu{}", position), .position = position}; }
 
 Timed timed_on(const std::vector<Gpu>& gpus, const Measurement& figure, const std::string& model = "A100") {
-  return {{.name = fmt::format("timed/{}", fmt::join(each(gpus, &Gpu::label), "_")),
+  return {{.name = fmt::format("timed/{}", fmt::join(mapped(gpus, &Gpu::label), "_")),
            .status = Status::pass,
            .measurements = {figure}},
           gpus,
@@ -25,7 +27,7 @@ Timed timed_on(const std::vector<Gpu>& gpus, const Measurement& figure, const st
 }
 
 std::vector<Timed> memories_at(const std::vector<double>& values) {
-  return each(values, [position = 0](double value) mutable {
+  return mapped(values, [position = 0](double value) mutable {
     return timed_on({gpu_number(position++)}, speed("device_copy", value));
   });
 }
@@ -42,9 +44,9 @@ std::vector<Timed> pairs_at(int gpus, const std::function<double(int, int)>& val
 }
 
 /// The parts that are blamed, with "node" for none in particular and "?" for a doubt.
-std::string blamed(const std::vector<Timed>& checks, const Yardsticks& yardsticks = {}) {
+std::string blamed(const std::vector<Timed>& checks, const SpeedReferences& references = {}) {
   std::set<std::string> parts;
-  for (const auto& result : judge_speeds(checks, yardsticks)) {
+  for (const auto& result : judge_speeds(checks, references)) {
     if (result.status == Status::inconclusive) parts.insert("?");
     for (const auto& found : result.findings)
       parts.insert((found.subject.gpu ? found.subject.gpu->label : "node") +
@@ -53,7 +55,7 @@ std::string blamed(const std::vector<Timed>& checks, const Yardsticks& yardstick
   return fmt::to_string(fmt::join(parts, " "));
 }
 
-Yardsticks expecting(const std::string& name, double expected, double min) {
+SpeedReferences expecting(const std::string& name, double expected, double min) {
   return {.profiles = {{.models = {"a1*"}, .figures = {{name, {"*"}, expected, min}}}}};
 }
 
@@ -89,9 +91,9 @@ TEST(Speed, OneCauseOfManySlowPairsIsNamedOnce) {
 TEST(Speed, PcieMayHaveShorterPathsAndOtherJobsOnIt) {
   const auto uneven = pairs_at(4, [](int from, int to) { return from / 2 == to / 2 ? 25 : 18; }, "PCIe");
   EXPECT_EQ(blamed(uneven), "");
-  auto yardsticks = expecting("peer_copy", 25, 22);
-  yardsticks.shares_node = true;
-  EXPECT_EQ(blamed(uneven, yardsticks), "?");
+  auto references = expecting("peer_copy", 25, 22);
+  references.shares_node = true;
+  EXPECT_EQ(blamed(uneven, references), "?");
 }
 
 TEST(Speed, AProfileThatIsFarTooLowIsNoPass) {
@@ -101,13 +103,13 @@ TEST(Speed, AProfileThatIsFarTooLowIsNoPass) {
 TEST(Speed, SmallMessagesAreJudgedOnlyByAProfileThatNamesTheirSize) {
   auto check = timed_on({}, speed("all_reduce_busbw", 30, {"NVSwitch", 8, 1 << 20}));
   check.result.measurements.push_back(speed("all_reduce_busbw", 220, {"NVSwitch", 8, 1 << 30}));
-  auto yardsticks = expecting("all_reduce_busbw", 228, 200);
-  auto& figures = yardsticks.profiles.front().figures;
-  EXPECT_EQ(blamed({check}, yardsticks), "");
+  auto references = expecting("all_reduce_busbw", 228, 200);
+  auto& figures = references.profiles.front().figures;
+  EXPECT_EQ(blamed({check}, references), "");
   figures.push_back({"all_reduce_busbw", {"NVSwitch", 4, 1 << 20}, 60, 50});
-  EXPECT_EQ(blamed({check}, yardsticks), "");
+  EXPECT_EQ(blamed({check}, references), "");
   figures.back().conditions.ranks = 8;
-  EXPECT_EQ(blamed({check}, yardsticks), "node");
+  EXPECT_EQ(blamed({check}, references), "node");
 }
 
 // The judging alone, on a whole node's figures. NoiseRaisesNoAlarm runs the program.
@@ -120,12 +122,12 @@ TEST(Speed, TwoHundredNoisyNodesRaiseNoAlarmAndShowEachLossOfFifteenPercent) {
       return 1 / median_of(laps);
     };
     const int slow = static_cast<int>(seed % 7);
-    const auto yardsticks = seed % 2 == 0 ? Yardsticks{} : expecting("peer_copy", 100, 90);
-    EXPECT_EQ(blamed(pairs_at(8, [&](int, int) { return measured(100); }), yardsticks), "") << seed;
+    const auto references = seed % 2 == 0 ? SpeedReferences{} : expecting("peer_copy", 100, 90);
+    EXPECT_EQ(blamed(pairs_at(8, [&](int, int) { return measured(100); }), references), "") << seed;
     const auto lossy = [&](int from, int to) {
       return from == slow && to == 7 ? std::max(measured(85), measured(85)) : measured(100);
     };
-    EXPECT_EQ(blamed(pairs_at(8, lossy), yardsticks), fmt::format("gpu{}>gpu7", slow)) << seed;
+    EXPECT_EQ(blamed(pairs_at(8, lossy), references), fmt::format("gpu{}>gpu7", slow)) << seed;
   }
 }
 

@@ -10,6 +10,8 @@
 #include "harness/experiments/exercises.hpp"
 #include "simulator/cuda/host_intrinsics.hpp"
 // After the intrinsics, which it builds on.
+#include "harness/base/pattern.hpp"
+#include "harness/report/grouping.hpp"
 #include "kernels/kernels.cu"
 
 namespace gpuvet::kernels {
@@ -126,7 +128,7 @@ TEST(Kernels, ASumOfRanksFloatsIsTheSeriesThatIsChecked) {
     const auto mismatches = [&](std::uint64_t from) {
       Tally tally;
       memory.run(sweep_floats, {nowhere, count, from, seed, ranks, ranks * (ranks + 1) / 2, &tally}, 5);
-      return Comparison::of(tally, 2 * count).mismatched;
+      return comparison_of(tally, 2 * count).mismatched;
     };
     EXPECT_EQ(mismatches(first), 0);
     EXPECT_EQ(mismatches(first + (std::uint64_t{1} << 32U)), 2 * count);

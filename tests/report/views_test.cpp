@@ -1,4 +1,5 @@
 // Our reports and recipes, as other people's programs read them.
+#include <fmt/format.h>
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {

@@ -66,8 +66,8 @@ class Mask : public ProgramTest {
   }
 
   static Words labels(const Outcome& outcome) {
-    return each(outcome.report.at("gpus"),
-                [](const json& gpu) { return gpu.at("label").get<std::string>(); });
+    return mapped(outcome.report.at("gpus"),
+                  [](const json& gpu) { return gpu.at("label").get<std::string>(); });
   }
 };
 

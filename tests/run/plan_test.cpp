@@ -1,5 +1,4 @@
 #include "harness/run/plan.hpp"
-#include "harness/model/ownership.hpp"
 
 #include <gtest/gtest.h>
 
@@ -7,6 +6,7 @@
 #include <set>
 
 #include "harness/base/ranges.hpp"
+#include "harness/model/ownership.hpp"
 
 namespace gpuvet::test {
 namespace {
@@ -20,9 +20,9 @@ std::vector<Gpu> invented_gpus(std::size_t count) {
 
 TEST(Planning, EveryOrderedPairComesOnceInRoundsOfDisjointPairs) {
   for (std::size_t count = 2; count <= 16; ++count) {
-    const auto pairs =
-        those(plan_checks({.only = {"peer.integrity"}}, invented_gpus(count)), &PlannedCheck::is_selected);
-    const auto names = each(pairs, [](const PlannedCheck& check) { return check.assignment.name; });
+    const auto pairs = filtered(plan_checks({.only = {"peer.integrity"}}, {invented_gpus(count)}),
+                                &PlannedCheck::is_selected);
+    const auto names = mapped(pairs, [](const PlannedCheck& check) { return check.assignment.name; });
     ASSERT_EQ(std::set(names.begin(), names.end()).size(), count * (count - 1));
     ASSERT_EQ(names.size(), count * (count - 1));
 
@@ -40,7 +40,7 @@ TEST(Planning, EveryOrderedPairComesOnceInRoundsOfDisjointPairs) {
 std::map<std::string, std::vector<Gpu>> gpus_of_checks(const RunOptions& options,
                                                        const std::vector<Gpu>& all) {
   std::map<std::string, std::vector<Gpu>> gpus;
-  for (const auto& check : those(plan_checks(options, all), &PlannedCheck::is_selected))
+  for (const auto& check : filtered(plan_checks(options, {all}), &PlannedCheck::is_selected))
     gpus[check.assignment.name] = check.assignment.gpus.empty() ? all : check.assignment.gpus;
   return gpus;
 }
@@ -71,17 +71,17 @@ TEST(Planning, AScenarioHasAllGpusWhenAloneOrAtTheLongLevel) {
 }
 
 TEST(Planning, PassiveChecksPullInNoGpuWork) {
-  for (const auto& check : plan_checks({.only = {"driver", "peer.links"}}, invented_gpus(4))) {
-    EXPECT_EQ(check.spec->work, Work::judging) << check.assignment.name;
+  for (const auto& check : plan_checks({.only = {"driver", "peer.links"}}, {invented_gpus(4)})) {
+    EXPECT_EQ(check.spec().work, Work::judging) << check.assignment.name;
   }
 }
 
 TEST(Planning, APairPullsInOnlyItsOwnGpus) {
-  const auto plan = plan_checks({.only = {"peer.integrity/gpu1_gpu3"}}, invented_gpus(4));
+  const auto plan = plan_checks({.only = {"peer.integrity/gpu1_gpu3"}}, {invented_gpus(4)});
   const auto active =
-      those(plan, [](const PlannedCheck& check) { return check.spec->work != Work::judging; });
+      filtered(plan, [](const PlannedCheck& check) { return check.spec().work != Work::judging; });
   EXPECT_EQ(
-      each(active, [](const PlannedCheck& check) { return check.assignment.name; }),
+      mapped(active, [](const PlannedCheck& check) { return check.assignment.name; }),
       (std::vector<std::string>{"runtime.kernel/gpu1", "runtime.kernel/gpu3", "peer.integrity/gpu1_gpu3"}));
 }
 

@@ -2,6 +2,7 @@
 // GPU.
 #include <csignal>
 
+#include <fmt/format.h>
 #include "tests/support/watching.hpp"
 
 namespace gpuvet::test {

@@ -60,11 +60,11 @@ TEST(SimulatedDriver, ItsNumberingsAllDiffer) {
     unsetenv("CUDA_VISIBLE_DEVICES");
     unsetenv("CUDA_DEVICE_ORDER");
     auto devices = read_nvml_view().devices;
-    std::set orders{each(read_cuda_view().devices, &CudaDevice::pci), each(devices, &NvmlDevice::pci)};
+    std::set orders{mapped(read_cuda_view().devices, &CudaDevice::pci), mapped(devices, &NvmlDevice::pci)};
     std::ranges::sort(devices, {}, &NvmlDevice::minor);
-    orders.insert(each(devices, &NvmlDevice::pci));
+    orders.insert(mapped(devices, &NvmlDevice::pci));
     std::ranges::sort(devices, {}, &NvmlDevice::pci);
-    orders.insert(each(devices, &NvmlDevice::pci));
+    orders.insert(mapped(devices, &NvmlDevice::pci));
     EXPECT_EQ(orders.size(), 4);
   });
 }

@@ -231,7 +231,7 @@ TEST_F(Faults, InheritedVariablesCannotTurnAFaultIntoAPass) {
                       {"GTEST_TOTAL_SHARDS", "9"},
                       {"GTEST_SHARD_INDEX", "8"},
                       {"GTEST_REPEAT", "0"},
-                      {"GTEST_OUTPUT", "xml:" + (temporary() / "x.xml").string()},
+                      {"GTEST_OUTPUT", "xml:" + (folder() / "x.xml").string()},
                       {"GTEST_BREAK_ON_FAILURE", "1"},
                       {"NCCL_DEBUG", "VERSION"},
                       {"NCCL_DEBUG_SUBSYS", "NET"},

@@ -1,6 +1,7 @@
 // The nccl suite through the host code of real NCCL releases. See docs/trust.md for what is still simulated.
 #include <fmt/format.h>
 
+#include "harness/base/version.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {
@@ -52,7 +53,7 @@ class RealNccl : public ProgramTest {
             on_node(tiny("dgx-h100", 2), {}) +
             Words{program, "run", "--multinode", "--only", "nccl.between_nodes", "--timeout", "60", "--out",
                   out()});
-    return each(Words{"n1", "n2"}, [&](const std::string& node) {
+    return mapped(Words{"n1", "n2"}, [&](const std::string& node) {
       return json::parse(read_file(out() + "/nodes/" + node + "/report.json").value_or("{}"));
     });
   }

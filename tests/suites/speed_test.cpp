@@ -5,6 +5,7 @@
 
 #include "harness/base/process/proc.hpp"
 #include "harness/base/process/tree.hpp"
+#include "harness/model/ownership.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {
@@ -21,8 +22,8 @@ class Speeds : public ProgramTest {
   static json figure_in(const Outcome& outcome, const std::string& check, const std::string& name,
                         const std::string& mode = "host") {
     const json measurements = outcome.checks(check, mode).at(0).at("measurements");
-    return those(measurements.get<std::vector<json>>(),
-                 [&](const json& one) { return one.at("name") == name; })
+    return filtered(measurements.get<std::vector<json>>(),
+                    [&](const json& one) { return one.at("name") == name; })
         .back();
   }
 

@@ -36,7 +36,7 @@ Outcome ClusterTest::recorded(const std::string& name) const {
 std::string verdicts_in(const Outcome& fleet) {
   const auto line = [](const json& node) { return node.value("node", "") + " " + node.value("verdict", ""); };
   return fleet.report.is_null() ? fleet.err
-                                : fmt::to_string(fmt::join(each(fleet.report.at("nodes"), line), ", "));
+                                : fmt::to_string(fmt::join(mapped(fleet.report.at("nodes"), line), ", "));
 }
 
 json node_in(const Outcome& fleet, const std::string& name) {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the stories of tests/slurm/ are written with.
+# What the stories of the cluster tests are written with.
 set -eE
 trap 'echo "failed: $BASH_COMMAND" >&2; squeue --states=all >&2; sinfo --Node --format="%N %T %E" >&2; tail -n 20 ./*.log >&2' ERR
 

@@ -60,7 +60,7 @@ Words Outcome::codes(const std::string& severity) const {
 json Outcome::first_finding() const { return report.at("findings").at(0); }
 
 std::vector<json> Outcome::checks(const std::string& prefix, const std::string& mode) const {
-  return those(report.at("checks").get<std::vector<json>>(), [&](const json& check) {
+  return filtered(report.at("checks").get<std::vector<json>>(), [&](const json& check) {
     return check.at("name").get<std::string>().starts_with(prefix) &&
            (mode.empty() || check.at("mode") == mode);
   });
@@ -100,8 +100,8 @@ Outcome ProgramTest::finish(Child& child) {
   for (const auto deadline = deadline_in(280); !child.exit_status() && !has_passed(deadline);)
     Child::wait_for_news({&child});
   const auto left =
-      those(descendants_of(getpid()), [](const Process& process) { return !process.is_dead(); });
-  EXPECT_THAT(each(left, &Process::name), testing::IsEmpty()) << "processes were left";
+      filtered(descendants_of(getpid()), [](const Process& process) { return !process.is_dead(); });
+  EXPECT_THAT(mapped(left, &Process::name), testing::IsEmpty()) << "processes were left";
   EXPECT_THAT(list_folder(temporary()).value_or(std::vector<fs::path>{}), testing::IsEmpty())
       << "files were left";
   const auto status = child.exit_status().value_or(ExitStatus{.code = -1});

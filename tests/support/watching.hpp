@@ -43,7 +43,7 @@ inline std::vector<pid_t> hung_workers(const Child& run) {
     return process.threads > 1 && contains(read_file(proc_folder(process.pid) / "cmdline").value_or(""),
                                            std::string{"helper"} + '\0' + "worker");
   };
-  return each(those(descendants_of(run.pid()), is_hung), &Process::pid);
+  return mapped(filtered(descendants_of(run.pid()), is_hung), &Process::pid);
 }
 
 inline pid_t await_hung_worker(const Child& run) {

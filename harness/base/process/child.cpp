@@ -117,10 +117,10 @@ std::string ExitStatus::describe() const {
 Child::Child(const Command& command) {
   auto words = command.words;
   auto assignments =
-      each(command.environment, [](const auto& entry) { return entry.first + "=" + entry.second; });
+      mapped(command.environment, [](const auto& entry) { return entry.first + "=" + entry.second; });
   const auto arguments = c_strings(words);
   const auto environment = c_strings(assignments);
-  const std::string complaint = "cannot execute " + words.front() + "\n";
+  const std::string error_text = "cannot execute " + words.front() + "\n";
   Pipe input;
   Pipe messages;
   Pipe errors;
@@ -132,7 +132,7 @@ Child::Child(const Command& command) {
     become_standard_streams({command.input.value_or(input.reader.get()),
                              command.output.value_or(messages.writer.get()), errors.writer.get()});
     execve(arguments.front(), arguments.data(), environment.data());
-    [[maybe_unused]] const auto written = write(STDERR_FILENO, complaint.data(), complaint.size());
+    [[maybe_unused]] const auto written = write(STDERR_FILENO, error_text.data(), error_text.size());
     _exit(cannot_execute);
   }
   input_ = nonblocking(std::move(input.writer));

@@ -1,3 +1,4 @@
+// Starts child processes and exchanges messages with them.
 #pragma once
 
 #include <poll.h>

@@ -1,3 +1,4 @@
+// A child process's connection to the parent that started it.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Handles the signals that ask a program to stop.
 #pragma once
 
 #include <csignal>

@@ -23,7 +23,8 @@ std::vector<Process> freeze_tree(pid_t root) {
   poll_until(deadline_in(seconds_to_freeze), [&] {
     tree = descendants_of(root);
     if (const auto self = read_process(root); self && root != getpid()) tree.insert(tree.begin(), *self);
-    const auto running = those(tree, [](const Process& one) { return one.state != 'T' && !one.is_dead(); });
+    const auto running =
+        filtered(tree, [](const Process& one) { return one.state != 'T' && !one.is_dead(); });
     for (const auto& process : running) kill(process.pid, SIGSTOP);
     return std::exchange(size_before, tree.size()) == tree.size() && running.empty();
   });

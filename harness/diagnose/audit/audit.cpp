@@ -14,6 +14,7 @@
 #include "harness/judge/verdict.hpp"
 #include "harness/model/topology.hpp"
 #include "harness/observe/kernel_view.hpp"
+#include "harness/observe/pci_topology.hpp"
 
 namespace gpuvet {
 namespace {
@@ -150,9 +151,9 @@ class Auditor {
     if (!facts.layout.hardware) add_saved_output(facts.layout, output_of("lscpu"), "lscpu", "");
     if (const auto gpus = gpus_on_bus(); gpus && !gpus->empty())
       facts.layout.numa_of_gpus =
-          each(*gpus, [&](const PciGpu& gpu) { return numa_node_of({.pci = gpu.pci}, {tree_.root}); });
+          mapped(*gpus, [&](const PciGpu& gpu) { return numa_node_of({.pci = gpu.pci}, {tree_.root}); });
     if (const auto files = list_folder(tree_.locate("/dev")); files && (tree_.is_live() || !files->empty()))
-      facts.device_files = each(*files, [](const fs::path& file) { return file.filename().string(); });
+      facts.device_files = mapped(*files, [](const fs::path& file) { return file.filename().string(); });
   }
 
   [[nodiscard]] SlurmFacts slurm_facts(const fs::path& slurm_conf, const NodeLayout& saved) const {

@@ -1,3 +1,4 @@
+// Checks the configuration of Slurm and of the container runtimes.
 #pragma once
 
 #include "harness/base/process/signals.hpp"

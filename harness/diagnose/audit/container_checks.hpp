@@ -1,3 +1,4 @@
+// The audit's checks of container runtimes.
 #pragma once
 
 #include "harness/base/file_tree.hpp"

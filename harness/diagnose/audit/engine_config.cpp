@@ -11,6 +11,7 @@
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
+#include "harness/base/version.hpp"
 
 namespace gpuvet {
 namespace {

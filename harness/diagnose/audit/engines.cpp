@@ -11,8 +11,8 @@ constexpr const char* managed_config = "/cm/local/apps/containerd/var/etc/config
 void judge_runtime(const std::string& engine, const DefaultRuntime& runtime, const ContainerFacts& facts,
                    AuditOutcome& outcome) {
   if (!runtime.defect.empty()) {
-    auto broken = finding("container.cannot-start",
-                          fmt::format("{} cannot start containers: {}", engine, runtime.defect));
+    auto broken =
+        finding(codes::container_cannot_start, "{} cannot start containers: {}", engine, runtime.defect);
     broken.evidence = runtime.origins;
     return outcome.fail(
         broken.advising(Action::fix_config, fmt::format("Mend the file, and restart {}.", engine)));
@@ -26,9 +26,9 @@ void judge_runtime(const std::string& engine, const DefaultRuntime& runtime, con
         "a GPU");
 
   const auto file = runtime.origins.empty() ? "its command line" : runtime.origins.front().file;
-  auto found = finding("container.nvidia-runtime-without-driver",
-                       fmt::format("{} runs {} by default, as set in {}, and the PCI bus has no NVIDIA GPU",
-                                   engine, runtime.binary, file));
+  auto found = finding(codes::container_nvidia_runtime_without_driver,
+                       "{} runs {} by default, as set in {}, and the PCI bus has no NVIDIA GPU", engine,
+                       runtime.binary, file);
   found.evidence = runtime.origins;
   found.remedy =
       fmt::format("On nodes without a GPU, make plain runc the default in {}, and restart {}.", file, engine);
@@ -55,7 +55,7 @@ void audit_containerd(const ContainerFacts& facts, AuditOutcome& outcome) {
   std::vector<Release> releases{{2, 2, 99}, {2, 3, 99}};
   if (containerd_config_version(*config, facts.tree) < 3) releases.insert(releases.begin(), {1, 7, 99});
   if (facts.containerd_release) releases = {*facts.containerd_release};
-  auto runtimes = each(
+  auto runtimes = mapped(
       releases, [&](const Release& release) { return containerd_runtime(*config, facts.tree, release); });
   // A release that could not start with these files is not the one in use, unless none could.
   if (has(runtimes, "", &DefaultRuntime::defect))
@@ -68,7 +68,7 @@ void audit_containerd(const ContainerFacts& facts, AuditOutcome& outcome) {
   if (!globs_from_working_folder(releases.front()) || runtimes.front().is_nvidias() || facts.has_gpu != false)
     return;
   if (const auto upgraded = containerd_runtime(*config, facts.tree, {1, 7, 99}); upgraded.is_nvidias()) {
-    auto dormant = finding("container.nvidia-runtime-without-driver",
+    auto dormant = finding(codes::container_nvidia_runtime_without_driver,
                            "an import makes NVIDIA's runtime the default on a node without a GPU; this "
                            "containerd misses it, but 1.6.29, 1.7.16 and later find it");
     dormant.evidence = upgraded.origins;
@@ -82,7 +82,7 @@ void audit_docker(const ContainerFacts& facts, AuditOutcome& outcome) {
     return outcome.skip("there is no Docker");
   judge_runtime("Docker", docker_runtime(config, facts.tree, facts.docker_runtime), facts, outcome);
   if (facts.has_slurm && facts.has_gpu != false) {
-    outcome.warn(finding("scheduler.devices-unconstrained",
+    outcome.warn(finding(codes::scheduler_devices_unconstrained,
                          "Docker's daemon starts containers outside the job's device cgroup, so they can use "
                          "any GPU and outlive the job")
                      .advising(Action::fix_config,

@@ -18,8 +18,8 @@ using Cores = std::vector<int>;
 
 constexpr Release checks_sockets{24, 11, 0};
 constexpr Release wants_one_socket{25, 11, 0};
-constexpr Release mended_for_cgroup_v2{24, 11, 5};
-constexpr Release mended_for_cgroup_v1{25, 5, 0};
+constexpr Release fixed_for_cgroup_v2{24, 11, 5};
+constexpr Release fixed_for_cgroup_v1{25, 5, 0};
 
 Cores cores_from(int first, int count) {
   Cores cores(static_cast<std::size_t>(count));
@@ -114,7 +114,7 @@ class CoreAudit {
   }
 
   /// What every release accepts: the socket that has most of them, or all cores.
-  [[nodiscard]] std::string mended(const Cores& cores) const {
+  [[nodiscard]] std::string corrected_cores(const Cores& cores) const {
     const auto counts = by_socket(cores);
     const auto count_of = [](const auto& entry) { return entry.second; };
     const auto best = std::ranges::max_element(counts, {}, count_of);
@@ -173,9 +173,11 @@ class CoreAudit {
 
     static const Pattern setting{R"re(\b(?:cores|cpus)\s*=\s*"?[^\s"]*"?)re"};
     auto corrected = trim(line.origin.text);
-    RE2::Replace(&corrected, setting.regex(), "Cores=" + mended(cores));
+    RE2::Replace(&corrected, setting.regex(), "Cores=" + corrected_cores(cores));
     auto found =
-        group_.finding(is_beyond ? "scheduler.gres-misconfigured" : "scheduler.gres-socket-mismatch", "")
+        group_
+            .finding(is_beyond ? codes::scheduler_gres_misconfigured : codes::scheduler_gres_socket_mismatch,
+                     "")
             .quoting(line.origin)
             .quoting(group_.line.origin);
     found.corrections = {fmt::format("{}: {}", line.origin.file, corrected)};
@@ -210,7 +212,7 @@ class CoreAudit {
     std::vector<DetectedGpu> gpus;
     // Where the bus is not known, any NUMA node may have a GPU.
     for (const auto numa_node : layout.numa_of_gpus.value_or(
-             each(layout.numa_nodes, [](int number) { return std::optional{number}; }))) {
+             mapped(layout.numa_nodes, [](int number) { return std::optional{number}; }))) {
       const auto place =
           static_cast<int>(std::ranges::find(layout.numa_nodes, numa_node) - layout.numa_nodes.begin());
       gpus.push_back(
@@ -231,9 +233,9 @@ class CoreAudit {
     auto found = is_bug ? reconfigure_bug(fmt::format(
                               "slurmd gives a GPU the cores {}, its socket without the reserved ones",
                               describe_cores(bad->cores)))
-                        : group_.finding("scheduler.gres-socket-mismatch",
-                                         fmt::format("with {}, a GPU is near the cores {}, {}", boundaries(),
-                                                     describe_cores(bad->cores), shape));
+                        : group_.finding(codes::scheduler_gres_socket_mismatch,
+                                         "with {}, a GPU is near the cores {}, {}", boundaries(),
+                                         describe_cores(bad->cores), shape);
     if (bad->origin.line != 0) found.quoting(bad->origin);
     if (!is_bug) advise_on_topology(found.quoting(group_.line.origin), gpus, bad->cores);
     tell(found, from);
@@ -260,11 +262,11 @@ class CoreAudit {
     }
     const auto type = group_.promised.size() == 1 ? group_.promised.begin()->first : "";
     for (const auto& gpu :
-         those(gpus, [](const DetectedGpu& one) { return !one.file.empty() && !one.cores.empty(); })) {
+         filtered(gpus, [](const DetectedGpu& one) { return !one.file.empty() && !one.cores.empty(); })) {
       found.corrections.push_back(
           fmt::format("or gres.conf: NodeName={} AutoDetect=off Name=gpu{} {}={} Cores={}", nodes,
                       type.empty() ? "" : " Type=" + type, contains(gpu.file, ",") ? "MultipleFiles" : "File",
-                      gpu.file, mended(gpu.cores)));
+                      gpu.file, corrected_cores(gpu.cores)));
     }
   }
 
@@ -275,20 +277,19 @@ class CoreAudit {
           has(gpus, cores_listed(line, "cores"), &DetectedGpu::cores))
         continue;
       has_spoken_ = true;
-      outcome_.fail(
-          group_
-              .finding("scheduler.gres-misconfigured",
-                       fmt::format("no GPU is near Cores={}, so AutoDetect drops this one", line["cores"]))
-              .advising(Action::fix_config, "Take Cores= out, or set AutoDetect=off.")
-              .quoting(line.origin));
+      outcome_.fail(group_
+                        .finding(codes::scheduler_gres_misconfigured,
+                                 "no GPU is near Cores={}, so AutoDetect drops this one", line["cores"])
+                        .advising(Action::fix_config, "Take Cores= out, or set AutoDetect=off.")
+                        .quoting(line.origin));
     }
   }
 
   [[nodiscard]] Finding reconfigure_bug(const std::string& what) const {
-    const char* fix = facts_.cgroup_version == 1 ? "25.05, which mends this under cgroup v1"
+    const char* fix = facts_.cgroup_version == 1 ? "25.05, which fixes this under cgroup v1"
                                                  : "24.11.5 under cgroup v2, or to 25.05 under cgroup v1";
     return group_
-        .finding("scheduler.gres-socket-mismatch",
+        .finding(codes::scheduler_gres_socket_mismatch,
                  what + ": the CoreSpec bug, in which a reconfigured slurmd keeps its restricted cpuset")
         .advising(Action::fix_config, fmt::format("Upgrade Slurm to {}. Until then restart slurmd instead of "
                                                   "running `scontrol reconfigure`, or reserve no cores.",
@@ -300,7 +301,7 @@ class CoreAudit {
     const auto reserved = reserved_cores();
     const auto release = facts_.release.value_or(checks_sockets);
     if (reserved.empty() || !group_.autodetects || release < checks_sockets ||
-        release >= (facts_.cgroup_version == 2 ? mended_for_cgroup_v2 : mended_for_cgroup_v1))
+        release >= (facts_.cgroup_version == 2 ? fixed_for_cgroup_v2 : fixed_for_cgroup_v1))
       return;
     const auto has_reserved = [&](const DetectedGpu& gpu) {
       return std::ranges::any_of(gpu.cores, [&](int core) { return reserved.contains(core); });
@@ -308,7 +309,7 @@ class CoreAudit {
     if (!gpus.empty() && std::ranges::none_of(gpus, has_reserved)) return;
 
     const bool release_has_it =
-        facts_.release && (release < mended_for_cgroup_v2 || facts_.cgroup_version == 1);
+        facts_.release && (release < fixed_for_cgroup_v2 || facts_.cgroup_version == 1);
     const bool gpu_has_one =
         !gpus.empty() ||
         std::cmp_equal(by_socket({reserved.begin(), reserved.end()}).size(), geometry_.sockets);
@@ -334,9 +335,9 @@ void audit_gres_cores(const SlurmFacts& facts, AuditOutcome& outcome) {
     const auto& found = facts.layout.by_slurmd;
     if (found && found->cores() * found->threads_per_core < group.geometry.cores()) {
       outcome.fail(group
-                       .finding("scheduler.gres-misconfigured",
-                                fmt::format("slurm.conf gives the node {} cores, and slurmd finds {}",
-                                            group.geometry.cores(), found->cores()))
+                       .finding(codes::scheduler_gres_misconfigured,
+                                "slurm.conf gives the node {} cores, and slurmd finds {}",
+                                group.geometry.cores(), found->cores())
                        .quoting(group.line.origin));
     }
   }

@@ -40,12 +40,12 @@ class CountAudit {
  private:
   void too_few(const std::string& message) {
     if (!std::exchange(has_spoken_, true))
-      outcome_.fail(group_.finding("scheduler.gres-count-low", message).quoting(group_.line.origin));
+      outcome_.fail(group_.finding(codes::scheduler_gres_count_low, message).quoting(group_.line.origin));
   }
 
   void reject(const ConfigLine& line, const std::string& message) {
     has_spoken_ = true;
-    outcome_.fail(group_.finding("scheduler.gres-misconfigured", message).quoting(line.origin));
+    outcome_.fail(group_.finding(codes::scheduler_gres_misconfigured, message).quoting(line.origin));
   }
 
   void count(const ConfigLine& line) {
@@ -86,7 +86,7 @@ class CountAudit {
                                     counted(listed, "device"));
     if (listed < promised) too_few(counts);
     if (listed > promised)
-      outcome_.warn(group_.finding("scheduler.gres-misconfigured", counts + "; no job gets the others")
+      outcome_.warn(group_.finding(codes::scheduler_gres_misconfigured, counts + "; no job gets the others")
                         .quoting(group_.line.origin));
   }
 
@@ -102,8 +102,9 @@ class CountAudit {
 
 void audit_gres_counts(const SlurmFacts& facts, AuditOutcome& outcome) {
   if (!has(split_list(facts.setup.setting("grestypes")), "gpu")) {
-    auto unknown = finding("scheduler.gres-misconfigured", "nodes have GPUs, but GresTypes does not name gpu")
-                       .quoting(facts.setup.groups.front().line.origin);
+    auto unknown =
+        finding(codes::scheduler_gres_misconfigured, "nodes have GPUs, but GresTypes does not name gpu")
+            .quoting(facts.setup.groups.front().line.origin);
     const auto others = facts.setup.setting("grestypes");
     unknown.corrections = {"slurm.conf: GresTypes=gpu" + (others.empty() ? "" : "," + others)};
     outcome.fail(unknown);

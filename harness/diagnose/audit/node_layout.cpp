@@ -1,8 +1,10 @@
 #include "harness/diagnose/audit/node_layout.hpp"
 
+#include "harness/base/hostlist.hpp"
 #include "harness/base/pattern.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
+#include "harness/base/version.hpp"
 #include "harness/platform/slurm/records.hpp"
 
 namespace gpuvet {

@@ -29,7 +29,7 @@ class AuditOutcome {
   }
 
   void cannot_tell(const std::string& reason) {
-    if (!is_setback(result_.status)) settle(Status::inconclusive, reason);
+    if (!is_problem(result_.status)) settle(Status::inconclusive, reason);
   }
 
   void skip(const std::string& reason) {

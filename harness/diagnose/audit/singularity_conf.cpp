@@ -65,7 +65,8 @@ void judge_flags(const RuntimeConf& conf, std::optional<Finding> refusal, AuditO
   const std::string merging = "use nvidia-container-cli";
   if (conf.is_on(merging)) {
     outcome.warn(conf.quoting(
-        finding("container.modes-differ", "plain --nv is turned into --nvccli, so the two flags are one mode")
+        finding(codes::container_modes_differ,
+                "plain --nv is turned into --nvccli, so the two flags are one mode")
             .advising(Action::fix_config,
                       "Set `use nvidia-container-cli = no`, unless that is what the site wants."),
         merging));
@@ -86,7 +87,7 @@ void audit_apptainer(const ContainerFacts& facts, AuditOutcome& outcome) {
   const RuntimeConf conf{facts.tree, "apptainer"};
   if (!conf.exists()) return outcome.skip("there is no apptainer.conf");
   const auto refusal = conf.quoting(
-      finding("container.nvccli-refused", "a setuid Apptainer refuses --nvccli without --userns"),
+      finding(codes::container_nvccli_refused, "a setuid Apptainer refuses --nvccli without --userns"),
       "allow setuid");
   judge_flags(conf, conf.is_setuid() == true ? std::optional{refusal} : std::nullopt, outcome);
 }
@@ -96,15 +97,15 @@ void audit_singularity(const ContainerFacts& facts, AuditOutcome& outcome) {
   if (!conf.exists()) return outcome.skip("there is no singularity.conf");
   std::optional<Finding> refusal;
   if (conf.is_on("oci mode")) {
-    refusal = conf.quoting(finding("container.nvccli-refused", "in OCI mode SingularityCE refuses --nvccli"),
-                           "oci mode");
+    refusal = conf.quoting(
+        finding(codes::container_nvccli_refused, "in OCI mode SingularityCE refuses --nvccli"), "oci mode");
   } else if (conf.is_setuid() == false) {
     refusal =
-        conf.quoting(finding("container.nvccli-refused",
+        conf.quoting(finding(codes::container_nvccli_refused,
                              "without setuid SingularityCE needs --writable, and otherwise refuses --nvccli"),
                      "allow setuid");
   } else if (conf.value("nvidia-container-cli path").empty()) {
-    refusal = finding("container.nvccli-missing",
+    refusal = finding(codes::container_nvccli_missing,
                       "without `nvidia-container-cli path` SingularityCE refuses --nvccli");
   }
   judge_flags(conf, refusal, outcome);

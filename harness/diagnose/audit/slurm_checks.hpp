@@ -1,3 +1,4 @@
+// The audit's checks of Slurm.
 #pragma once
 
 #include "harness/diagnose/audit/outcome.hpp"

@@ -18,7 +18,7 @@ Finding about_setting(const std::vector<ConfigLine>& lines, const std::string& k
 void audit_device_isolation(const SlurmFacts& facts, AuditOutcome& outcome) {
   const auto& setup = facts.setup;
   auto open =
-      finding("scheduler.devices-unconstrained", "no device cgroup keeps a job from other jobs' GPUs");
+      finding(codes::scheduler_devices_unconstrained, "no device cgroup keeps a job from other jobs' GPUs");
   if (const auto plugins = setup.setting("taskplugin"); !contains(plugins, "cgroup"))
     open = about_setting(setup.slurm_conf, "taskplugin", open,
                          std::string{"slurm.conf: TaskPlugin=task/cgroup"} +
@@ -38,7 +38,7 @@ void audit_process_tracking(const SlurmFacts& facts, AuditOutcome& outcome) {
     return outcome.note("Slurm finds all of a job's processes");
   outcome.warn(about_setting(
       facts.setup.slurm_conf, "proctracktype",
-      finding("teardown.leftover-process",
+      finding(codes::teardown_leftover_process,
               tracker + " loses a process that detaches, which then keeps its GPU after the job")
           .advising(Action::fix_config,
                     "Track jobs by cgroup, and restart slurmd while the node has no job."),
@@ -53,18 +53,18 @@ void audit_kill_timeouts(const SlurmFacts& facts, AuditOutcome& outcome) {
   if (const auto given = seconds("unkillablesteptimeout"); given && *given < least) {
     outcome.warn(about_setting(
         setup.slurm_conf, "unkillablesteptimeout",
-        finding("scheduler.kill-task-failed",
-                fmt::format(
-                    "UnkillableStepTimeout={} can drain a node whose job is only slow to let go of its GPUs",
-                    *given))
+        finding(codes::scheduler_kill_task_failed,
+
+                "UnkillableStepTimeout={} can drain a node whose job is only slow to let go of its GPUs",
+                *given)
             .advising(Action::fix_config, "Allow at least 60 s, and five times MessageTimeout."),
         fmt::format("slurm.conf: UnkillableStepTimeout={}", std::max(least, 180))));
   }
   if (const auto given = seconds("killwait"); given && *given < 10) {
     outcome.warn(about_setting(
         setup.slurm_conf, "killwait",
-        finding("teardown.signal-ignored",
-                fmt::format("KillWait={} kills a job before it can abort NCCL and clean up", *given))
+        finding(codes::teardown_signal_ignored,
+                "KillWait={} kills a job before it can abort NCCL and clean up", *given)
             .advising(Action::fix_config, "Allow Slurm's default of 30 s between SIGTERM and SIGKILL."),
         "slurm.conf: KillWait=30"));
   }

@@ -111,8 +111,8 @@ std::string setting_in(const std::vector<ConfigLine>& lines, const std::string& 
 
 }  // namespace
 
-Finding NodeGroup::finding(std::string_view code, std::string message) const {
-  auto found = gpuvet::finding(code, std::move(message));
+Finding NodeGroup::finding(const FindingType& type, std::string message) const {
+  auto found = gpuvet::finding(type, std::move(message));
   found.subject.node = compress_hostlist(names);
   return found;
 }

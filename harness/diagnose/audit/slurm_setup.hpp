@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/diagnose/audit/node_layout.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/platform/slurm/config_file.hpp"
 
 namespace gpuvet {
@@ -19,7 +20,14 @@ struct NodeGroup {
   bool autodetects = false;
 
   /// On these nodes, with the catalogue's advice.
-  [[nodiscard]] Finding finding(std::string_view code, std::string message) const;
+  [[nodiscard]] Finding finding(const FindingType& type, std::string message) const;
+  template <typename... Values>
+  [[nodiscard]] Finding finding(const FindingType& type, fmt::format_string<Values...> message,
+                                Values&&... values) const
+    requires(sizeof...(Values) > 0)
+  {
+    return finding(type, fmt::format(message, std::forward<Values>(values)...));
+  }
 };
 
 struct SlurmSetup {

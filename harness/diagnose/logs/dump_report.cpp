@@ -21,7 +21,8 @@ void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t or
   // Nodes without a label are told apart by their GPUs, and named by where their first dump stands.
   auto place = dump.node;
   if (place.empty())
-    place = places_.try_emplace(each(gpus, &Gpu::uuid), fmt::format("{}:{}", file, dump.line)).first->second;
+    place =
+        places_.try_emplace(mapped(gpus, &Gpu::uuid), fmt::format("{}:{}", file, dump.line)).first->second;
   check.name = "log.dump";
   check.reason = printable(place + ": " + check.reason);
   const Evidence origin{
@@ -32,7 +33,7 @@ void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t or
     found.quoting(origin);
     // What a GPU says of itself does not follow from anything in a log.
     if (found.severity == Severity::warning || check.status == Status::fail)
-      sightings_.push_back(
+      matches_.push_back(
           {found, found.severity == Severity::warning ? Weight::warning : Weight::root, "", order, order});
   }
   checks_.push_back(check);
@@ -44,11 +45,11 @@ void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t or
   is_simulated_ = is_simulated_ || dump.is_simulated;
 }
 
-std::vector<Sighting> DumpReport::sightings() const {
-  auto all = sightings_;
+std::vector<LogMatch> DumpReport::matches() const {
+  auto all = matches_;
   // The only dump is of the node that the logs beside it speak of.
   if (nodes_.size() == 1 && !is_labelled_) {
-    for (auto& sighting : all) sighting.finding.subject.node.clear();
+    for (auto& match : all) match.finding.subject.node.clear();
   }
   return all;
 }
@@ -63,7 +64,7 @@ void DumpReport::fill_in(Report& report) const {
                              has_smi_dump_ ? ", nor NVLinks or a GPU that has left the bus" : "")});
   if (is_simulated_) report.simulated = "node";
   if (nodes_.size() > 1)
-    return append(report.inventory, each(nodes_, [](const auto& entry) { return entry.second; }));
+    return append(report.inventory, mapped(nodes_, [](const auto& entry) { return entry.second; }));
   report.gpus = last_gpus_;
   report.driver_version = last_driver_;
 }

@@ -1,3 +1,4 @@
+// Turns judged dumps into a part of the report of `explain`.
 #pragma once
 
 #include "harness/diagnose/logs/matches.hpp"
@@ -13,13 +14,13 @@ class DumpReport {
   void add(const Dump& dump, const std::string& file, std::uint64_t order);
 
   [[nodiscard]] bool is_empty() const { return checks_.empty(); }
-  [[nodiscard]] std::vector<Sighting> sightings() const;
+  [[nodiscard]] std::vector<LogMatch> matches() const;
   /// Adds the checks, and the GPUs or the list of nodes.
   void fill_in(Report& report) const;
 
  private:
   std::vector<CheckResult> checks_;
-  std::vector<Sighting> sightings_;
+  std::vector<LogMatch> matches_;
   std::map<std::string, ListedNode> nodes_;
   /// By the GPUs' UUIDs.
   std::map<std::vector<std::string>, std::string> places_;

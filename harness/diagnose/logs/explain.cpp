@@ -29,17 +29,17 @@ enum Fixed : std::uint8_t { own_finding, sanity_start, dump_start, job_failure, 
 
 std::vector<std::string> all_patterns() {
   const auto codes =
-      each(catalogue(), [](const CatalogueEntry& entry) { return RE2::QuoteMeta(std::string{entry.code}); });
+      mapped(catalogue(), [](const FindingType& entry) { return RE2::QuoteMeta(std::string{entry.code}); });
   std::vector<std::string> patterns{
       fmt::format(R"(\b(error|warning|gpuvet:(?: SIMULATED)?) ({})(?:: | \[))", fmt::join(codes, "|")),
       SanityLog::pattern, DumpFinder::pattern,
       R"(srun: error|slurmstepd: error|Segmentation fault|core dumped|Traceback \(most recent)"};
-  append(patterns, CircumstanceReader::patterns());
-  append(patterns, each(log_rules(), &LogRule::pattern));
+  append(patterns, LogContextReader::patterns());
+  append(patterns, mapped(log_rules(), &LogRule::pattern));
   return patterns;
 }
 
-class StoryReader {
+class LogReader {
  public:
   void read(const std::string& file, Interruption& interruption) {
     const auto name = file == "-" ? "standard input" : file;
@@ -52,14 +52,14 @@ class StoryReader {
     const auto dumps = finder_.finish();
     for (const auto& dump : dumps) dumps_.add(dump, name, order_before + 1);
     has_plain_log_ = has_plain_log_ || (dumps.empty() && sanity_.layers().size() == layers_before);
-    circumstances_.end_file();
+    context_.end_file();
     sanity_.end_file();
     own_column_.reset();
   }
 
   [[nodiscard]] Report conclusion() const {
-    const auto& known = circumstances_.circumstances();
-    auto sightings = sightings_.all();
+    const auto& known = context_.context();
+    auto matches = matches_.all();
     Report report{.checks = sanity_.layers()};
     // A sanity job that got past its first section has said what it was given.
     if (!report.checks.empty() && !known.gpu_requested &&
@@ -67,12 +67,13 @@ class StoryReader {
       auto& layer = report.checks.front();
       layer.status = Status::fail;
       layer.reason = "the job has no GPU in its allocation";
-      sightings.push_back(
-          {finding("scheduler.no-gpu-allocated", layer.reason).quoting(*known.job_described), Weight::cause});
+      matches.push_back(
+          {finding(codes::scheduler_no_gpu_allocated, layer.reason).quoting(*known.job_described),
+           Weight::cause});
     }
-    append(sightings, dumps_.sightings());
-    report.findings = weigh(sightings, known);
-    report.inventory = each(known.inventory, [](const auto& entry) { return entry.second; });
+    append(matches, dumps_.matches());
+    report.findings = rank_causes(matches, known);
+    report.inventory = mapped(known.inventory, [](const auto& entry) { return entry.second; });
     dumps_.fill_in(report);
     std::ranges::sort(report.inventory, precedes_by_number, &ListedNode::node);
     if (sanity_.is_simulated()) report.simulated = "node";
@@ -106,7 +107,7 @@ class StoryReader {
   }
 
  private:
-  static std::string next_step(const Circumstances& known) {
+  static std::string next_step(const LogContext& known) {
     if (has(known.inventory, 0U, [](const auto& entry) { return entry.second.gpus; }))
       return "run `lspci -d 10de:` on the nodes that show no GPU, to tell whether they have one";
     return "run `gpuvet run` on the node, or `gpuvet sbatch sanity --submit`, or add the node's `dmesg` to "
@@ -117,10 +118,9 @@ class StoryReader {
     if (sanity_.is_following(line)) sanity_.follow(line);
     if (finder_.is_following() && finder_.take(line.number, line.text)) return;
     if (own_column_ && is_within_own_finding(line)) return;
-    if (circumstances_.is_following(line) && followed_++ < 2 * most_lines_per_clue)
-      circumstances_.follow(line);
+    if (context_.is_following(line) && followed_++ < 2 * most_lines_per_clue) context_.follow(line);
     if (see_xid(line) || is_only_more_of_the_same(line)) return;
-    const auto& candidates = sieve_.candidates(line.text);
+    const auto& candidates = filter_.candidates(line.text);
     // A rule that has had its fill must still keep a later, more general one off its line.
     auto end = candidates.end();
     while (end != candidates.begin() && is_full(end[-1])) --end;
@@ -134,12 +134,13 @@ class StoryReader {
   }
 
   void review_patterns() {
-    const auto filled = those(lines_, [](std::size_t lines) { return lines >= most_lines_per_rule; }).size() +
-                        those(lines_, [](std::size_t lines) { return lines >= most_lines_per_clue; }).size();
+    const auto filled =
+        filtered(lines_, [](std::size_t lines) { return lines >= most_lines_per_rule; }).size() +
+        filtered(lines_, [](std::size_t lines) { return lines >= most_lines_per_clue; }).size();
     if (std::exchange(filled_, filled) == filled) return;
     std::vector<std::string> open;
     for (int index = 0; std::cmp_less(index, lines_.size()); ++index) {
-      if (!is_full(index)) open.push_back(sieve_.regex(index).pattern());
+      if (!is_full(index)) open.push_back(filter_.regex(index).pattern());
     }
     for_news_.emplace(open);
   }
@@ -154,7 +155,7 @@ class StoryReader {
   /// Tells whether that settles the line.
   bool consider(int index, const LogLine& line) {
     const auto place = static_cast<std::size_t>(index);
-    const RE2& regex = sieve_.regex(index);
+    const RE2& regex = filter_.regex(index);
     const re2::StringPiece text{line.text.data(), line.text.size()};
 
     if (index == dump_start) return finder_.take(line.number, line.text);
@@ -162,8 +163,7 @@ class StoryReader {
     if (index == own_finding) return see_own_finding(line, regex);
     if (index == job_failure && RE2::PartialMatch(text, regex)) has_job_failure_ = true;
     if (index == sanity_start && RE2::PartialMatch(text, regex)) sanity_.begin(line);
-    if (place < first_rule_)
-      return index >= fixed_count && circumstances_.see(place - fixed_count, regex, line);
+    if (place < first_rule_) return index >= fixed_count && context_.see(place - fixed_count, regex, line);
 
     if (!RE2::PartialMatch(text, regex)) return false;
     if (is_full(index)) return true;
@@ -172,9 +172,8 @@ class StoryReader {
     regex.Match(text, 0, text.size(), RE2::UNANCHORED, &match, 1);
     const auto& rule = log_rules()[place - first_rule_];
     auto found = *rule.finding;
-    found.subject.node = circumstances_.node_of_record(line);
-    sightings_.add(found, rule.weight, line, static_cast<std::size_t>(match.data() - text.data()),
-                   rule.unless);
+    found.subject.node = context_.node_of_record(line);
+    matches_.add(found, rule.weight, line, static_cast<std::size_t>(match.data() - text.data()), rule.unless);
     return true;
   }
 
@@ -197,12 +196,12 @@ class StoryReader {
     static const Pattern fatal{R"(\bFatal\b)"};
     if (std::string pci; address.in(line.text.substr(start, end - start), &pci))
       found->on({.pci = to_lower(pci) + ".0"});
-    if (found->code == "hardware.nvlink" && fatal.in(line.text)) found->severity = Severity::error;
+    if (found->code == codes::hardware_nvlink && fatal.in(line.text)) found->severity = Severity::error;
     if (number == 149 && contains(line.text, "Nonfatal")) found->severity = Severity::warning;
     // These two often come in the wake of another Xid.
-    const bool may_follow = found->action == Action::fix_job || found->code == "hardware.reset-required";
+    const bool may_follow = found->action == Action::fix_job || found->code == codes::hardware_reset_required;
     const Weight weight = may_follow ? Weight::cause : Weight::root;
-    sightings_.add(*found, found->severity == Severity::warning ? Weight::warning : weight, line, start);
+    matches_.add(*found, found->severity == Severity::warning ? Weight::warning : weight, line, start);
     return true;
   }
 
@@ -212,14 +211,13 @@ class StoryReader {
     std::string code;
     if (!RE2::PartialMatch(re2::StringPiece{line.text.data(), line.text.size()}, regex, &severity, &code))
       return false;
-    const auto entries = catalogue();
-    auto found = finding(to_lower(code), "");
-    found.message = find_by(entries, found.code, &CatalogueEntry::code)->meaning;
-    found.subject.node = circumstances_.node_of_record(line);
+    const auto& type = finding_type(to_lower(code));
+    auto found = finding(type, std::string{type.meaning});
+    found.subject.node = context_.node_of_record(line);
     const bool warns = to_lower(std::string{severity}) == "warning";
     if (warns) found.severity = Severity::warning;
     const auto column = static_cast<std::size_t>(severity.data() - line.text.data());
-    sightings_.add(found, warns ? Weight::warning : Weight::root, line, column);
+    matches_.add(found, warns ? Weight::warning : Weight::root, line, column);
     if (!to_lower(std::string{severity}).starts_with("gpuvet")) own_column_ = column;
     return true;
   }
@@ -231,14 +229,14 @@ class StoryReader {
     return false;
   }
 
-  Sieve sieve_{all_patterns()};
-  std::optional<Sieve> for_news_;
+  PatternFilter filter_{all_patterns()};
+  std::optional<PatternFilter> for_news_;
   std::size_t filled_ = 0;
-  std::size_t first_rule_ = fixed_count + CircumstanceReader::patterns().size();
+  std::size_t first_rule_ = fixed_count + LogContextReader::patterns().size();
   std::vector<std::size_t> lines_ = std::vector<std::size_t>(first_rule_ + log_rules().size());
   std::map<int, std::size_t> xids_;
-  Sightings sightings_;
-  CircumstanceReader circumstances_{sightings_};
+  LogMatches matches_;
+  LogContextReader context_{matches_};
   SanityLog sanity_;
   DumpFinder finder_;
   DumpReport dumps_;
@@ -255,7 +253,7 @@ class StoryReader {
 }  // namespace
 
 Report explain_logs(const std::vector<std::string>& files, Interruption& interruption) {
-  StoryReader reader;
+  LogReader reader;
   for (const auto& file : files) reader.read(file, interruption);
   auto report = reader.conclusion();
   report.interrupted_by = interruption.signal();

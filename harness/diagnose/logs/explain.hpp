@@ -1,3 +1,4 @@
+// Names the root cause in logs and dumps.
 #pragma once
 
 #include "harness/base/process/signals.hpp"

@@ -1,3 +1,4 @@
+// Reads a file that may be compressed with gzip.
 #pragma once
 
 #include <zlib.h>

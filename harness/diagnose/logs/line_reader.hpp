@@ -1,3 +1,4 @@
+// Reads a log line by line, in bounded memory.
 #pragma once
 
 #include <functional>
@@ -5,6 +6,7 @@
 #include <string>
 
 #include "harness/base/process/signals.hpp"
+#include "harness/diagnose/logs/gzip_stream.hpp"
 
 namespace gpuvet {
 

@@ -4,6 +4,7 @@
 
 #include <sstream>
 
+#include "harness/base/hostlist.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/diagnose/logs/line_source.hpp"
@@ -38,18 +39,18 @@ std::string listing_node(std::string_view line) {
 
 }  // namespace
 
-struct CircumstanceReader::Clue {
+struct LogContextReader::ContextRule {
   std::string pattern;
   /// One of these three.
-  std::optional<Evidence> Circumstances::* shows = nullptr;
-  bool (CircumstanceReader::*see)(const LogLine&, const Captures&) = nullptr;
+  std::optional<Evidence> LogContext::* shows = nullptr;
+  bool (LogContextReader::*see)(const LogLine&, const Captures&) = nullptr;
   std::string clears;
 };
 
-const std::vector<CircumstanceReader::Clue>& CircumstanceReader::clues() {
-  using Known = Circumstances;
-  using Reader = CircumstanceReader;
-  static const std::vector<Clue> all{
+const std::vector<LogContextReader::ContextRule>& LogContextReader::context_rules() {
+  using Known = LogContext;
+  using Reader = LogContextReader;
+  static const std::vector<ContextRule> all{
       {R"(\b(apptainer|singularity) (?:-\S+ )*(exec|run|shell) (.*))", {}, &Reader::see_launch},
       {R"(\b(docker|podman) (run) (.*))", {}, &Reader::see_launch},
       {R"(unrecognized (?:command|arguments?:|subcommand)|unknown (?:command|option|subcommand)|invalid choice:|cannot execute binary file|no such command|No runscript found|can.t open file '\S*/(?:python[\d.]*|bash|sh)')",
@@ -86,25 +87,29 @@ const std::vector<CircumstanceReader::Clue>& CircumstanceReader::clues() {
   return all;
 }
 
-std::vector<std::string> CircumstanceReader::patterns() { return each(clues(), &Clue::pattern); }
+std::vector<std::string> LogContextReader::patterns() {
+  return mapped(context_rules(), &ContextRule::pattern);
+}
 
-bool CircumstanceReader::see(std::size_t index, const RE2& regex, const LogLine& line) {
-  const Clue& clue = clues().at(index);
+bool LogContextReader::see(std::size_t index, const RE2& regex, const LogLine& line) {
+  const ContextRule& context_rule = context_rules().at(index);
   const re2::StringPiece text{line.text.data(), line.text.size()};
-  if ((clue.shows != nullptr && known_.*clue.shows) || !RE2::PartialMatch(text, regex)) return false;
-  if (clue.shows != nullptr) known_.*clue.shows = line.quote();
+  if ((context_rule.shows != nullptr && known_.*context_rule.shows) || !RE2::PartialMatch(text, regex))
+    return false;
+  if (context_rule.shows != nullptr) known_.*context_rule.shows = line.quote();
   // A GPU that worked may fail later, but a node does not grow switches.
-  if (!clue.clears.empty())
-    known_.cleared_until[clue.clears] = clue.clears == "gpu-works" ? line.order : UINT64_MAX;
-  if (clue.see == nullptr) return false;
+  if (!context_rule.clears.empty())
+    known_.cleared_until[context_rule.clears] = context_rule.clears == "gpu-works" ? line.order : UINT64_MAX;
+  if (context_rule.see == nullptr) return false;
 
   std::array<re2::StringPiece, 4> groups;
   if (const int count = regex.NumberOfCapturingGroups(); count > 0)
     regex.Match(text, 0, text.size(), RE2::UNANCHORED, groups.data(), 1 + count);
-  return (this->*clue.see)(line, {std::string{groups[1]}, std::string{groups[2]}, std::string{groups[3]}});
+  return (this->*context_rule.see)(line,
+                                   {std::string{groups[1]}, std::string{groups[2]}, std::string{groups[3]}});
 }
 
-bool CircumstanceReader::see_launch(const LogLine& line, const Captures& captures) {
+bool LogContextReader::see_launch(const LogLine& line, const Captures& captures) {
   static const Pattern gpu_flag{
       R"((?:^| )--(?:nv|nvccli|rocm|gpus|runtime|device)\b|\\$|(?:^| )\$\{?\w*(?:opt|flag|arg))"};
   static const Pattern command_after_image{
@@ -122,7 +127,7 @@ bool CircumstanceReader::see_launch(const LogLine& line, const Captures& capture
   return false;
 }
 
-bool CircumstanceReader::see_grant(const LogLine& line, const Captures& captures) {
+bool LogContextReader::see_grant(const LogLine& line, const Captures& captures) {
   const auto& [indices, count, unused] = captures;
   keep_first(known_.gpu_requested, line);
   const auto gpus = count.empty() ? parse_indices(indices.substr(0, 100)).value_or(std::vector<int>{}).size()
@@ -133,15 +138,14 @@ bool CircumstanceReader::see_grant(const LogLine& line, const Captures& captures
   return false;
 }
 
-bool CircumstanceReader::see_gpu(const LogLine& line, const Captures& captures) {
+bool LogContextReader::see_gpu(const LogLine& line, const Captures& captures) {
   const auto place = parse_integer<std::size_t>(captures[0]).value_or(0);
   keep_first(known_.gpu_listed, line);
   if (granted_ != 0 && place == granted_ && line.order <= granted_at_ + lines_of_reach) {
-    auto open =
-        finding("scheduler.devices-unconstrained",
-                fmt::format("nvidia-smi lists more GPUs than the {} that the job was given", granted_));
+    auto open = finding(codes::scheduler_devices_unconstrained,
+                        "nvidia-smi lists more GPUs than the {} that the job was given", granted_);
     open.severity = Severity::warning;
-    sightings_.add(open, Weight::warning, line);
+    matches_.add(open, Weight::warning, line);
   }
   if (const auto node = listing_node(line.text);
       !node.empty() && known_.inventory.size() < most_listed_nodes) {
@@ -153,7 +157,7 @@ bool CircumstanceReader::see_gpu(const LogLine& line, const Captures& captures) 
 }
 
 // From one node among many, this is what a node without GPUs says too.
-bool CircumstanceReader::see_no_gpu(const LogLine& line, const Captures& captures) {
+bool LogContextReader::see_no_gpu(const LogLine& line, const Captures& captures) {
   const auto node = listing_node(line.text);
   if (node.empty() && !captures[0].empty()) keep_first(known_.no_nvidia_smi, line);
   if (!node.empty() && known_.inventory.size() < most_listed_nodes)
@@ -161,7 +165,7 @@ bool CircumstanceReader::see_no_gpu(const LogLine& line, const Captures& capture
   return !node.empty();
 }
 
-bool CircumstanceReader::see_holder(const LogLine& line, const Captures& /*captures*/) {
+bool LogContextReader::see_holder(const LogLine& line, const Captures& /*captures*/) {
   static const Pattern holder{R"(Process (\d+) has [\d.]+ GiB)"};
   re2::StringPiece rest{line.text.data(), line.text.size()};
   for (std::string pid; contains(line.text, " has ") && holders_.size() < most_holders &&
@@ -171,7 +175,7 @@ bool CircumstanceReader::see_holder(const LogLine& line, const Captures& /*captu
   return false;
 }
 
-bool CircumstanceReader::see_heading(const LogLine& line, const Captures& /*captures*/) {
+bool LogContextReader::see_heading(const LogLine& line, const Captures& /*captures*/) {
   columns_ = cells_of(line.text);
   strays_ = 0;
   table_ = contains(line.text, "Remapped Rows") ? Table::remap_fields : Table::none;
@@ -183,28 +187,28 @@ bool CircumstanceReader::see_heading(const LogLine& line, const Captures& /*capt
   return false;
 }
 
-bool CircumstanceReader::see_node_record(const LogLine& line, const Captures& captures) {
+bool LogContextReader::see_node_record(const LogLine& line, const Captures& captures) {
   recorded_node_ = captures[0];
   recorded_at_ = line.order;
   return false;
 }
 
-std::string CircumstanceReader::node_of_record(const LogLine& line) const {
+std::string LogContextReader::node_of_record(const LogLine& line) const {
   return line.order <= recorded_at_ + (lines_of_reach / 4) &&
                  (contains(line.text, "State=") || contains(line.text, "Reason="))
              ? recorded_node_
              : "";
 }
 
-void CircumstanceReader::follow_from(const LogLine& line) { follows_until_ = line.order + lines_of_reach; }
+void LogContextReader::follow_from(const LogLine& line) { follows_until_ = line.order + lines_of_reach; }
 
-void CircumstanceReader::end_file() {
+void LogContextReader::end_file() {
   follows_until_ = granted_ = 0;
   table_ = Table::none;
   recorded_node_.clear();
 }
 
-void CircumstanceReader::follow(const LogLine& line) {
+void LogContextReader::follow(const LogLine& line) {
   static const Pattern holder{
       R"((?:^|[ >])(\d+), .*, \d+ MiB|\| +\d+ +(?:\S+ +\S+ +)?(\d+) +C(?:\+G)? .*\d+MiB)"};
   if (contains(line.text, "ssh ")) granted_ = 0;
@@ -219,14 +223,14 @@ void CircumstanceReader::follow(const LogLine& line) {
   } else if (table_ == Table::remap_fields) {
     static const Pattern pending{R"(\sPending\s+: Yes)"};
     if (pending.in(line.text))
-      sightings_.add(finding("hardware.row-remap", "bad memory stays in use until the GPU is reset"),
-                     Weight::cause, line);
+      matches_.add(finding(codes::hardware_row_remap, "bad memory stays in use until the GPU is reset"),
+                   Weight::cause, line);
   } else if (table_ != Table::none) {
     follow_table(line);
   }
 }
 
-void CircumstanceReader::follow_table(const LogLine& line) {
+void LogContextReader::follow_table(const LogLine& line) {
   static const Pattern closed{
       R"(\s(?:drain|drng|drained|draining|down|fail|failg|failing|inval)[*~#!%$@^-]*(?:\s|$))"};
   static const Pattern reserved{R"(\s(?:maint|resv|reserved|unk|boot|plnd)\S*(?:\s|$))"};
@@ -253,14 +257,14 @@ void CircumstanceReader::follow_table(const LogLine& line) {
   } else if (table_ == Table::remaps) {
     const auto is_set = [&](const char* column) { return cell(column) == "1" || cell(column) == "Yes"; };
     if (is_set("remapped_rows.failure") || is_set("remapped_rows.pending"))
-      sightings_.add(finding("hardware.row-remap", is_set("remapped_rows.failure")
-                                                       ? "a bad memory row could not be remapped"
-                                                       : "bad memory stays in use until the GPU is reset"),
-                     Weight::root, line);
+      matches_.add(finding(codes::hardware_row_remap, is_set("remapped_rows.failure")
+                                                          ? "a bad memory row could not be remapped"
+                                                          : "bad memory stays in use until the GPU is reset"),
+                   Weight::root, line);
   } else if (table_ == Table::reasons || closed.in(line.text)) {
-    auto out = finding("scheduler.nodes-unavailable", "Slurm has taken a node out of service");
+    auto out = finding(codes::scheduler_nodes_unavailable, "Slurm has taken a node out of service");
     if (columns_.back() == "NODELIST") last_word.in(line.text, &out.subject.node);
-    sightings_.add(out, Weight::echo, line);
+    matches_.add(out, Weight::echo, line);
     has_closed_nodes_ = true;
   } else {
     (reserved.in(line.text) ? has_closed_nodes_ : has_idle_or_busy_nodes_) = true;

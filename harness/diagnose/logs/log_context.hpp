@@ -8,7 +8,7 @@
 namespace gpuvet {
 
 /// Each is the first line that showed it.
-struct Circumstances {
+struct LogContext {
   std::optional<Evidence> launch_without_gpus;
   std::optional<Evidence> launch_with_gpus;
   std::optional<Evidence> docker_asked_for_gpus;
@@ -22,14 +22,14 @@ struct Circumstances {
   std::optional<Evidence> nvidia_is_default_runtime;
   /// A process that holds GPU memory, and whose parent is gone.
   std::optional<Evidence> orphaned_holder;
-  /// By a rule's `unless`: up to which line of the story it clears sightings.
+  /// By a rule's `unless`: up to which line of the story it clears matches.
   std::map<std::string, std::uint64_t> cleared_until;
   std::map<std::string, ListedNode> inventory;
 };
 
-class CircumstanceReader {
+class LogContextReader {
  public:
-  explicit CircumstanceReader(Sightings& sightings) : sightings_{sightings} {}
+  explicit LogContextReader(LogMatches& matches) : matches_{matches} {}
 
   static std::vector<std::string> patterns();
   /// For a line that may match patterns()[index]. Tells whether the rules are to leave that line alone.
@@ -42,12 +42,12 @@ class CircumstanceReader {
 
   /// The node of the `scontrol show node` record in which this line stands, if it does.
   [[nodiscard]] std::string node_of_record(const LogLine& line) const;
-  [[nodiscard]] const Circumstances& circumstances() const { return known_; }
+  [[nodiscard]] const LogContext& context() const { return known_; }
 
  private:
-  struct Clue;
+  struct ContextRule;
   using Captures = std::array<std::string, 3>;
-  static const std::vector<Clue>& clues();
+  static const std::vector<ContextRule>& context_rules();
 
   bool see_launch(const LogLine& line, const Captures& captures);
   bool see_grant(const LogLine& line, const Captures& captures);
@@ -61,8 +61,8 @@ class CircumstanceReader {
 
   enum class Table : std::uint8_t { none, states, reasons, remaps, remap_fields, processes };
 
-  Sightings& sightings_;
-  Circumstances known_;
+  LogMatches& matches_;
+  LogContext known_;
   std::uint64_t follows_until_ = 0;
   Table table_ = Table::none;
   std::vector<std::string> columns_;

@@ -10,9 +10,9 @@ namespace gpuvet {
 namespace {
 
 constexpr std::size_t longest_quotation = 400;
-constexpr std::size_t quotations_per_sighting = 2;
+constexpr std::size_t quotations_per_match = 2;
 /// Further nodes are not told apart.
-constexpr std::size_t most_sightings = 5000;
+constexpr std::size_t most_matches = 5000;
 
 }  // namespace
 
@@ -24,8 +24,8 @@ Evidence LogLine::quote(std::size_t focus) const {
               (start + longest_quotation < text.size() ? "…" : "")};
 }
 
-void Sightings::add(Finding found, Weight weight, const LogLine& line, std::size_t focus,
-                    const std::string& unless) {
+void LogMatches::add(Finding found, Weight weight, const LogLine& line, std::size_t focus,
+                     const std::string& unless) {
   auto& subject = found.subject;
   const auto start = line.text.substr(0, 2 * longest_quotation);
   if (subject.node.empty()) subject.node = node_of_line(start);
@@ -33,17 +33,17 @@ void Sightings::add(Finding found, Weight weight, const LogLine& line, std::size
   const auto key = [&] {
     return std::array{found.code, found.message, subject.node, subject.gpu ? subject.gpu->pci : ""};
   };
-  if (by_subject_.size() >= most_sightings && !by_subject_.contains(key())) subject = {};
+  if (by_subject_.size() >= most_matches && !by_subject_.contains(key())) subject = {};
 
   const auto rank = subject.rank = rank_of_line(start);
-  auto& sighting = by_subject_.try_emplace(key(), Sighting{found, weight, unless, line.order}).first->second;
-  sighting.last_order = line.order;
-  if (rank) sighting.ranks.insert(*rank);
-  if (sighting.finding.evidence.size() < quotations_per_sighting) sighting.finding.quoting(line.quote(focus));
+  auto& match = by_subject_.try_emplace(key(), LogMatch{found, weight, unless, line.order}).first->second;
+  match.last_order = line.order;
+  if (rank) match.ranks.insert(*rank);
+  if (match.finding.evidence.size() < quotations_per_match) match.finding.quoting(line.quote(focus));
 }
 
-std::vector<Sighting> Sightings::all() const {
-  return each(by_subject_, [](const auto& entry) { return entry.second; });
+std::vector<LogMatch> LogMatches::all() const {
+  return mapped(by_subject_, [](const auto& entry) { return entry.second; });
 }
 
 }  // namespace gpuvet

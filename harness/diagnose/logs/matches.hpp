@@ -20,7 +20,7 @@ struct LogLine {
 };
 
 /// One finding about one part, however many lines showed it.
-struct Sighting {
+struct LogMatch {
   Finding finding;
   Weight weight = Weight::cause;
   std::string unless;
@@ -29,16 +29,16 @@ struct Sighting {
   std::set<int> ranks;
 };
 
-class Sightings {
+class LogMatches {
  public:
   /// The line gives the node, unless the finding has one, and the rank.
   void add(Finding found, Weight weight, const LogLine& line, std::size_t focus = 0,
            const std::string& unless = "");
 
-  [[nodiscard]] std::vector<Sighting> all() const;
+  [[nodiscard]] std::vector<LogMatch> all() const;
 
  private:
-  std::map<std::array<std::string, 4>, Sighting> by_subject_;
+  std::map<std::array<std::string, 4>, LogMatch> by_subject_;
 };
 
 }  // namespace gpuvet

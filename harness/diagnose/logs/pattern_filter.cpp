@@ -27,7 +27,7 @@ std::size_t hash_of(std::uint64_t piece) { return piece * 0x9e3779b97f4a7c15U >>
 
 }  // namespace
 
-Sieve::Sieve(const std::vector<std::string>& patterns) : filter_{shortest_phrase} {
+PatternFilter::PatternFilter(const std::vector<std::string>& patterns) : filter_{shortest_phrase} {
   for (int index = 0; const auto& pattern : patterns) {
     if (filter_.Add(pattern, pattern_options(), &index) != RE2::NoError)
       throw std::logic_error{"bad pattern: " + pattern};
@@ -49,7 +49,7 @@ Sieve::Sieve(const std::vector<std::string>& patterns) : filter_{shortest_phrase
   }
 }
 
-const std::vector<int>& Sieve::candidates(std::string_view line) {
+const std::vector<int>& PatternFilter::candidates(std::string_view line) {
   found_.clear();
   for (std::size_t at = 0; at + piece_bytes <= line.size(); at += stride) {
     if (hashes_[hash_of(piece_at(&line[at]))]) [[unlikely]]
@@ -63,7 +63,7 @@ const std::vector<int>& Sieve::candidates(std::string_view line) {
   return patterns;
 }
 
-void Sieve::confirm(std::string_view line, std::size_t at) {
+void PatternFilter::confirm(std::string_view line, std::size_t at) {
   const auto seen = piece_at(&line[at]);
   for (const auto& [bytes, index, offset] : pieces_[hash_of(seen) % pieces_.size()]) {
     const auto& phrase = phrases_[static_cast<std::size_t>(index)];

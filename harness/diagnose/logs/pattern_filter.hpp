@@ -1,3 +1,4 @@
+// A fast first filter for the rules' patterns.
 #pragma once
 
 #include <re2/filtered_re2.h>
@@ -12,10 +13,10 @@ namespace gpuvet {
 
 /// Tells which of many patterns a line could match, by the plain phrases that RE2 finds each of them to need.
 /// It looks at every third byte only, which makes it several times faster than one automaton for all.
-class Sieve {
+class PatternFilter {
  public:
   /// Throws std::logic_error for a pattern that can match without 8 plain characters in a row.
-  explicit Sieve(const std::vector<std::string>& patterns);
+  explicit PatternFilter(const std::vector<std::string>& patterns);
 
   /// In rising order. Valid until the next call.
   const std::vector<int>& candidates(std::string_view line);

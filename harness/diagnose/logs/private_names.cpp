@@ -144,7 +144,7 @@ std::vector<PrivateSpan> PrivateSpanFinder::find(std::string_view line) {
     if (!overlaps && is_private(line.substr(span.start, span.size), span.kind))
       by_start.emplace(span.start, span);
   }
-  return each(by_start, [](const auto& entry) { return entry.second; });
+  return mapped(by_start, [](const auto& entry) { return entry.second; });
 }
 
 // The tables of squeue, sinfo, sacct and ps. A reason has blanks in it, so the columns after one count from
@@ -160,7 +160,7 @@ void PrivateSpanFinder::find_in_table(std::string_view line, std::vector<Private
   const bool is_heading = heading.in(line);
   if (!is_heading && columns_.empty()) return;
   const auto words = words_in(line);
-  if (is_heading) columns_ = each(words, to_lower);
+  if (is_heading) columns_ = mapped(words, to_lower);
   if (command.in(line) || words.size() + 1 < columns_.size()) columns_.clear();
   if (is_heading || words.size() < columns_.size()) return;
 
@@ -184,7 +184,7 @@ bool is_common_word(std::string_view word) {
         "batch extern debug test main master head login compute admin ubuntu true false pass fail skip host "
         "nv none ";
     for (const auto& rule : log_rules()) text += rule.pattern + ' ';
-    for (const auto& pattern : CircumstanceReader::patterns()) text += pattern + ' ';
+    for (const auto& pattern : LogContextReader::patterns()) text += pattern + ' ';
     for (const auto& entry : catalogue()) text += std::string{entry.code} + ' ';
     // "\bdrain" holds a word too.
     RE2::GlobalReplace(&text, R"(\\[a-zA-Z]|[^a-zA-Z0-9])", " ");

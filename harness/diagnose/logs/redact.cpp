@@ -13,6 +13,7 @@
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
+#include "harness/base/wire.hpp"
 #include "harness/diagnose/logs/line_reader.hpp"
 #include "harness/diagnose/logs/private_names.hpp"
 

@@ -1,3 +1,4 @@
+// Takes private names out of a log or a report.
 #pragma once
 
 #include <string>

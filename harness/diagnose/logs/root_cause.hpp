@@ -1,3 +1,4 @@
+// Finds the root cause among all that the logs have shown.
 #pragma once
 
 #include "harness/diagnose/logs/log_context.hpp"
@@ -6,6 +7,6 @@ namespace gpuvet {
 
 /// The findings, root cause first. What only followed from it becomes its evidence, so as to blame no healthy
 /// part.
-std::vector<Finding> weigh(std::vector<Sighting> sightings, const Circumstances& circumstances);
+std::vector<Finding> rank_causes(std::vector<LogMatch> matches, const LogContext& context);
 
 }  // namespace gpuvet

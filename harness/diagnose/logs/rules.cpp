@@ -22,7 +22,7 @@ LogRule rule_in(const toml::table& table) {
   rule.weight = std::map<std::string, Weight>{{"root", root},   {"cause", cause}, {"symptom", symptom},
                                               {"vague", vague}, {"echo", echo},   {"warning", warning}}
                     .at(text("weight"));
-  auto& found = rule.finding.emplace(finding(text("code"), text("says")));
+  auto& found = rule.finding.emplace(finding(finding_type(text("code")), text("says")));
   if (rule.weight == warning) found.severity = Severity::warning;
   if (!text("remedy").empty()) found.remedy = text("remedy");
   for (int action = 0; action <= static_cast<int>(Action::repair); ++action) {

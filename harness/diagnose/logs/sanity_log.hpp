@@ -1,3 +1,4 @@
+// Reads the log of the `sanity` job.
 #pragma once
 
 #include "harness/diagnose/logs/matches.hpp"

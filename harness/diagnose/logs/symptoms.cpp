@@ -24,8 +24,8 @@ std::vector<std::string> symptoms_of(std::string_view code) {
     if (const auto found = diagnose_xid(number); found && found->code == code) xids.push_back(number);
   }
   if (!xids.empty())
-    symptoms.push_back(code == "hardware.xid" ? "Any other Xid that does not only inform"
-                                              : fmt::format("Xid {}", fmt::join(xids, ", ")));
+    symptoms.push_back(code == codes::hardware_xid ? "Any other Xid that does not only inform"
+                                                   : fmt::format("Xid {}", fmt::join(xids, ", ")));
   return symptoms;
 }
 

@@ -1,3 +1,4 @@
+// Writes the manual's page of symptoms and causes.
 #pragma once
 
 #include <string>

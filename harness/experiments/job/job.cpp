@@ -16,8 +16,8 @@ constexpr double seconds_for_ranks_to_report = 1;
 /// When one rank fails, the first to say so may be a bystander.
 constexpr double seconds_for_the_cause_to_show = 0.3;
 
-bool died(const RankReport& rank) { return rank.exit_status && !rank.done && !rank.setback; }
-bool is_in_trouble(const RankReport& rank) { return rank.setback || died(rank); }
+bool died(const RankReport& rank) { return rank.exit_status && !rank.done && !rank.error; }
+bool has_failed(const RankReport& rank) { return rank.error || died(rank); }
 
 /// An NCCL that does not reserve a segment's pages meets a full file system only when it first touches them.
 bool died_of_bus_error(const RankReport& rank) {
@@ -58,7 +58,7 @@ void Job::update() {
   report_.output = launcher_.output();
 }
 
-std::optional<Setback> Job::await_ranks() {
+std::optional<WorkError> Job::await_ranks() {
   auto deadline = deadline_in(spec_.timeout + seconds_for_ranks_to_report);
   auto next_look_at_others = deadline_in(1);
   while (!std::ranges::all_of(report_.ranks, &RankReport::done) && !report_.exit_status &&
@@ -66,84 +66,63 @@ std::optional<Setback> Job::await_ranks() {
     update();
     if (spec_.spans_nodes() && has_passed(next_look_at_others)) {
       next_look_at_others = deadline_in(1);
-      if (const auto node = spec_.meeting.left_without(spec_.topic, 0))
-        return Setback::doubt(*node + " could not start NCCL; see its own report");
+      if (const auto node = spec_.rendezvous.left_without(spec_.topic, 0))
+        return WorkError::other(*node + " could not start NCCL; see its own report");
     }
-    if (std::ranges::any_of(report_.ranks, is_in_trouble)) {
+    if (std::ranges::any_of(report_.ranks, has_failed)) {
       deadline = std::min(deadline, deadline_in(seconds_for_the_cause_to_show));
     }
   }
   if (std::ranges::any_of(report_.ranks, died_of_bus_error) && is_short_of_room(shm_folder_)) {
-    return Setback::failure(
-        finding("nccl.shm-exhausted",
-                fmt::format("a rank was killed by SIGBUS, and {} has little room", shm_folder_.string())));
+    return WorkError{
+        WorkError::Kind::shared_memory_full,
+        fmt::format("a rank was killed by SIGBUS, and {} has little room", shm_folder_.string())};
   }
-  return diagnose_job(report_, spec_.timeout);
+  return first_error_of(report_, spec_.timeout);
 }
 
 FinishedJob run_job(const Command& leader, const JobSpec& spec, const fs::path& shm_folder) {
   Job job{leader, spec, shm_folder};
-  auto setback = job.await_ranks();
+  auto error = job.await_ranks();
   // Letting the ranks end by themselves leaves nothing to clean up; after trouble it lets them abort.
-  const auto deadline = deadline_in(setback ? seconds_for_ranks_to_report : spec.timeout);
+  const auto deadline = deadline_in(error ? seconds_for_ranks_to_report : spec.timeout);
   while (!job.report().exit_status && !has_passed(deadline)) job.update();
 
   for (const auto& rank : job.report().ranks) {
-    if (setback) break;
+    if (error) break;
     const Activity ending{.what = "releasing the context", .gpu = rank.activity.gpu};
     if (!rank.exit_status) {
-      setback = diagnose_hang(spec.timeout, ending);
+      error = WorkError::timeout(spec.timeout, ending);
     } else if (!rank.exit_status->is_success()) {
-      setback = diagnose_death(*rank.exit_status, rank.output, ending);
+      error = WorkError::early_exit(*rank.exit_status, rank.output, ending);
     }
   }
-  return {job.report(), setback};
+  return {job.report(), error};
 }
 
-std::optional<Setback> diagnose_job(const JobReport& report, double timeout) {
-  const auto unfinished = those(report.ranks, [](const RankReport& rank) { return !rank.done; });
+std::optional<WorkError> first_error_of(const JobReport& report, double timeout) {
+  const auto unfinished = filtered(report.ranks, [](const RankReport& rank) { return !rank.done; });
   if (unfinished.empty()) return std::nullopt;
   for (const auto& rank : unfinished) {
-    if (rank.exit_status && died(rank)) return diagnose_death(*rank.exit_status, rank.output, rank.activity);
+    if (rank.exit_status && died(rank))
+      return WorkError::early_exit(*rank.exit_status, rank.output, rank.activity);
   }
   for (const auto& rank : unfinished) {
-    if (rank.setback && !rank.is_bystander) return rank.setback;
+    if (rank.error && !rank.only_lost_a_peer) return rank.error;
   }
-  if (!report.started || (report.exit_status && std::ranges::none_of(unfinished, is_in_trouble))) {
-    return Setback::doubt(
+  if (!report.started || (report.exit_status && std::ranges::none_of(unfinished, has_failed))) {
+    return WorkError::other(
         fmt::format("the job's launcher {}{}",
                     report.exit_status ? report.exit_status->describe() : "did not start it in time",
-                    closing_words(report.output)));
+                    last_line_suffix(report.output)));
   }
   for (const auto& rank : unfinished) {
-    if (!rank.waits_for_nccl) return diagnose_hang(timeout, rank.activity);
+    if (!rank.waits_for_nccl) return WorkError::timeout(timeout, rank.activity);
   }
   for (const auto& rank : unfinished) {
-    if (rank.setback) return rank.setback;
+    if (rank.error) return rank.error;
   }
-  return Setback::failure(finding("nccl.timeout", fmt::format("NCCL did not return within {:g} s", timeout)));
-}
-
-double seconds_of_trial(const JobReport& report, std::size_t index) {
-  return std::ranges::max(
-      each(report.ranks, [&](const RankReport& rank) { return rank.trial_seconds.at(index); }));
-}
-
-std::vector<Finding> wrong_sums(const JobReport& report, const std::vector<Gpu>& gpus) {
-  const auto is_wrong = [](const RankReport& rank) { return rank.elements_wrong != 0; };
-  // A bad addend reaches every rank, and then no rank can be singled out.
-  if (std::ranges::all_of(report.ranks, is_wrong)) {
-    return {
-        finding("nccl.wrong-result", "every rank got a wrong sum; " + report.ranks.front().first_wrong_sum)};
-  }
-  std::vector<Finding> findings;
-  for (std::size_t index = 0; index < report.ranks.size(); ++index) {
-    if (!is_wrong(report.ranks[index])) continue;
-    const auto message =
-        fmt::format("{} got a wrong sum; {}", gpus[index].label, report.ranks[index].first_wrong_sum);
-    findings.push_back(finding("nccl.wrong-result", message).on(gpus[index]));
-  }
-  return findings;
+  return WorkError{WorkError::Kind::nccl_timeout, fmt::format("NCCL did not return within {:g} s", timeout)};
 }
 
 }  // namespace gpuvet

@@ -1,3 +1,4 @@
+// Starts a job of our own and follows it.
 #pragma once
 
 #include "harness/model/job.hpp"
@@ -15,7 +16,7 @@ class Job {
   ~Job();
 
   /// Waits until every rank is done, and tells why not if that fails.
-  std::optional<Setback> await_ranks();
+  std::optional<WorkError> await_ranks();
   /// Waits a moment for news.
   void update();
 
@@ -29,21 +30,10 @@ class Job {
   JobReport report_;
 };
 
-struct FinishedJob {
-  JobReport report;
-  std::optional<Setback> setback;
-};
-
 /// Runs a job that does not linger.
 FinishedJob run_job(const Command& leader, const JobSpec& spec, const fs::path& shm_folder);
 
 /// Why not every rank is done, cause before consequence.
-std::optional<Setback> diagnose_job(const JobReport& report, double timeout);
-
-/// For one run of a finished job's trial, on its slowest rank.
-double seconds_of_trial(const JobReport& report, std::size_t index);
-
-/// The findings for sums that came out wrong.
-std::vector<Finding> wrong_sums(const JobReport& report, const std::vector<Gpu>& gpus);
+std::optional<WorkError> first_error_of(const JobReport& report, double timeout);
 
 }  // namespace gpuvet

@@ -20,7 +20,7 @@ void relay(std::vector<RankProcess>& ranks, std::size_t index, const JobSpec& sp
   while (const auto message = rank.process->receive()) {
     if (message->contains("nccl_id")) {
       for (const RankProcess& other : ranks) other.process->send(*message);
-      if (spec.spans_nodes()) spec.meeting.post(spec.topic, *message);
+      if (spec.spans_nodes()) spec.rendezvous.post(spec.topic, *message);
     } else {
       rank.report = message->get<RankReport>();
       changed = true;
@@ -47,7 +47,7 @@ int lead_job(ParentLink& parent) {
     ranks[index].process = std::make_unique<Child>(helper_command("rank"));
     ranks[index].process->send({{"spec", spec}, {"rank", index}});
   }
-  const auto processes = each(ranks, [](const RankProcess& rank) { return rank.process.get(); });
+  const auto processes = mapped(ranks, [](const RankProcess& rank) { return rank.process.get(); });
 
   int forwarded = 0;
   bool awaits_id = spec.ranks_before > 0;
@@ -60,7 +60,7 @@ int lead_job(ParentLink& parent) {
     }
     Child::wait_for_news(processes, ParentLink::descriptor());
     for (std::size_t index = 0; index < ranks.size(); ++index) relay(ranks, index, spec, parent);
-    if (const auto id = awaits_id ? spec.meeting.read(spec.topic, 0) : std::nullopt) {
+    if (const auto id = awaits_id ? spec.rendezvous.read(spec.topic, 0) : std::nullopt) {
       for (Child* process : processes) process->send(*id);
       awaits_id = false;
     }

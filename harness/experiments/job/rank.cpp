@@ -6,7 +6,6 @@
 
 #include "harness/base/process/signals.hpp"
 #include "harness/base/ranges.hpp"
-#include "harness/diagnose/logs/nccl_findings.hpp"
 #include "harness/experiments/job/roles.hpp"
 #include "harness/experiments/job/sums.hpp"
 #include "harness/experiments/job/timed_collectives.hpp"
@@ -55,18 +54,18 @@ class Rank {
     try {
       work();
     } catch (const CudaError& error) {
-      report_.setback = diagnose_cuda_error(error.result(), error.what(), report_.activity);
+      report_.error = WorkError::cuda_call(error.result(), error.what(), report_.activity);
     } catch (const NcclError& error) {
-      blame_nccl(error);
+      keep_nccl_error(error);
     } catch (const LibraryError& error) {
-      report_.setback = Setback::failure(finding("nccl.library-unusable", error.what()));
+      report_.error = {WorkError::Kind::nccl_library, error.what()};
     } catch (const Communicator::Stopped&) {
       end_on_signal();
     } catch (const std::runtime_error& error) {
-      report_.setback = Setback::doubt(error.what());
+      report_.error = WorkError::other(error.what());
     }
     publish_with_log();
-    return report_.setback ? 1 : 0;
+    return report_.error ? 1 : 0;
   }
 
  private:
@@ -86,15 +85,15 @@ class Rank {
   void work() {
     begin("making a context");
     auto visible =
-        spec_.sums == Sums::none || shares_gpu() ? std::vector{gpu_.id()} : each(spec_.gpus, &Gpu::id);
+        spec_.sums == Sums::none || shares_gpu() ? std::vector{gpu_.id()} : mapped(spec_.gpus, &Gpu::id);
     const Device& device = device_.emplace(cuda_.emplace(start_cuda(visible)), gpu_.id());
     begin("running a kernel");
     if (const auto result = compute_and_check(device, spec_.seed); result.mismatched != 0) {
-      report_.setback = Setback::failure(finding("hardware.compute", result.describe("word")).on(gpu_));
+      report_.error = {WorkError::Kind::wrong_result, result.describe("word"), report_.activity};
       return;
     }
     if (spec_.sums != Sums::none && !sum_with_others(device)) return;
-    if (spec_.linger != Linger::no) linger(device);
+    if (spec_.signal_wait != SignalWait::no) hold_until_signal(device);
     if (communicator_) communicator_->leave();
     report_.done = true;
   }
@@ -106,7 +105,7 @@ class Rank {
     settings_.emplace(index_, shares_gpu(), spec_.spans_nodes());
     const auto library = find_nccl(spec_.our_nccl);
     if (!library) {
-      report_.setback = Setback::doubt(
+      report_.error = WorkError::other(
           "no NCCL 2.14 or later is on the library path, and gpuvet was installed without one");
       return false;
     }
@@ -183,22 +182,22 @@ class Rank {
     report_.elements_wrong += result.mismatched;
   }
 
-  [[noreturn]] void linger(const Device& device) {
+  [[noreturn]] void hold_until_signal(const Device& device) {
     begin("taking memory");
     const auto& held = held_.emplace(device, share_of_free_memory(device, 8, std::size_t{1} << 30U));
     held.set_bytes(0, held.size());
     device.synchronize();
     report_.held_bytes = held.size();
 
-    if (spec_.linger == Linger::with_forked_child) fork_child();
-    if (spec_.linger == Linger::in_kernel) spin_until_signal(held);
-    if (spec_.linger == Linger::in_all_reduce) sum_until_signal();
-    announce_lingering();
+    if (spec_.signal_wait == SignalWait::with_forked_child) fork_child();
+    if (spec_.signal_wait == SignalWait::in_kernel) spin_until_signal(held);
+    if (spec_.signal_wait == SignalWait::in_all_reduce) sum_until_signal();
+    announce_waiting();
     await_signal();
     end_on_signal();
   }
 
-  void announce_lingering() {
+  void announce_waiting() {
     if (!std::exchange(report_.done, true)) leader_.send(report_);
   }
 
@@ -206,7 +205,7 @@ class Rank {
     begin("starting a long kernel");
     while (caught_signal() == 0) {
       start_spinning(flag, spin_seconds);
-      announce_lingering();
+      announce_waiting();
       poll_until(Deadline::max(), [&] { return caught_signal() != 0 || flag.device().is_idle(); });
     }
   }
@@ -219,7 +218,7 @@ class Rank {
         for (int i = 0; i < queued_all_reduces; ++i) {
           communicator_->all_reduce(input_->as<void>(), output_->as<void>(), spec_.large_count, ncclInt32);
         }
-        announce_lingering();
+        announce_waiting();
         communicator_->wait_for_stream();
       }
     } catch (const NcclError&) {
@@ -235,20 +234,17 @@ class Rank {
     std::exit(128 + caught_signal());
   }
 
-  void blame_nccl(const NcclError& error) {
-    const auto log = settings_->log();
+  void keep_nccl_error(const NcclError& error) {
     if (error.result() == ncclInProgress) {
-      report_.setback =
-          Setback::failure(finding("nccl.timeout", fmt::format("{} ({:g} s)", error.what(), spec_.timeout)));
-    } else if (auto cause = diagnose_nccl_log(log)) {
-      cause->message += fmt::format(" (NCCL {} from {})", report_.nccl_version, report_.nccl_path);
-      report_.setback = Setback::failure(*cause);
+      report_.error = {WorkError::Kind::nccl_timeout,
+                       fmt::format("{} ({:g} s)", error.what(), spec_.timeout)};
     } else {
-      const auto warning = last_warning_in(log);
-      report_.setback = Setback::doubt(
-          fmt::format("{}: {}{}", gpu_.label, error.what(), warning ? "; " + warning->text : ""));
+      report_.error = {.kind = WorkError::Kind::nccl_call,
+                       .message = fmt::format("{}: {}", gpu_.label, error.what()),
+                       .output = settings_->log(),
+                       .library = fmt::format("NCCL {} from {}", report_.nccl_version, report_.nccl_path)};
     }
-    report_.is_bystander = error.result() == ncclInProgress || error.result() == ncclRemoteError;
+    report_.only_lost_a_peer = error.result() == ncclInProgress || error.result() == ncclRemoteError;
   }
 
   ParentLink& leader_;

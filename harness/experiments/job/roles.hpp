@@ -1,3 +1,4 @@
+// The two kinds of process in a job: the leader and a rank.
 #pragma once
 
 #include "harness/base/process/parent_link.hpp"

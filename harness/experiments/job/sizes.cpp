@@ -28,7 +28,7 @@ std::vector<Trial> trials_over(const std::vector<Gpu>& gpus, const Snapshot& hos
   constexpr std::size_t sizes_tried = 5;
   auto largest = smallest_memory(host) / 32;
   if (!is_all_nvlink(gpus, host)) largest = std::min(largest, std::size_t{256} << 20U);
-  const auto sizes = those(message_sizes, [&](std::uint64_t bytes) { return bytes <= largest; });
+  const auto sizes = filtered(message_sizes, [&](std::uint64_t bytes) { return bytes <= largest; });
   std::vector<Trial> trials;
   for (const Collective collective : all_collectives) {
     for (const auto bytes : sizes | std::views::drop(sizes.size() - std::min(sizes.size(), sizes_tried)))

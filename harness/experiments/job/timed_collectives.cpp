@@ -6,7 +6,7 @@ namespace gpuvet {
 
 TimedCollectives::TimedCollectives(const Device& device, const JobSpec& spec)
     : seed_{spec.seed},
-      input_{device, std::ranges::max(each(spec.trials, &Trial::bytes))},
+      input_{device, std::ranges::max(mapped(spec.trials, &Trial::bytes))},
       output_{device, input_.size()},
       tally_{device, sizeof(kernels::Tally)},
       stopwatch_{device, spec.runs_per_lap} {}
@@ -62,7 +62,7 @@ Comparison TimedCollectives::check(const Communicator& communicator, const Trial
                              .offset = sums ? ranks * (ranks + 1) / 2 : place + 1,
                              .tally = tally_.as<kernels::Tally>()});
   }
-  return Comparison::of(tally_.read<kernels::Tally>(), 2 * slice * slices);
+  return comparison_of(tally_.read<kernels::Tally>(), 2 * slice * slices);
 }
 
 }  // namespace gpuvet

@@ -1,3 +1,4 @@
+// Times collectives inside one rank.
 #pragma once
 
 #include "harness/experiments/exercises.hpp"

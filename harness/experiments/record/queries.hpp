@@ -1,3 +1,4 @@
+// The raw NVML queries that `gpuvet record` tries.
 #pragma once
 
 #include <nlohmann/json.hpp>

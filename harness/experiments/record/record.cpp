@@ -19,7 +19,7 @@ namespace {
 using nlohmann::json;
 
 constexpr double step_timeout = 60;
-constexpr double release_patience = 20;
+constexpr double seconds_to_release = 20;
 
 /// CUDA reads the mask once, so each takes a process.
 Snapshot survey_under(const HostPaths& paths, const std::optional<std::string>& mask) {
@@ -62,24 +62,24 @@ class Recorder {
   }
 
  private:
-  [[nodiscard]] JobSpec spec(Sums sums, Linger linger) const {
+  [[nodiscard]] JobSpec spec(Sums sums, SignalWait signal_wait) const {
     return {.gpus = std::vector(sums == Sums::none ? 1 : 2, gpu_),
             .sums = sums,
-            .linger = linger,
+            .signal_wait = signal_wait,
             .large_count = 1U << 16U,
             .timeout = step_timeout,
             .our_nccl = our_nccl_};
   }
 
-  [[nodiscard]] Job start(Sums sums, Linger linger) const {
-    return {helper_command("job"), spec(sums, linger), paths_.shared_memory()};
+  [[nodiscard]] Job start(Sums sums, SignalWait signal_wait) const {
+    return {helper_command("job"), spec(sums, signal_wait), paths_.shared_memory()};
   }
 
   /// Notes whether a step worked, and why not.
-  bool worked(const std::string& step, const std::optional<Setback>& setback) {
-    behaviour_[step] = !setback;
-    if (setback) problems_[step] = setback->reason;
-    return !setback;
+  bool worked(const std::string& step, const std::optional<WorkError>& error) {
+    behaviour_[step] = !error;
+    if (error) problems_[step] = error->describe();
+    return !error;
   }
 
   [[nodiscard]] Usage usage() const { return read_usage(queries_.nvml(), gpu_.id()); }
@@ -89,15 +89,15 @@ class Recorder {
 
   void await_release(const Job& job, const std::string& step) {
     const auto began = Clock::now();
-    const bool released = poll_until(deadline_in(release_patience), [&] { return !is_held(job); });
+    const bool released = poll_until(deadline_in(seconds_to_release), [&] { return !is_held(job); });
     figures_["seconds_to_release"][step] = seconds_since(began);
     figures_["used_bytes"][step] = queries_.used_memory();
     worked("memory_released_" + step,
-           released ? std::nullopt : std::optional{Setback::doubt("the memory stayed in use")});
+           released ? std::nullopt : std::optional{WorkError::other("the memory stayed in use")});
   }
 
   static bool await_exit(Job& job) {
-    for (const auto deadline = deadline_in(release_patience);
+    for (const auto deadline = deadline_in(seconds_to_release);
          !job.report().exit_status && !has_passed(deadline);)
       job.update();
     return job.report().exit_status.has_value();
@@ -138,7 +138,7 @@ class Recorder {
   }
 
   void try_kill() {
-    Job job = start(Sums::none, Linger::idle);
+    Job job = start(Sums::none, SignalWait::idle);
     if (!worked("fatbin_loads_and_computes", job.await_ranks())) return;
     const auto pids = usage().compute_pids;
     const char* whose = has(pids, static_cast<unsigned>(job.report().ranks.front().pid)) ? "own" : "other";
@@ -150,7 +150,7 @@ class Recorder {
   }
 
   void try_kill_with_forked_child() {
-    Job job = start(Sums::none, Linger::with_forked_child);
+    Job job = start(Sums::none, SignalWait::with_forked_child);
     if (!worked("forks_after_init", job.await_ranks())) return;
     const int parent = job.report().ranks.front().pid;
     // Stopped, it cannot notice that its parent has gone.
@@ -166,7 +166,7 @@ class Recorder {
   }
 
   void try_interrupt_in_kernel() {
-    Job job = start(Sums::none, Linger::in_kernel);
+    Job job = start(Sums::none, SignalWait::in_kernel);
     if (!worked("long_kernel_starts", job.await_ranks())) return;
     static_cast<void>(queries_.xids());
     job.launcher().signal(SIGINT);
@@ -175,17 +175,19 @@ class Recorder {
   }
 
   void try_two_ranks() {
-    const auto shared = spec(Sums::every_kind, Linger::no);
-    auto [job, setback] = run_job(helper_command("job"), shared, paths_.shared_memory());
-    if (const auto wrong = wrong_sums(job, shared.gpus); !setback && !wrong.empty())
-      setback = Setback::failure(wrong.front());
-    worked("two_ranks_sum", setback);
+    const auto shared = spec(Sums::every_kind, SignalWait::no);
+    auto [job, error] = run_job(helper_command("job"), shared, paths_.shared_memory());
+    for (const auto& rank : job.ranks) {
+      if (!error && rank.elements_wrong != 0)
+        error = WorkError::other("a sum was wrong; " + rank.first_wrong_sum);
+    }
+    worked("two_ranks_sum", error);
     figures_["nccl"] = job.ranks.front().nccl_version;
     figures_["nccl_log"] = job.ranks.front().nccl_log;
   }
 
   void try_abort() {
-    Job job = start(Sums::one, Linger::in_all_reduce);
+    Job job = start(Sums::one, SignalWait::in_all_reduce);
     if (!worked("two_ranks_keep_summing", job.await_ranks())) return;
     kill(job.report().ranks.back().pid, SIGKILL);
     // Long enough for the survivor to be stuck in a collective.
@@ -196,7 +198,7 @@ class Recorder {
         await_exit(job) && job.report().ranks.front().exit_status.value_or(ExitStatus{}).code == 128 + SIGINT;
     figures_["seconds_to_abort"] = seconds_since(began);
     worked("survivor_aborts",
-           ended ? std::nullopt : std::optional{Setback::doubt("ncclCommAbort did not return")});
+           ended ? std::nullopt : std::optional{WorkError::other("ncclCommAbort did not return")});
   }
 
   HostPaths paths_;

@@ -1,3 +1,4 @@
+// Records how a real driver behaves, so that the simulator can be compared with it.
 #pragma once
 
 #include <string>

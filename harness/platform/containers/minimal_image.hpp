@@ -1,3 +1,4 @@
+// The small image that serves when the user names none.
 #pragma once
 
 #include "harness/base/files.hpp"

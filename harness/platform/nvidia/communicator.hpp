@@ -1,3 +1,4 @@
+// One rank's NCCL communicator, with a deadline on every wait.
 #pragma once
 
 #include <stdexcept>

@@ -1,3 +1,4 @@
+// The CUDA contexts that a worker keeps between checks.
 #pragma once
 
 #include <map>
@@ -13,7 +14,7 @@ class Contexts {
  public:
   /// The first call settles which GPUs the process can ever see: `visible`, which must include `gpu`.
   const Device& open(const Gpu& gpu, const std::vector<Gpu>& visible) {
-    if (!cuda_) cuda_.emplace(start_cuda(each(visible, &Gpu::id)));
+    if (!cuda_) cuda_.emplace(start_cuda(mapped(visible, &Gpu::id)));
     return devices_.try_emplace(gpu.id(), *cuda_, gpu.id()).first->second;
   }
 

@@ -1,3 +1,4 @@
+// The functions of the CUDA driver that gpuvet calls.
 #pragma once
 
 #include <cuda.h>
@@ -6,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "harness/model/cuda_result.hpp"
 #include "harness/platform/nvidia/library.hpp"
 
 namespace gpuvet {
@@ -66,9 +68,6 @@ struct CudaApi {
   /// The UUID without its "GPU-" or "MIG-", which CUDA does not tell.
   [[nodiscard]] std::string bare_uuid(CUdevice device) const;
 };
-
-/// "CUDA error 802 (system not ready)". The stub library cannot name errors, so we do.
-std::string describe_cuda_result(int result);
 
 class CudaError : public std::runtime_error {
  public:

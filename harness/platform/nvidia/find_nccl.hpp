@@ -1,3 +1,4 @@
+// Chooses which NCCL to load.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Loads a vendor's library with dlopen.
 #pragma once
 
 #include <stdexcept>

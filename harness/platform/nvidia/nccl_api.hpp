@@ -1,3 +1,4 @@
+// The functions of NCCL that gpuvet calls.
 #pragma once
 
 #include <nccl.h>

@@ -10,8 +10,6 @@
 namespace gpuvet {
 namespace {
 
-const std::string nccl_source = "NCCL log";
-
 std::optional<Transport> transport_in(const std::string& line) {
   if (contains(line, " via P2P/")) return Transport::peer_to_peer;
   if (contains(line, " via SHM/") || contains(line, " via direct shared memory"))
@@ -49,14 +47,14 @@ std::vector<Channel> channels_in(const std::string& log) {
     if (!contains(line, "Channel ") || arrow == std::string::npos || !transport) continue;
     const auto from = rank_in(split(line.substr(0, arrow), ' ').back());
     const auto to = rank_in(line.substr(arrow + 4));
-    if (from && to) channels.push_back({*from, *to, *transport, {nccl_source, number, trim(line)}});
+    if (from && to) channels.push_back({*from, *to, *transport, {nccl_log_name, number, trim(line)}});
   }
   return channels;
 }
 
 std::optional<Evidence> planned_without_nvlink(const std::string& log) {
   // Pattern 4 is the ring, which every communicator has.
-  auto ring = quote_line(nccl_source, log, {"Pattern 4, "});
+  auto ring = quote_line(nccl_log_name, log, {"Pattern 4, "});
   if (!ring || !contains(ring->text, ", type ")) return std::nullopt;
   return contains(ring->text, ", type NVL") || contains(ring->text, ", type NVB") ? std::nullopt : ring;
 }
@@ -70,8 +68,9 @@ std::optional<Evidence> path_without_nvlink(const std::string& log, const Gpu& f
       fmt::format(R"({} :.*?{} \(\d+/[\d.]+/(PIX|PXB|PXN|PHB|SYS|NVL|NVB)\))", name_of(from), name_of(to))};
   for (int number = 1; const auto& line : split(log, '\n')) {
     if (std::string type; contains(line, " :GPU/") && path.in(line, &type))
-      return type.starts_with("NV") ? std::nullopt
-                                    : std::optional{Evidence{nccl_source, number, trim(line).substr(0, 400)}};
+      return type.starts_with("NV")
+                 ? std::nullopt
+                 : std::optional{Evidence{nccl_log_name, number, trim(line).substr(0, 400)}};
     ++number;
   }
   return std::nullopt;
@@ -81,7 +80,7 @@ std::optional<Evidence> path_without_nvlink(const std::string& log, const Gpu& f
 std::optional<Evidence> last_warning_in(const std::string& log) {
   const auto warning = log.rfind("NCCL WARN");
   if (warning == std::string::npos) return std::nullopt;
-  return quote_last_line(nccl_source, std::string_view{log}.substr(0, log.find('\n', warning)));
+  return quote_last_line(nccl_log_name, std::string_view{log}.substr(0, log.find('\n', warning)));
 }
 
 }  // namespace gpuvet

@@ -10,6 +10,9 @@
 
 namespace gpuvet {
 
+/// What evidence calls it.
+inline const std::string nccl_log_name = "NCCL log";
+
 enum class Transport : std::uint8_t { peer_to_peer, shared_memory, sockets, network };
 
 std::string_view format_as(Transport transport);

@@ -1,3 +1,4 @@
+// NCCL's variables and configuration files.
 #pragma once
 
 #include <string>

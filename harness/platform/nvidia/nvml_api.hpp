@@ -1,3 +1,4 @@
+// The functions of NVML that gpuvet calls.
 #pragma once
 
 // With this, nvml.h declares each versioned function under its real name and renames nothing.

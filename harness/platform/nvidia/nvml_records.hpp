@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include "harness/base/version.hpp"
 
 namespace gpuvet {
 

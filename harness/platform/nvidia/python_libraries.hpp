@@ -1,3 +1,4 @@
+// Finds the NVIDIA libraries that came with Python packages.
 #pragma once
 
 #include <string>

@@ -23,8 +23,10 @@ bool steers_slurm(const std::string& name, const std::string& script) {
   }
   // These say which cluster is meant, and so which job an id names.
   if (name.starts_with("SLURM_CONF") || name == "SLURM_CLUSTERS" || name == "SLURM_JWT") return false;
-  constexpr std::array prefixes{"SLURM_",   "SLURMD_",   "SBATCH_", "SQUEUE_",
-                                "SCANCEL_", "SCONTROL_", "SRUN_",   "CUDA_VISIBLE_DEVICES"};
+  constexpr std::array prefixes{"SLURM_", "SLURMD_", "SBATCH_", "SQUEUE_", "SCANCEL_", "SCONTROL_", "SRUN_",
+                                "CUDA_VISIBLE_DEVICES",
+                                // Many jobs would write to the one file that these name.
+                                "GTEST_OUTPUT", "XML_OUTPUT_FILE"};
   return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
@@ -36,7 +38,7 @@ Descriptor file_in_memory(const std::string& bytes) {
 }
 
 std::string complaint_in(const Finished& finished, const std::string& output) {
-  auto lines = each(split(finished.output.empty() ? output : finished.output, '\n'), trim);
+  auto lines = mapped(split(finished.output.empty() ? output : finished.output, '\n'), trim);
   std::erase(lines, "");
   if (lines.empty()) return finished.status->describe();
   return fmt::format("{:.600}", fmt::to_string(fmt::join(lines, "; ")));

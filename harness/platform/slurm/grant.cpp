@@ -86,7 +86,7 @@ void ask_controller(Grant& grant, const std::string& job) {
     grant.by_controller = share->gpu_indices;
     if (share->gpu_indices.empty()) grant.has_no_gres = slurm.nodes(node_name())[node_name()].gpus == 0;
   } catch (const std::runtime_error& error) {
-    grant.complaint = error.what();
+    grant.error_text = error.what();
   }
 }
 

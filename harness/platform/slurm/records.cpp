@@ -121,17 +121,6 @@ std::optional<JobOnNode> parse_job_on_node(const std::string& text, const std::s
   return job;
 }
 
-std::optional<std::vector<int>> parse_indices(const std::string& text) {
-  try {
-    auto indices = each(expand_hostlist("[" + text + "]"),
-                        [](const std::string& digits) { return parse_integer<int>(digits).value_or(-1); });
-    std::ranges::sort(indices);
-    return indices.front() < 0 ? std::nullopt : std::optional{indices};
-  } catch (const UsageError&) {
-    return std::nullopt;
-  }
-}
-
 Reservation parse_reservation(const std::string& text) {
   return {.name = field_of(text, "ReservationName"),
           .nodes = expand_hostlist(field_of(text, "Nodes")),

@@ -40,9 +40,6 @@ struct JobOnNode {
 /// From `scontrol show job -d`. Nothing if it tells no node's share, or counts GPUs without saying which.
 std::optional<JobOnNode> parse_job_on_node(const std::string& text, const std::string& node);
 
-/// "0,2-3", sorted. Nothing for any other text.
-std::optional<std::vector<int>> parse_indices(const std::string& text);
-
 struct Reservation {
   std::string name;
   std::vector<std::string> nodes;

@@ -5,68 +5,11 @@
 
 #include "harness/model/ownership.hpp"
 #include "harness/run/work_order.hpp"
+#include "tests/support/invented_node.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {
 namespace {
-
-class InventedNode : public testing::Test {
- protected:
-  /// Three sound GPUs without NVLink.
-  InventedNode() {
-    std::signal(SIGPIPE, SIG_IGN);
-    node.kernel.module_loaded = true;
-    node.cuda = {.library = {.path = "/usr/lib64/libcuda.so.580.65.06"}, .version = 13000};
-    node.nvml.library.path = "/usr/lib64/libnvidia-ml.so.580.65.06";
-    node.occupants.running_jobs = Words{"500"};
-    for (int i = 0; i < 3; ++i) {
-      const auto pci = fmt::format("0000:0{}:00.0", i + 1);
-      const auto uuid = fmt::format("GPU-{}", i);
-      node.kernel.gpus.push_back({.pci = pci, .driver = "nvidia", .uuid = uuid, .minor = i});
-      node.nvml.devices.push_back(
-          {.uuid = uuid, .name = "A100", .pci = pci, .minor = i, .usage = {.total_bytes = 1000}});
-      node.cuda.devices.push_back({.bare_uuid = std::to_string(i), .pci = pci});
-      node.files.by_minor[i] = 0;
-    }
-    situation.host = node;
-    situation.owned = owned_gpus(node);
-  }
-
-  /// The status and the findings' codes, from a real worker. Warnings are in brackets.
-  std::string judge(const std::string& name, int gpu = 0) {
-    situation.seen = node;
-    Child worker{{.words = {program, "helper", "worker"}}};
-    worker.send(WorkOrder{.situation = situation,
-                          .assignments = {{name, {situation.owned.at(static_cast<std::size_t>(gpu))}}}});
-    while (!worker.exit_status()) Child::wait_for_news({&worker});
-    std::string verdict = worker.output();
-    while (const auto message = worker.receive()) {
-      if (!message->contains("result")) continue;
-      const auto result = message->at("result").get<CheckResult>();
-      verdict = format_as(result.status);
-      for (const auto& found : result.findings)
-        verdict += found.severity == Severity::error ? " " + found.code : " (" + found.code + ")";
-    }
-    return verdict;
-  }
-
-  void withhold_last_gpu() {
-    node.nvml.devices.pop_back();
-    node.cuda.devices.pop_back();
-  }
-
-  void bridge(std::size_t one, std::size_t other) {
-    for (int index = 0; index < 4; ++index) {
-      node.nvml.devices[one].links.push_back(
-          {.index = index, .active = true, .remote_pci = node.nvml.devices[other].pci});
-      node.nvml.devices[other].links.push_back(
-          {.index = index, .active = true, .remote_pci = node.nvml.devices[one].pci});
-    }
-  }
-
-  Snapshot node;
-  Situation situation;
-};
 
 TEST_F(InventedNode, AGpuThatACgroupOrAVirtualMachineHasIsNotMissing) {
   withhold_last_gpu();
@@ -95,7 +38,7 @@ TEST_F(InventedNode, ALostGpuWhereTheBusCannotBeRead) {
 }
 
 TEST_F(InventedNode, AGpuThatIsLostOnlyAfterNvmlHasListedIt) {
-  auto& errors = situation.host.nvml.devices[0].health.uncorrected_errors;
+  auto& errors = view.host.nvml.devices[0].health.uncorrected_errors;
   errors.result = 15;
   EXPECT_EQ(judge("health.ecc/gpu0"), "fail hardware.fallen-off-bus");
   errors.result = 999;
@@ -161,13 +104,13 @@ TEST_F(InventedNode, SwitchesWithoutAnyLinkAreNoPass) {
 }
 
 TEST_F(InventedNode, AContainerMustSeeTheHostsLinksAndDriver) {
-  situation.mode = Mode::nv;
+  view.mode = Mode::nv;
   EXPECT_EQ(judge("peer.topology"), "pass");
   bridge(0, 2);
   EXPECT_EQ(judge("peer.topology"), "fail container.modes-differ");
   node.cuda.version = 13010;
   EXPECT_EQ(judge("container.libraries"), "pass (container.modes-differ)");
-  node.cuda.version = situation.host.cuda.version;
+  node.cuda.version = view.host.cuda.version;
   node.nvml.library = {
       .error = "/lib64/libc.so.6: version `GLIBC_2.34' not found (required by libnvidia-ml.so.1)"};
   EXPECT_EQ(judge("container.libraries"), "fail container.glibc-mismatch");

@@ -1,4 +1,4 @@
-#include "harness/base/meeting.hpp"
+#include "harness/base/rendezvous.hpp"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 namespace gpuvet {
 namespace {
 
-const std::string farewell = "left";
+const std::string topic_of_leaving = "left";
 
 fs::path notice_file(const std::string& folder, const std::string& topic, int from) {
   return fs::path{folder} / fmt::format("{}.{}", topic, from);
@@ -18,12 +18,12 @@ fs::path notice_file(const std::string& folder, const std::string& topic, int fr
 
 }  // namespace
 
-void Meeting::post(const std::string& topic, const Message& notice) const {
+void Rendezvous::post(const std::string& topic, const Message& notice) const {
   const auto bytes = Message::to_cbor(notice);
   replace_file(notice_file(folder, topic, index), std::string{bytes.begin(), bytes.end()});
 }
 
-std::optional<Message> Meeting::read(const std::string& topic, int from) const {
+std::optional<Message> Rendezvous::read(const std::string& topic, int from) const {
   // NFS remembers for up to a minute that a name was missing, but looks afresh when the folder is listed.
   const auto file = notice_file(folder, topic, from);
   const auto bytes =
@@ -31,13 +31,14 @@ std::optional<Message> Meeting::read(const std::string& topic, int from) const {
   return bytes ? std::make_optional(Message::from_cbor(*bytes)) : std::nullopt;
 }
 
-std::vector<Message> Meeting::gather(const std::string& topic, Deadline deadline) const {
+std::vector<Message> Rendezvous::gather(const std::string& topic, Deadline deadline) const {
   std::vector<Message> notices;
   for (int from = 0; from < size; ++from) {
     poll_until(
-        deadline, [&] { return read(topic, from) || read(farewell, from); }, std::chrono::milliseconds{50});
+        deadline, [&] { return read(topic, from) || read(topic_of_leaving, from); },
+        std::chrono::milliseconds{50});
     const auto notice = read(topic, from);
-    const auto gone = read(farewell, from);
+    const auto gone = read(topic_of_leaving, from);
     if (!notice && gone)
       throw std::runtime_error{gone->get<std::string>() +
                                " did not get as far as the all-reduce; see its own report"};
@@ -49,30 +50,17 @@ std::vector<Message> Meeting::gather(const std::string& topic, Deadline deadline
   return notices;
 }
 
-std::optional<std::string> Meeting::left_without(const std::string& topic, int from) const {
-  const auto gone = read(farewell, from);
+std::optional<std::string> Rendezvous::left_without(const std::string& topic, int from) const {
+  const auto gone = read(topic_of_leaving, from);
   return gone && !read(topic, from) ? std::optional{gone->get<std::string>()} : std::nullopt;
 }
 
-void Meeting::leave() const {
-  post(farewell, node_name());
+void Rendezvous::leave() const {
+  post(topic_of_leaving, node_name());
   for (int from = 0; from < size; ++from) {
-    if (!path_exists(notice_file(folder, farewell, from))) return;
+    if (!path_exists(notice_file(folder, topic_of_leaving, from))) return;
   }
   remove_tree(folder);
-}
-
-Meeting meeting_of_step(const fs::path& parent) {
-  const auto number = [](const char* name) {
-    return parse_integer<int>(variable(name).value_or("")).value_or(-1);
-  };
-  const int size = number("SLURM_STEP_NUM_NODES");
-  if (size < 2 || size != number("SLURM_STEP_NUM_TASKS") || number("SLURM_PROCID") < 0)
-    throw UsageError{"--multinode must be started by srun, with one task on each of two or more nodes"};
-  // A requeued job has the same job and step numbers again.
-  const auto name = fmt::format(".meeting-{}.{}.{}", number("SLURM_JOB_ID"), number("SLURM_STEP_ID"),
-                                std::max(0, number("SLURM_RESTART_COUNT")));
-  return {.folder = fs::absolute(parent) / name, .index = number("SLURM_PROCID"), .size = size};
 }
 
 }  // namespace gpuvet

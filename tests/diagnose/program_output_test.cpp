@@ -4,8 +4,10 @@
 #include <csignal>
 
 #include "harness/diagnose/container_launch.hpp"
-#include "harness/diagnose/logs/nccl_findings.hpp"
+#include "harness/diagnose/nccl_errors.hpp"
 #include "harness/experiments/job/job.hpp"
+#include "harness/judge/collectives.hpp"
+#include "harness/judge/work_errors.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/platform/nvidia/nccl_log.hpp"
 
@@ -54,7 +56,7 @@ TEST(NcclLog, TheCauseOutranksTheSocketErrorsAroundIt) {
 }
 
 TEST(LaunchOutput, RefusalsThatNeedAnotherInstall) {
-  const auto code = [](const std::string& output) { return diagnose_launch(output).code; };
+  const auto code = [](const std::string& output) { return diagnose_launch(Mode::nvccli, output).code; };
   EXPECT_EQ(code("FATAL:   nvidia-container-cli not allowed in setuid mode"), "container.nvccli-refused");
   EXPECT_EQ(code("FATAL:   nvidia-container-cli requires --writable with user namespace/fakeroot"),
             "container.nvccli-refused");
@@ -74,7 +76,7 @@ class JobDiagnosis : public testing::Test {
   }
 
   [[nodiscard]] std::string blame() const {
-    const auto found = diagnose_job(job, 5).value_or(Setback{}).finding;
+    const auto found = judge_work_error(first_error_of(job, 5).value_or(WorkError{})).finding;
     return found ? found->code + (found->subject.gpu ? " " + found->subject.gpu->label : "") : "nothing";
   }
 
@@ -83,8 +85,8 @@ class JobDiagnosis : public testing::Test {
 };
 
 TEST_F(JobDiagnosis, TheRankThatTheOthersWaitForIsTheCause) {
-  job.ranks[0].setback = Setback::failure(finding("nccl.timeout", "late"));
-  job.ranks[0].is_bystander = true;
+  job.ranks[0].error = {WorkError::Kind::nccl_timeout, "late"};
+  job.ranks[0].only_lost_a_peer = true;
   EXPECT_EQ(blame(), "nccl.timeout");
   job.ranks[2].waits_for_nccl = false;
   EXPECT_EQ(blame(), "runtime.hang gpu2");
@@ -96,15 +98,15 @@ TEST_F(JobDiagnosis, TheRankThatTheOthersWaitForIsTheCause) {
 
 TEST_F(JobDiagnosis, ASumThatIsWrongEverywhereBlamesNoOneGpu) {
   for (auto& rank : job.ranks) rank.elements_wrong = 1;
-  const auto findings = wrong_sums(job, gpus);
+  const auto findings = judge_sums(job, gpus).result().findings;
   ASSERT_EQ(findings.size(), 1);
   EXPECT_FALSE(findings.front().subject.gpu);
 }
 
 TEST(CudaErrors, OnlyFaultsOfTheNodeFail) {
   const auto outcome = [](int result) {
-    const auto setback = diagnose_cuda_error(result, "", {});
-    return std::string{format_as(setback.status)} + " " + setback.finding.value_or(Finding{}).code;
+    const auto problem = judge_work_error(WorkError::cuda_call(result, "", {}));
+    return std::string{format_as(problem.status)} + " " + problem.finding.value_or(Finding{}).code;
   };
   EXPECT_EQ(outcome(214), "fail hardware.ecc-uncorrectable");
   EXPECT_EQ(outcome(220), "fail hardware.nvlink");

@@ -7,7 +7,7 @@
 
 namespace gpuvet {
 
-struct Meeting {
+struct Rendezvous {
   /// Empty for a run on one node.
   std::string folder;
   /// This node's place among those of the step.
@@ -25,10 +25,6 @@ struct Meeting {
   /// Tells the others not to wait for this node any more.
   void leave() const;
 };
-GPUVET_WIRE(Meeting, folder, index, size)
-
-/// That of this srun step, under `parent`. Throws UsageError unless the step has one task on each of several
-/// nodes.
-Meeting meeting_of_step(const fs::path& parent);
+GPUVET_WIRE(Rendezvous, folder, index, size)
 
 }  // namespace gpuvet

@@ -1,0 +1,112 @@
+#include "harness/judge/driver.hpp"
+#include <cstring>
+#include "harness/base/text.hpp"
+#include "harness/judge/links.hpp"
+#include "harness/judge/work_errors.hpp"
+#include "harness/model/catalogue.hpp"
+#include "harness/model/cuda_result.hpp"
+
+namespace gpuvet {
+namespace {
+
+std::string cuda_version(int code) { return fmt::format("{}.{}", code / 1000, code % 1000 / 10); }
+
+}  // namespace
+
+Judgement judge_driver_response(const Snapshot& node) {
+  Judgement verdict;
+  return node.cut_short ? verdict.report(judge_work_error(*node.cut_short)) : verdict;
+}
+
+Judgement judge_kernel_module(const Snapshot& node) {
+  Judgement verdict;
+  const auto& kernel = node.kernel;
+  if (kernel.module_loaded || node.nvml.library.works() || node.cuda.library.works()) {
+    return verdict.note(kernel.module_version.empty() ? "loaded" : "kernel module " + kernel.module_version);
+  }
+  if (kernel.gpus.empty()) {
+    return verdict.fail(finding(codes::visibility_no_device,
+                                "this node has no NVIDIA GPU on its PCI bus, and no NVIDIA driver"));
+  }
+  const auto& rival = kernel.gpus.front().driver;
+  return verdict.fail(
+      finding(codes::driver_not_loaded, "the PCI bus has {}, but the nvidia module is not loaded{}",
+              counted(kernel.gpus.size(), "NVIDIA GPU"), rival.empty() ? "" : "; " + rival + " has them"));
+}
+
+Judgement judge_driver_libraries(const Snapshot& node) {
+  Judgement verdict;
+  for (const auto& library : {node.cuda.library, node.nvml.library}) {
+    // NVML's stub has no code of its own: it says that the driver is not loaded.
+    const bool is_stub =
+        library.init_result == cuda_result::stub_library ||
+        (library.init_result == nvml_result::driver_not_loaded && contains(library.path, "/stubs/"));
+    if (!library.error.empty()) {
+      verdict.fail(
+          finding(codes::driver_not_loaded,
+                  "the kernel module is loaded, but a library is not: " + library.error)
+              .advising(Action::fix_config,
+                        "If this is a container, start it with --nv or --nvccli. Otherwise install the "
+                        "driver's libraries, and run ldconfig."));
+    } else if (is_stub) {
+      verdict.fail(
+          finding(codes::driver_stub_library, library.path + " is the toolkit's stub, not the driver"));
+    }
+    verdict.note(library.path);
+  }
+  return verdict;
+}
+
+Judgement judge_driver_version(const NodeView& node, int built_with_cuda) {
+  Judgement verdict;
+  const auto& cuda = node.seen.cuda;
+  const auto& nvml = node.seen.nvml;
+  const bool cuda_differs = cuda.library.init_result == cuda_result::driver_mismatch ||
+                            cuda.library.init_result == cuda_result::compatibility_not_supported;
+  const bool nvml_differs = nvml.library.init_result == nvml_result::version_mismatch;
+  if (cuda_differs || nvml_differs) {
+    auto mismatch =
+        finding(codes::driver_version_mismatch, "{} does not match the kernel module {}",
+                (cuda_differs ? cuda.library : nvml.library).path, node.seen.kernel.module_version);
+    // An upgrade that awaits its reboot breaks both libraries, and breaks them on the host.
+    if (node.mode != Mode::host || !nvml_differs) {
+      mismatch.advising(Action::fix_job,
+                        "Take this copy off the library path, so that the driver's own is found.");
+    }
+    return verdict.fail(mismatch);
+  }
+  const int oldest = built_with_cuda / 1000 * 1000;
+  if (cuda.version != 0 && cuda.version < oldest) {
+    return verdict.fail(finding(codes::driver_too_old,
+                                "the driver supports CUDA {}, and this build of gpuvet needs {}",
+                                cuda_version(cuda.version), cuda_version(oldest)));
+  }
+  return verdict.note(fmt::format("driver {}, CUDA {}", nvml.driver_version, cuda_version(cuda.version)));
+}
+
+Judgement judge_uvm(const Snapshot& node, const HostPaths& paths) {
+  Judgement verdict;
+  const auto file = paths.uvm_file().string();
+  if (node.cuda.library.works()) return verdict.note("CUDA started");
+  if (node.files.uvm == 0) return verdict.note(file + " opens");
+  if (!node.nvml.library.works() || node.nvml.devices.empty()) return verdict.skip("NVML has no GPU either");
+  return verdict.fail(finding(codes::driver_uvm_missing, "{}: {}, and cuInit gave {}", file,
+                              std::strerror(node.files.uvm),
+                              describe_cuda_result(node.cuda.library.init_result)));
+}
+
+Judgement judge_fabric_manager(const Snapshot& node) {
+  Judgement verdict;
+  if (node.cuda.library.init_result == cuda_result::system_not_ready) {
+    return verdict.fail(finding(codes::driver_fabric_manager,
+                                "cuInit gave " + describe_cuda_result(cuda_result::system_not_ready) +
+                                    ": Fabric Manager is down or still starting"));
+  }
+  if (!node.has_nvswitch()) return verdict.skip("this node has no NVSwitch");
+
+  verdict.add(judge_fabric_registration(node));
+  if (!node.cuda.library.works()) return verdict.skip("CUDA did not get as far as the fabric");
+  return verdict.note("the fabric is ready");
+}
+
+}  // namespace gpuvet

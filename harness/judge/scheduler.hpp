@@ -1,0 +1,19 @@
+// Verdicts on the GPUs that Slurm gave this job.
+#pragma once
+#include <optional>
+#include "harness/judge/judgement.hpp"
+#include "harness/model/finding.hpp"
+#include "harness/model/node_view.hpp"
+#include "harness/model/snapshot.hpp"
+
+namespace gpuvet {
+
+/// Why the list of the job's GPUs is unknown or empty, if it is.
+std::optional<Problem> problem_with_grant(const Snapshot& inventory);
+
+Judgement judge_grant(const Snapshot& node);
+Judgement judge_allocation(const NodeView& node);
+Judgement judge_isolation(const NodeView& node);
+Judgement judge_whole_node(const NodeView& node);
+
+}  // namespace gpuvet

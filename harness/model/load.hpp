@@ -1,0 +1,36 @@
+// What a GPU showed while it worked, and what its SMs answered.
+#pragma once
+#include <map>
+#include <vector>
+#include "harness/model/health.hpp"
+
+namespace gpuvet {
+
+/// A GPU at one moment under load.
+struct LoadSample {
+  /// Only what load changes: the PCIe link, the reasons for lower clocks, and the temperatures.
+  Health health;
+  Reading megahertz;
+  Reading milliwatts;
+};
+
+/// Work that was timed again and again, with one sample of the GPU during each round.
+struct LoadRounds {
+  std::vector<double> rates;
+  std::vector<LoadSample> samples;
+
+  [[nodiscard]] LoadRounds second_half() const {
+    return {{rates.begin() + (std::ssize(rates) / 2), rates.end()},
+            {samples.begin() + (std::ssize(samples) / 2), samples.end()}};
+  }
+};
+
+struct SmCount {
+  std::uint64_t threads = 0;
+  std::uint64_t wrong = 0;
+};
+
+/// By id, each SM that took part.
+using TalliesBySm = std::map<int, SmCount>;
+
+}  // namespace gpuvet

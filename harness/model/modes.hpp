@@ -1,0 +1,42 @@
+// The ways to start a job. Each container mode belongs to one runtime.
+#pragma once
+#include <array>
+#include <string>
+#include <vector>
+#include "harness/base/ranges.hpp"
+
+namespace gpuvet {
+
+struct ModeType {
+  Mode mode;
+  /// ContainerRuntime::name(), or empty for the host.
+  std::string_view runtime;
+  /// What a user types to get it. Empty for a mode that gives a container no GPU.
+  std::string_view option;
+  /// Of the modes of one runtime that pass, the last is recommended, for this reason.
+  std::string_view advantage;
+};
+
+inline constexpr auto mode_types = std::to_array<ModeType>({
+    {Mode::host},
+    {Mode::nv, "apptainer", "--nv"},
+    {Mode::nvccli, "apptainer", "--nvccli", "takes its list of libraries from NVIDIA's own tool"},
+    {Mode::none, "apptainer"},
+});
+
+inline const ModeType& type_of(Mode mode) { return *find_by(mode_types, mode, &ModeType::mode); }
+
+/// "--nv".
+inline std::string option_of(Mode mode) {
+  return type_of(mode).option.empty() ? "no GPU flag" : std::string{type_of(mode).option};
+}
+
+/// The modes of one runtime that give a container GPUs.
+inline std::vector<Mode> gpu_modes_of(std::string_view runtime) {
+  return mapped(
+      filtered(mode_types,
+               [&](const ModeType& type) { return type.runtime == runtime && !type.option.empty(); }),
+      &ModeType::mode);
+}
+
+}  // namespace gpuvet
