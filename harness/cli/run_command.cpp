@@ -178,6 +178,7 @@ CommandBody declare_run(CLI::App& command) {
           [&options = request->options](const std::string& filter) { apply_gtest_filter(filter, options); },
           "--only and --skip as GoogleTest writes them: A:B-C:D")
       ->type_name("FILTER")
+      ->expected(0, 1)  // Scripts pass "--gtest_filter=$FILTER" with an empty variable.
       ->excludes("--only");
   command.add_flag("--gtest_list_tests", request->lists_as_gtest, "--list in GoogleTest's format");
   add_text(command, "--gtest_output", "xml:PATH",

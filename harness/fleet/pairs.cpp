@@ -123,11 +123,15 @@ std::map<std::string, Problem> Pairing::problems() const {
     const bool is_retested = now.retest.contains(node);
     const PairTrial& trial = *(is_retested ? now.retest : now.latest).at(node);
     const auto partner = partner_in(trial, node);
-    const auto outcome = trial.status == Status::pass ? fmt::format("{:.1f} GB/s, expected {:.1f}", trial.busbw, now.reference) : "the all-reduce did not pass: " + trial.reason;
-    const auto message = fmt::format("{} to {}: {}. {}", node, partner, outcome, is_retested ? partner + " is fine with other nodes" : "No healthy node was available to tell which of the two is at fault");
+    const auto outcome = trial.status == Status::pass
+                             ? fmt::format("{:.1f} GB/s, expected {:.1f}", trial.busbw, now.reference)
+                             : "the all-reduce did not pass: " + trial.reason;
+    const auto message =
+        fmt::format("{} to {}: {}. {}", node, partner, outcome,
+                    is_retested ? partner + " is fine with other nodes"
+                                : "No healthy node was available to tell which of the two is at fault");
     if (!is_retested || trial.status == Status::inconclusive || trial.status == Status::skip) {
-      problems[node] = Problem::inconclusive(
-          message);
+      problems[node] = Problem::inconclusive(message);
     } else {
       problems[node] = Problem::failure(
           finding(trial.status == Status::pass ? codes::performance_nccl_bandwidth : finding_type(trial.code),

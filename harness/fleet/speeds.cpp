@@ -98,7 +98,7 @@ void fail_slow_nodes(std::vector<NodeResult>& nodes) {
                     fmt::format("{} is {}, {} of the {} that is usual among {}",
                                 describe_figure(own.name, own.conditions), describe_rate(own.value, own.unit),
                                 describe_share(own.value, reference), describe_rate(reference, own.unit),
-                                counted(values.at({own.name, own.conditions}).size(), "like node")));
+                                counted(values.at({own.name, own.conditions}).size(), "identical node")));
         if (!std::exchange(node->is_only_slower, true)) node->reason = slow.message;
         node->verdict = Status::fail;
         if (!has(node->findings, slow.code, &Finding::code))

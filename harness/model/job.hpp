@@ -70,6 +70,8 @@ struct RankReport {
   std::optional<WorkError> error;
   /// The error only says that another rank went missing.
   bool only_lost_a_peer = false;
+  /// When a call to NCCL failed, in ticks of the clock that all processes of a node share. Otherwise 0.
+  std::int64_t nccl_failed_at = 0;
 
   std::uint64_t held_bytes = 0;
   int handled_signal = 0;
@@ -90,9 +92,9 @@ struct RankReport {
   std::optional<ExitStatus> exit_status;
   std::string output;
 };
-GPUVET_WIRE(RankReport, activity, waits_for_nccl, done, error, only_lost_a_peer, held_bytes, handled_signal,
-            nccl_path, nccl_version, nccl_log, elements_checked, elements_wrong, first_wrong_sum,
-            summed_right, trial_seconds, pid, exit_status, output)
+GPUVET_WIRE(RankReport, activity, waits_for_nccl, done, error, only_lost_a_peer, nccl_failed_at, held_bytes,
+            handled_signal, nccl_path, nccl_version, nccl_log, elements_checked, elements_wrong,
+            first_wrong_sum, summed_right, trial_seconds, pid, exit_status, output)
 
 struct JobReport {
   /// The leader has spoken, so whatever launched it worked.

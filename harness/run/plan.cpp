@@ -225,6 +225,8 @@ void require_meaningful_globs(const RunOptions& options) {
     if (!example_of(glob, any_run))
       throw UsageError{fmt::format("'{}' matches no check to skip; --list shows the names", glob)};
   }
+  if (!options.skipped.empty() && !example_of("*", options))
+    throw UsageError{"--skip leaves out every check"};
 }
 
 bool plan_matches(const Plan& plan, const std::string& glob) {

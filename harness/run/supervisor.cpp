@@ -154,6 +154,8 @@ void Supervisor::require_matches_on_this_node() const {
     throw UsageError{
         fmt::format("'{}' matches no check on this node, where we have {}", glob, labels_of(owned_))};
   }
+  if (!has(plan_, true, &PlannedCheck::is_selected))
+    throw UsageError{"--skip leaves out every check of this node"};
 }
 
 void Supervisor::launch_containers() {

@@ -20,7 +20,7 @@ TEST_F(GoogleTestOptions, AFilterHasPositiveAndNegativePatterns) {
             "driver.\n  uvm\npeer.\n  topology\n  integrity/gpu0_gpu1\n");
   const auto all_but = gpuvet({"--list", "--gtest_filter=-teardown.*"}).out;
   EXPECT_THAT(all_but, testing::AllOf(HasSubstr("nccl.all_reduce"), Not(HasSubstr("teardown"))));
-  EXPECT_EQ(gpuvet({"--list", "--gtest_filter="}).out, gpuvet({"--list"}).out);
+  EXPECT_EQ(gpuvet({"--gtest_filter=", "--list"}).out, gpuvet({"--list"}).out);
 }
 
 TEST_F(GoogleTestOptions, TheListCanBeJson) {
@@ -67,6 +67,7 @@ TEST_F(GoogleTestOptions, MistakesAreRefusedWithTheCause) {
            {{"--gtest_filter=nothing"}, "matches no check"},
            {{"--skip", "ncl"}, "no check to skip"},
            {{"--require", "nccl", "--skip", "nccl.*"}, "--skip leaves out"},
+           {{"--skip", "*"}, "leaves out every check"},
            {{"--gtest_output=json"}, "--json"},
            {{"--gtest_repeat=-1"}, "from 1 up"},
            {{"--repeat", "0"}, "from 1 up"},
@@ -85,7 +86,6 @@ TEST_F(GoogleTestOptions, SkipLeavesACheckOutButHidesNoLayerBelow) {
   const auto broken = quick(small_dgx(), options + Words{"--fault", "fabric-down"});
   EXPECT_THAT(broken, EndsWith(1, "driver.fabric-manager"));
   EXPECT_EQ(broken.checks("peer.integrity").at(0).at("blocked_by"), "driver.fabric");
-  EXPECT_EQ(quick(small_dgx(), {"--skip", "*"}).status, 3);
 }
 
 TEST_F(GoogleTestOptions, RepeatFindsAFaultThatOnlyALaterRunSees) {

@@ -96,6 +96,14 @@ TEST_F(JobDiagnosis, TheRankThatTheOthersWaitForIsTheCause) {
   EXPECT_EQ(blame(), "nothing");
 }
 
+TEST_F(JobDiagnosis, OfSeveralNcclErrorsTheEarliestIsTheCause) {
+  job.ranks[0].error = {WorkError::Kind::nccl_call, "the other rank's proxy did not answer"};
+  job.ranks[0].nccl_failed_at = 20;
+  job.ranks[2].error = {WorkError::Kind::nccl_call, "unhandled cuda error"};
+  job.ranks[2].nccl_failed_at = 10;
+  EXPECT_EQ(first_error_of(job, 5).value_or(WorkError{}).message, "unhandled cuda error");
+}
+
 TEST_F(JobDiagnosis, ASumThatIsWrongEverywhereBlamesNoOneGpu) {
   for (auto& rank : job.ranks) rank.elements_wrong = 1;
   const auto findings = judge_sums(job, gpus).result().findings;

@@ -100,7 +100,9 @@ TEST_F(Manual, EveryCommandThatItShowsWorks) {
 TEST_F(Manual, TheMaintenanceDayWorksAsWritten) {
   const auto commands = commands_in(maintenance_day);
   ASSERT_GT(commands.size(), 7);
-  const auto story = fmt::format("{}\nrecord states node_states\nrecord reservations scontrol show reservation\n", fmt::join(commands, "\n"));
+  const auto story =
+      fmt::format("{}\nrecord states node_states\nrecord reservations scontrol show reservation\n",
+                  fmt::join(commands, "\n"));
   ASSERT_NO_FATAL_FAILURE(play(Words(4, tiny("dgx-a100", 2)), story));
   EXPECT_EQ(json::parse(text_of("after/report.json")).at("pairs").size(), 2);
   EXPECT_THAT(recorded("states").out, Not(HasSubstr("drain")));

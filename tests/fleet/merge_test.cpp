@@ -58,14 +58,15 @@ TEST_F(Merge, ABadReportAmongGoodOnesIsNamedAndNeverPasses) {
   lying["checks"][0]["status"] = "fail";
   auto newer = json::parse(text);
   newer["schema"] = 2;
-  const Environment causes{{text.substr(0, text.size() / 2), "cut short"},
-                           {"", "cut short"},
-                           {"<testsuites/>", "not JSON"},
-                           {R"({"tests": 3})", "not a gpuvet report"},
-                           {R"({"schema": 1, "verdict": "pass", "node": 7})", "'node' is not text"},
-                           {std::string(1000, '[') + std::string(1000, ']'), "nested"},
-                           {lying.dump(), "its checks do not"},
-                           {newer.dump(), "schema is 2"}};
+  const Environment causes{
+      {text.substr(0, text.size() / 2), "cut short"},
+      {"", "cut short"},
+      {"<testsuites/>", "not JSON"},
+      {R"({"tests": 3})", "not a gpuvet report"},
+      {R"({"schema": 1, "verdict": "pass", "simulated": false, "node": 7})", "'node' is not text"},
+      {std::string(1000, '[') + std::string(1000, ']'), "nested"},
+      {lying.dump(), "its checks do not"},
+      {newer.dump(), "schema is 2"}};
   for (const auto& [bad, cause] : causes) {
     write("n2/report.json", bad);
     const auto fleet = merge({good, folder() / "n2"});

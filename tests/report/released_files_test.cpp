@@ -51,11 +51,11 @@ TEST_F(ReleasedFiles, ReportsMergeAndCompareWithNewOnes) {
   EXPECT_EQ(merged.first_finding().at("subject").at("node"), "n2");
 
   environment["SLURMD_NODENAME"] = "n1";
-  remove_tree(out());
   ASSERT_THAT(run({"--simulate", released / "node.json", "--only", "memory.bandwidth", "--only",
                    "peer.bandwidth", "--only", "nccl.all_reduce"}),
               Passes());
-  const auto compared = execute({program, "compare", released / "pass", out()});
+  fs::rename(out(), folder() / "new");
+  const auto compared = execute({program, "compare", released / "pass", folder() / "new"});
   EXPECT_EQ(compared.status, 0) << compared.out << compared.err;
 }
 

@@ -58,7 +58,7 @@ TEST_F(Views, ANodesPageLeadsWithTheRemedyAndMarksTheSlowPair) {
   EXPECT_EQ(seen.at("first"), "findings");
   EXPECT_EQ(seen.at("cause"), "error performance.peer-bandwidth");
   EXPECT_EQ(seen.at("remedy"), true);
-  EXPECT_EQ(seen.at("checks"), Words{"FAIL 1/6"});
+  EXPECT_EQ(seen.at("checks"), Words{"FAIL (1 of 6)"});
   // The "o" is from "none".
   EXPECT_EQ(seen.at("marks"), "o✓✗✓o✓✓✓o");
   EXPECT_EQ(seen.at("is_paler"), true);

@@ -101,8 +101,10 @@ FinishedJob run_job(const Command& leader, const JobSpec& spec, const fs::path& 
 }
 
 std::optional<WorkError> first_error_of(const JobReport& report, double timeout) {
-  const auto unfinished = filtered(report.ranks, [](const RankReport& rank) { return !rank.done; });
+  auto unfinished = filtered(report.ranks, [](const RankReport& rank) { return !rank.done; });
   if (unfinished.empty()) return std::nullopt;
+  // A rank that fails ends, and NCCL may then give the others an error of any kind. The first is the cause.
+  std::ranges::stable_sort(unfinished, {}, &RankReport::nccl_failed_at);
   for (const auto& rank : unfinished) {
     if (rank.exit_status && died(rank))
       return WorkError::early_exit(*rank.exit_status, rank.output, rank.activity);

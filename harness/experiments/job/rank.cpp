@@ -244,6 +244,7 @@ class Rank {
                        .output = settings_->log(),
                        .library = fmt::format("NCCL {} from {}", report_.nccl_version, report_.nccl_path)};
     }
+    report_.nccl_failed_at = Clock::now().time_since_epoch().count();
     report_.only_lost_a_peer = error.result() == ncclInProgress || error.result() == ncclRemoteError;
   }
 
