@@ -21,6 +21,7 @@ run:
 test: build/build.ninja .toolchain/singularityce/bin/singularity .toolchain/older-nccl
 	@scripts/check-test-host
 	@scripts/install-slurm || [ -z "$$CI" ]
+	@scripts/install-debian13 >/dev/null || [ -z "$$CI" ]
 	@scripts/install-readers || [ -z "$$CI" ]
 	@"$(TOOLS)/cmake" --build build --parallel $(JOBS)
 	@"$(TOOLS)/ctest" --preset default --parallel $(TEST_JOBS) $(ARGS)

@@ -139,6 +139,7 @@ add_library(gpuvet_core STATIC
   platform/slurm/client.cpp
   platform/slurm/config_file.cpp
   platform/slurm/grant.cpp
+  platform/slurm/process_jobs.cpp
   platform/slurm/records.cpp
   platform/slurm/step.cpp
   report/changes_terminal.cpp

@@ -196,7 +196,8 @@ class Acceptance {
       news_.tell("resumed into the reservation: " + compress_hostlist(mapped(nodes, &SlurmNode::name)));
   }
 
-  JobRequest ticket_for(const std::string& key, const std::vector<SlurmNode>& nodes, const fs::path& folder) {
+  JobRequest request_for(const std::string& key, const std::vector<SlurmNode>& nodes,
+                         const fs::path& folder) {
     return {key, mapped(nodes, &SlurmNode::name), [=, this](const std::string& job_name) {
               // What was measured between nodes is no truer than the nodes' own results.
               if (nodes.size() == 1)
@@ -214,7 +215,7 @@ class Acceptance {
 
   void test_nodes() {
     const auto requests = mapped(plan_.to_test, [&](const SlurmNode& node) {
-      return ticket_for(node.name, {node}, folder_of_node(options_.out, node.name));
+      return request_for(node.name, {node}, folder_of_node(options_.out, node.name));
     });
     begin("nodes", requests.size());
     window_.run(requests,
@@ -282,7 +283,7 @@ class Acceptance {
           return *find_by(plan_.to_test, name, &SlurmNode::name);
         };
         requests.push_back(
-            ticket_for(key, {node_of(pair.one), node_of(pair.other)}, options_.out / "pairs" / key));
+            request_for(key, {node_of(pair.one), node_of(pair.other)}, options_.out / "pairs" / key));
         owners[key] = &pairing;
       }
     }
@@ -328,11 +329,12 @@ class Acceptance {
   Interruption& interruption_;
   const AcceptanceNews& news_;
   Journal journal_{options_.out, options_.run_options};
-  JobWindow window_{
-      options_.limits, journal_, interruption_, [this](std::size_t running, std::size_t pending) {
-        news_.progress(
-            fmt::format("[{}/{}] {}: {} running, {} pending", done_, total_, phase_, running, pending));
-      }};
+  JobWindow window_{options_.limits, journal_, interruption_,
+                    [this](std::size_t running, std::size_t pending) {
+                      news_.progress(fmt::format("[{}/{}] {}: {} running, {} pending", done_, total_, phase_,
+                                                 running, pending));
+                    },
+                    news_.tell};
 
   std::map<std::string, NodeResult> results_;
   /// Nodes that are back in service already, or in MIG mode, where NCCL does not run.

@@ -19,10 +19,21 @@ constexpr int pair_minutes = 10;
 /// For Slurm to kill a job at its limit, and for a slow epilog.
 constexpr double seconds_past_limit = 600;
 
+SlurmNodes all_nodes(const Slurm& slurm) {
+  try {
+    return slurm.nodes();
+  } catch (const SlurmError& error) {
+    if (!error.is_denied()) throw;
+    throw UsageError{
+        "Slurm does not show its nodes to this user, as with PrivateData=nodes; run this as an operator or "
+        "as root"};
+  }
+}
+
 std::vector<SlurmNode> chosen_nodes(const AcceptOptions& options, const Slurm& slurm) {
   auto names = expand_hostlist(options.nodes);
   if (names.empty() && !options.nodes.empty()) throw UsageError{"--nodes names no node"};
-  const auto known = slurm.nodes();
+  const auto known = all_nodes(slurm);
   const auto partitions = split_list(options.site.partition.value_or(""));
   const auto is_in_partition = [&](const std::string& name) {
     return partitions.empty() || std::ranges::any_of(partitions, [&](const auto& one) {

@@ -19,6 +19,8 @@ constexpr double seconds_to_complete = 600;
 /// For a batch script to end by itself once its steps have.
 constexpr double seconds_for_script = 2;
 
+using StepsByPart = std::map<std::string, std::vector<std::string>>;
+
 class Cancellation {
  public:
   Cancellation(std::string job, Interruption& interruption,
@@ -74,17 +76,39 @@ class Cancellation {
         parts_, [](const QueuedJob& part) { return part.is_over() || part.state == "COMPLETING"; });
   }
 
-  [[nodiscard]] SlurmNodes nodes_now() const {
-    return nodes_.empty() ? SlurmNodes{} : watcher_.nodes(compress_hostlist({nodes_.begin(), nodes_.end()}));
+  /// Nothing if Slurm does not say, which must not keep us from stopping the job.
+  [[nodiscard]] std::optional<SlurmNodes> nodes_now() const {
+    try {
+      return nodes_.empty() ? SlurmNodes{}
+                            : watcher_.nodes(compress_hostlist({nodes_.begin(), nodes_.end()}));
+    } catch (const SlurmError&) {
+      return std::nullopt;
+    }
   }
 
-  /// The steps that srun started, as "123.0", as opposed to those that every job has.
-  [[nodiscard]] std::vector<std::string> srun_steps() const {
-    const auto text =
-        watcher_.call({"squeue", "--noheader", "--all", "--steps", "--jobs=" + job_, "--format=%i"});
-    return filtered(mapped(split(text, '\n'), trim), [](const std::string& step) {
-      return contains(step, ".") && std::isdigit(static_cast<unsigned char>(step[step.find('.') + 1])) != 0;
-    });
+  /// Nothing if Slurm does not say.
+  [[nodiscard]] std::optional<StepsByPart> steps_now() const {
+    try {
+      StepsByPart steps;
+      for (const auto& part : watcher_.running_parts(job_)) {
+        if (auto own = watcher_.srun_steps(part); !own.empty()) steps[part] = std::move(own);
+      }
+      return steps;
+    } catch (const SlurmError& error) {
+      if (!interruption_.signal()) narrate_(error.what());
+      return std::nullopt;
+    }
+  }
+
+  /// Forgets the parts whose steps have ended, so that a large array is not asked about again and again.
+  bool have_all_ended(StepsByPart& steps) const {
+    for (; !steps.empty(); steps.erase(steps.begin())) {
+      const auto& [part, signalled] = *steps.begin();
+      for (const auto& step : watcher_.srun_steps(part)) {
+        if (has(signalled, step)) return false;
+      }
+    }
+    return true;
   }
 
   void send(std::vector<std::string> arguments, const std::string& why) {
@@ -120,14 +144,16 @@ class Cancellation {
                     &QueuedJob::id));
       send(arguments, why);
     };
-    if (const auto steps = srun_steps(); !steps.empty()) {
+    auto steps = steps_now();
+    if (interruption_.signal()) return;
+    if (!steps) {
+      signal_running({"--signal=INT"}, "it may have srun steps, and this reaches their tasks");
+    } else if (!steps->empty()) {
+      std::vector<std::string> names;
+      for (const auto& [part, own] : *steps) append(names, own);
       signal_running({"--signal=INT"}, fmt::format("it has srun steps ({}), and this reaches their tasks",
-                                                   fmt::join(steps, ", ")));
-      const auto have_ended = [&] {
-        return has_stopped() ||
-               std::ranges::none_of(srun_steps(), [&](const auto& step) { return has(steps, step); });
-      };
-      if (!await(grace, have_ended)) return;
+                                                   fmt::join(distinct(names), ", ")));
+      if (!await(grace, [&] { return has_stopped() || have_all_ended(*steps); })) return;
       narrate_(fmt::format("the steps ended after {:.1f} s", seconds_since(began_)));
       if (await(std::min(grace, deadline_in(seconds_for_script)), [&] { return has_stopped(); })) return;
     }
@@ -137,13 +163,23 @@ class Cancellation {
     await(grace, [&] { return has_stopped(); });
   }
 
-  Status judge_nodes(SlurmNodes before) {
+  Status judge_nodes(std::optional<SlurmNodes> before) {
+    const auto after = nodes_now();
+    if (!after) {
+      narrate_(
+          fmt::format("the state of {} is unknown: Slurm does not show it to this user, or does not answer",
+                      compress_hostlist({nodes_.begin(), nodes_.end()})));
+      return Status::inconclusive;
+    }
     std::vector<std::string> in_service;
     Status verdict = Status::pass;
-    for (const auto& [name, node] : nodes_now()) {
+    for (const auto& [name, node] : *after) {
       if (!node.is_out_of_service()) {
         in_service.push_back(name);
-      } else if (before[name].is_out_of_service()) {
+      } else if (!before) {
+        narrate_(fmt::format("{} is {}; its state before is unknown", name, node.describe_state()));
+        verdict = Status::inconclusive;
+      } else if ((*before)[name].is_out_of_service()) {
         narrate_(fmt::format("{} is {}, and was out of service before", name, node.describe_state()));
       } else {
         narrate_(fmt::format("{} is now {}; `gpuvet holders` there names the next step", name,

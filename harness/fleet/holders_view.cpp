@@ -81,6 +81,11 @@ NextStep next_step(const std::vector<Residue>& residues, const Snapshot& node,
             fmt::format("run this as root, since {} could not be inspected",
                         counted(static_cast<std::size_t>(node.occupants.not_inspected), "process"))};
   }
+  // Without Slurm, no process has a job.
+  for (const auto& residue : residues) {
+    if (in_slurm && !residue.unexplained.empty())
+      return {Status::inconclusive, "ask the owner whether this is wanted: " + describe_unexplained(residue)};
+  }
   if (!in_slurm || !in_slurm->is_out_of_service()) return {Status::pass};
   return {Status::pass,
           "no ended job has left anything on the GPUs; resume the node if nothing else was its reason",

@@ -121,6 +121,8 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
     if (!own || !has(*own, gpu.id(), &Gpu::id)) {
       std::erase_if(residue.leftovers, [&](const Holder& holder) { return holder.job != ended_job; });
       residue.leaked_bytes = 0;
+    } else if (!residue.unexplained.empty()) {
+      verdict.why_unknown = describe_unexplained(residue);
     }
     append(verdict.faults, findings_of(residue));
   }

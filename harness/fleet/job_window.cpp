@@ -12,8 +12,6 @@ namespace {
 /// Long enough for a controller to restart, or for its backup to take over.
 constexpr double longest_silence = 300;
 
-bool is_over_submit_limit(const SlurmError& error) { return contains(error.what(), "MaxSubmit"); }
-
 }  // namespace
 
 std::string JobWindow::job_name(const std::string& key) const {
@@ -113,6 +111,17 @@ void JobWindow::judge_ended(const Judge& judge) {
   });
 }
 
+/// Other jobs than ours may fill the limit, and they end too. So the next look tries again.
+bool JobWindow::may_get_room(const SlurmError& refusal) {
+  if (!submitted_.empty()) return true;
+  if (!room_due_) {
+    room_due_ = deadline_in(limits_.seconds_pending);
+    tell_(fmt::format("waiting up to {:g} s for room under a limit on submitted jobs: {}",
+                      limits_.seconds_pending, refusal.what()));
+  }
+  return !has_passed(*room_due_);
+}
+
 void JobWindow::submit_more(const Judge& judge) {
   while (!waiting_.empty() && submitted_.size() < limits_.jobs && !interruption_.signal()) {
     const JobRequest& request = *waiting_.front();
@@ -121,16 +130,14 @@ void JobWindow::submit_more(const Judge& judge) {
       if (end.trouble.empty()) end.job = Slurm{}.submit(request.make_script(job_name(request.key)));
     } catch (const SlurmError& error) {
       if (error.is_unanswered()) throw;
-      if (is_over_submit_limit(error) && !submitted_.empty()) {
-        limits_.jobs = submitted_.size();
-        return;
-      }
+      if (error.is_over_submit_limit() && may_get_room(error)) return;
       end = {.trouble = error.what(), .was_refused = true};
     }
     waiting_.pop_front();
     if (end.job.empty()) {
       judge(request, end);
     } else {
+      room_due_.reset();
       journal_.jobs[request.key] = end.job;
       submitted_.push_back({&request, end, deadline_in(limits_.seconds_pending)});
     }

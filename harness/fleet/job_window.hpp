@@ -47,11 +47,16 @@ class JobWindow {
  public:
   using Judge = std::function<FollowUp(const JobRequest&, const JobEnd&)>;
   using Show = std::function<void(std::size_t running, std::size_t pending)>;
+  using Tell = std::function<void(const std::string&)>;
 
-  JobWindow(WindowLimits limits, Journal& journal, Interruption& interruption, Show show)
-      : limits_{limits}, journal_{journal}, interruption_{interruption}, show_{std::move(show)} {}
+  JobWindow(WindowLimits limits, Journal& journal, Interruption& interruption, Show show, Tell tell)
+      : limits_{limits},
+        journal_{journal},
+        interruption_{interruption},
+        show_{std::move(show)},
+        tell_{std::move(tell)} {}
 
-  /// Returns once `judge` has had every ticket, or early on a signal. Throws SlurmError if the controller
+  /// Returns once `judge` has had every request, or early on a signal. Throws SlurmError if the controller
   /// stays silent.
   void run(const std::vector<JobRequest>& requests, const Judge& judge);
   /// Cancels this run's jobs that have not ended, and no others. Throws SlurmError.
@@ -77,12 +82,16 @@ class JobWindow {
   void judge_ended(const Judge& judge);
   [[nodiscard]] std::string trouble_with(SubmittedJob& submitted, const QueuedJob& job) const;
   [[nodiscard]] std::string trouble_with_nodes(const JobRequest& request) const;
+  bool may_get_room(const SlurmError& refusal);
   void submit_more(const Judge& judge);
 
   WindowLimits limits_;
   Journal& journal_;
   Interruption& interruption_;
   Show show_;
+  Tell tell_;
+  /// Set while a limit keeps out even one job of ours.
+  std::optional<Deadline> room_due_;
   SlurmNodes nodes_;
   std::vector<QueuedJob> queue_;
   std::deque<const JobRequest*> waiting_;

@@ -49,6 +49,8 @@ Judgement judge_leftovers(const Gpu& gpu, const Snapshot& node) {
   verdict.measure({.name = "processes_not_inspected",
                    .value = static_cast<double>(occupants.not_inspected),
                    .unit = "count"});
+  // runtime.available then finds the GPU busy.
+  if (!residue.unexplained.empty()) return verdict.note(describe_unexplained(residue));
   return verdict.note(fmt::format("none found; {} could not be inspected",
                                   counted(static_cast<std::size_t>(occupants.not_inspected), "process")));
 }
@@ -78,7 +80,8 @@ Judgement judge_availability(const Gpu& gpu, const Snapshot& node, bool is_conte
   // NVML omits processes of other PID namespaces, so an empty list does not prove an idle GPU.
   const bool holds_memory = usage->memory_result == 0 && !usage->has_graphics && !usage->is_numa_memory &&
                             usage->used_bytes > usage->total_bytes / 10;
-  if (!usage->compute_pids.empty() || holds_memory) {
+  const bool has_unexplained_holder = !residue_on(gpu, node, node.environment.slurm_job).unexplained.empty();
+  if (!usage->compute_pids.empty() || holds_memory || has_unexplained_holder) {
     const auto message =
         fmt::format("{} is in use by {}, with {} taken", gpu.label,
                     describe_users(*usage, device->minor, node.occupants), mebibytes(usage->used_bytes));

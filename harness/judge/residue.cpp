@@ -1,6 +1,6 @@
 #include "harness/judge/residue.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
@@ -9,6 +9,29 @@
 #include "harness/model/ownership.hpp"
 
 namespace gpuvet {
+namespace {
+
+/// A CUDA process may open the device files of GPUs that it does not use. So it counts only if NVML lists it
+/// on this GPU, or if the GPU is in use and nobody else can be the reason.
+std::vector<Holder> unexplained_holders(const Residue& residue, const Usage& usage, bool is_memory_taken,
+                                        const Occupants& occupants, const std::string& running_job) {
+  const auto candidates = filtered(residue.holders, [&](const Holder& holder) {
+    const bool is_placed = !holder.job.empty() && (holder.job == running_job || occupants.running_jobs);
+    return holder.uses_cuda && !is_service(holder) && !is_placed &&
+           !has(residue.leftovers, holder.pid, &Holder::pid);
+  });
+  const auto is_listed = [&](const Holder& holder) {
+    return has(usage.compute_pids, static_cast<unsigned>(holder.pid));
+  };
+  const bool has_other_reason =
+      std::ranges::any_of(residue.holders, is_listed) ||
+      std::ranges::count(residue.holders, true, &Holder::uses_cuda) > std::ssize(candidates);
+  const bool is_in_use =
+      !usage.compute_pids.empty() || (is_memory_taken && !usage.has_graphics && !usage.is_numa_memory);
+  return is_in_use && !has_other_reason ? candidates : filtered(candidates, is_listed);
+}
+
+}  // namespace
 
 Residue residue_on(const Gpu& gpu, const Snapshot& node, const std::string& running_job,
                    const std::string& ended_job) {
@@ -30,6 +53,7 @@ Residue residue_on(const Gpu& gpu, const Snapshot& node, const std::string& runn
       return is_of_ended_job || is_leftover(holder, occupants, running_job);
     });
   }
+  residue.unexplained = unexplained_holders(residue, usage, is_memory_taken, occupants, running_job);
 
   const bool may_have_an_owner =
       occupants.not_inspected > 0 || !std::ranges::all_of(residue.holders, is_service) ||
@@ -53,6 +77,11 @@ std::vector<Finding> findings_of(const Residue& residue) {
                            .on(gpu));
   }
   return findings;
+}
+
+std::string describe_unexplained(const Residue& residue) {
+  return fmt::format("{} is held by {}, of no job that is known to be running", residue.gpu.label,
+                     fmt::join(mapped(residue.unexplained, describe), ", "));
 }
 
 }  // namespace gpuvet

@@ -11,6 +11,8 @@ struct Residue {
   std::vector<Holder> holders;
   /// Those of them that compute, and whose job has ended.
   std::vector<Holder> leftovers;
+  /// Those that seem to use the GPU, and of which we cannot tell whether a job of theirs still runs.
+  std::vector<Holder> unexplained;
   /// Memory that is in use although certainly nobody holds it.
   std::uint64_t leaked_bytes = 0;
 };
@@ -20,5 +22,8 @@ Residue residue_on(const Gpu& gpu, const Snapshot& node, const std::string& runn
                    const std::string& ended_job = "");
 
 std::vector<Finding> findings_of(const Residue& residue);
+
+/// Says who the unexplained holders are. There must be one.
+std::string describe_unexplained(const Residue& residue);
 
 }  // namespace gpuvet

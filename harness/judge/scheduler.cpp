@@ -111,10 +111,11 @@ Judgement judge_isolation(const NodeView& node) {
                       "that runs them as children of the job."));
   }
   if (is_unconstrained(node.host)) {
-    const auto others = labels_of(without(reachable_gpus(node.host), node.owned));
+    const auto beyond = without(reachable_gpus(node.host), allocated_gpus(node.host).value_or(node.owned));
+    const auto others = beyond.empty() ? "other GPUs" : labels_of(beyond);
     verdict.warn(finding(codes::scheduler_devices_unconstrained, "job {} can open {} too",
                          node.host.environment.slurm_job, others));
-    return verdict.note("only the mask keeps the job from " + others);
+    return verdict.note("no device cgroup keeps the job from " + others);
   }
   if (denied == 0) return verdict.skip("no other GPU is here for the job to be kept from");
   return verdict.note(fmt::format("the device files of {} do not open", counted(denied, "other GPU")));

@@ -208,7 +208,7 @@ struct Holder {
   std::vector<int> minors;
   /// CUDA opens the UVM file; a program that only watches through NVML does not need it.
   bool uses_cuda = false;
-  /// The Slurm job that started it, if any.
+  /// The Slurm job that started it, if that can be told: its id, or its SLUID.
   std::string job;
   /// Only where it was asked for, since the directory service may be slow.
   std::string user;

@@ -6,10 +6,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include <array>
-
 #include "harness/base/ranges.hpp"
-#include "harness/base/text.hpp"
+#include "harness/platform/slurm/process_jobs.hpp"
 
 namespace gpuvet {
 namespace {
@@ -59,49 +57,6 @@ class HeldFiles {
   std::vector<Mapping> mappings_;
 };
 
-std::string digits_after(const std::string& text, std::string_view prefix) {
-  const auto start = text.find(prefix);
-  if (start == std::string::npos) return {};
-  const auto rest = text.substr(start + prefix.size());
-  return rest.substr(0, rest.find_first_not_of("0123456789"));
-}
-
-/// The job in a slurmstepd's title, which is empty if the title has none that we can read. Anyone can take
-/// that name, so the process must be root's or ours. In a user namespace, root is whoever owns the first
-/// process.
-std::optional<std::string> job_of_step(const Process& process) {
-  if (process.name != "slurmstepd" ||
-      !has(std::array{real_uid_of(1), real_uid_of(getpid())}, real_uid_of(process.pid)))
-    return std::nullopt;
-  const auto title = read_file(proc_folder(process.pid) / "cmdline").value_or("");
-  return contains(title, "[") ? std::optional{digits_after(title, "[")} : std::nullopt;
-}
-
-/// The variable comes last, since its owner can set it to anything. A process that escaped its job keeps no
-/// more.
-std::string job_of(pid_t pid) {
-  const auto cgroups = read_file(proc_folder(pid) / "cgroup").value_or("");
-  if (auto job = digits_after(cgroups, "/job_"); contains(cgroups, "slurm") && !job.empty()) return job;
-  for (auto ancestor = read_process(pid); ancestor; ancestor = read_process(ancestor->parent)) {
-    if (const auto job = job_of_step(*ancestor); job && !job->empty()) return *job;
-  }
-  const auto environment = '\0' + read_file(proc_folder(pid) / "environ").value_or("");
-  return digits_after(environment, std::string{'\0'} + "SLURM_JOB_ID=");
-}
-
-std::optional<std::vector<std::string>> running_jobs(const std::vector<Process>& processes) {
-  // Under hidepid, root's processes are missing from /proc, the first of all among them.
-  if (!has(processes, 1, &Process::pid)) return std::nullopt;
-  std::vector<std::string> jobs;
-  for (const auto& process : processes) {
-    const auto job = job_of_step(process);
-    // A step that we cannot place may be any holder's.
-    if (job == "") return std::nullopt;
-    if (job) jobs.push_back(*job);
-  }
-  return jobs;
-}
-
 }  // namespace
 
 Occupants find_holders(const std::vector<Process>& processes, const HostPaths& paths,
@@ -139,13 +94,14 @@ Occupants find_occupants(const HostPaths& paths, const std::vector<int>& minors)
   const auto others =
       filtered(all_processes(), [](const Process& process) { return process.pid != getpid(); });
   auto occupants = find_holders(others, paths, minors);
-  for (auto& holder : occupants.holders) holder.job = job_of(holder.pid);
+  const ProcessJobs jobs{others};
+  for (auto& holder : occupants.holders) holder.job = jobs.job_of(holder.pid);
   for (const auto& process : others) {
     if (!process.is_exiting || process.is_dead()) continue;
-    if (const auto job = job_of(process.pid); !job.empty())
+    if (const auto job = jobs.job_of(process.pid); !job.empty())
       occupants.exiting.push_back({.pid = process.pid, .name = process.name, .job = job, .is_blocked = true});
   }
-  occupants.running_jobs = running_jobs(others);
+  occupants.running_jobs = jobs.running();
   return occupants;
 }
 

@@ -117,10 +117,20 @@ TEST_F(Cancellation, ThePrologMindsOnlyItsJobsGpusAndTheHealthScriptKeepsAReason
 
     scontrol update NodeName=n3 State=DRAIN Reason=mine
     sed "s|^gpuvet=.*|gpuvet=$(command -v gpuvet)|; s|hook health|& --timeout 0.1|" "$GPUVET_BUILD/share/gpuvet/sbatch/hooks/health" >health
-    for node in n2 n3 n4; do on-node "$node" sh health; done
+    # The empty file stands for a node on which Slurm's commands find no configuration.
+    touch empty.conf
+    record lost on-node n2 env SLURM_CONF="$PWD/empty.conf" sh health
+    sed -i "s|^slurm_conf=|&$SLURM_CONF|" health
+    for node in n2 n3 n4; do on-node "$node" env -u SLURM_CONF sh health; done
+    sed 's|^gpuvet=.*|gpuvet=/no/such/gpuvet|' health >missing
+    record missing sh missing
     record states node_states
   )sh"));
   EXPECT_THAT(recorded("spared").out, HasSubstr("n1 idle none"));
+  EXPECT_EQ(recorded("lost").status, 1);
+  EXPECT_THAT(recorded("lost").err, ContainsRegex("NOT drained.*hardware.fallen-off-bus"));
+  EXPECT_EQ(recorded("missing").status, 1);
+  EXPECT_THAT(recorded("missing").err, HasSubstr("the node was not checked"));
   EXPECT_THAT(recorded("states").out,
               ContainsRegex("n1 drained Prolog error.n2 drained gpuvet: hardware.fallen-off-bus: gpu2[^\n]*"
                             ".n3 drained mine.n4 idle none"));

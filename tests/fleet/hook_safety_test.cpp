@@ -55,6 +55,42 @@ TEST_F(HookSafety, ALeftoverCannotHideBehindAServicesNameOrAStepDaemonOfItsOwn) 
   EXPECT_THAT(outcome.out, HasSubstr("leftover-process: python"));
 }
 
+TEST_F(HookSafety, AProcessOfNoKnownJobIsNamedAndDrainsNothing) {
+  const auto outcome = hook_beside(R"sh("$TENANT" compute python)sh", "epilog");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("cannot tell: gpu0 is held by python"));
+}
+
+// The cgroups are the kernel's, laid out as Slurm 26.05 does it. They hold no job id.
+TEST_F(HookSafety, AJobIsKnownByTheSluidInItsCgroup) {
+  environment["TENANT"] = build_folder / "lib/gpuvet/simulator/tenant";
+  const auto story = write("story.sh", R"sh(
+      cd "$HOME"; mkdir cgroup; mkfifo up never; mount -t cgroup2 none cgroup || exit
+      scope=$(mktemp -d cgroup/XXXXXX_slurmstepd.scope)
+      step=$scope/sEKNKTV3WPV500/step_0
+      mkdir -p "$step"/{slurm,user}
+      hook() { "$1" hook "$2" --timeout 0.1 2>&1; echo "$2 $?"; }
+      ln -s /bin/bash slurmstepd
+      (echo 0 >"$step/slurm/cgroup.procs"; exec -a 'slurmstepd: [812.0]' ./slurmstepd -c 'read -r _ <>never') &
+      daemon=$!
+      (echo 0 >"$step/user/cgroup.procs"; SLURM_JOB_ID=7 exec "$TENANT" compute python) >up 2>&1 &
+      orphan=$!
+      read -r _ <up
+      until grep -q 812 "/proc/$daemon/cmdline"; do sleep 0.01; done
+      hook "$1" health
+      kill "$daemon"; wait "$daemon"
+      hook "$1" health
+      SLURM_JOB_ID=812 SLURM_JOB_SLUID=sEKNKTV3WPV500 SLURM_JOB_GPUS=0 hook "$1" epilog
+      kill -KILL "$orphan"; wait "$orphan"
+      find "$scope" -depth -type d -delete)sh");
+  const auto outcome = execute({"unshare", "--cgroup", "--mount", "--pid", "--fork", "--mount-proc", program,
+                                "simulate", "single-h100", "--", "bash", story, program});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, testing::MatchesRegex("health 0\n"
+                                                 "[^\n]*its job sEKNKTV3WPV500 has ended\nhealth 1\n"
+                                                 "[^\n]*its job 812 has ended\nepilog 1\n"));
+}
+
 TEST_F(HookSafety, ItNeedsNoTemporaryFileAndPrintsANameAsText) {
   const auto outcome = execute({"unshare", "--pid", "--fork", "--mount-proc", program, "simulate",
                                 "single-h100", "--", "bash", "-c", R"sh(

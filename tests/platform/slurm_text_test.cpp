@@ -6,6 +6,7 @@
 #include "harness/base/hostlist.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/platform/slurm/grant.hpp"
+#include "harness/platform/slurm/process_jobs.hpp"
 #include "harness/platform/slurm/records.hpp"
 
 namespace gpuvet {
@@ -22,6 +23,23 @@ std::vector<int> indices_in(const std::string& name, const std::string& job, con
   const auto text = sample(name);
   const auto start = text.find("JobId=" + job);
   return parse_job_on_node(text.substr(start, text.find("\n\n", start) - start), node).value().gpu_indices;
+}
+
+TEST(JobCgroups, EveryLayoutNamesItsJobAndNoOtherCgroupDoes) {
+  for (const auto& [text, job] : std::vector<std::pair<std::string, std::string>>{
+           {"7:memory:/system.slice/slurmd.service\n5:devices:/slurm/uid_1000/job_81/step_0/task_3\n0::/",
+            "81"},
+           {"5:freezer:/slurm_n1/uid_0/job_81\n", "81"},
+           {"0::/system.slice/slurmstepd.scope/job_81/step_batch/user/task_0\n", "81"},
+           {"0::/system.slice/n1_slurmstepd.scope/sEKNKTV3WPV500/step_extern/user/task_0\n",
+            "sEKNKTV3WPV500"},
+           {"0::/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/user/task_0/job_7/step_0",
+            "sEKNKTV3WPV500"},
+           {"0::/../../../../sEKNKTV3WPV500/step_0/user/task_0\n", "sEKNKTV3WPV500"},
+           {"0::/system.slice/slurmstepd.scope/system\n", ""},
+           {"0::/system.slice/slurmd.service\n1:name=ci:/runner/job_81\n", ""},
+           {"0::/user.slice/sEKNKTV3WPV500\n", ""}})
+    EXPECT_EQ(job_in_cgroups(text), job) << text;
 }
 
 TEST(Hostlist, ExpandsRangesPaddingAndSeveralBrackets) {

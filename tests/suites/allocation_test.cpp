@@ -79,6 +79,7 @@ TEST_F(Allocation, WithoutACgroupTheMaskIsAWarningAndAnotherMaskAnError) {
   ASSERT_THAT(masked, Passes());
   EXPECT_THAT(masked.codes("warning"), testing::ElementsAre("scheduler.devices-unconstrained"));
   EXPECT_THAT(recorded("bare"), EndsWith(1, "visibility.more-than-allocated"));
+  EXPECT_THAT(recorded("bare").out, HasSubstr("can open gpu0, gpu1"));
   EXPECT_EQ(recorded("bare").statuses("runtime.kernel"), "skip");
   EXPECT_THAT(recorded("others"), EndsWith(1, "visibility.more-than-allocated"));
   EXPECT_THAT(recorded("others").first_finding().value("message", ""), HasSubstr("gpu4, gpu5"));

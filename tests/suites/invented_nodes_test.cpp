@@ -132,6 +132,20 @@ TEST_F(InventedNode, OnlyACudaProcessOfAnEndedJobIsALeftover) {
   EXPECT_EQ(with({.name = "python", .minors = {0}, .uses_cuda = true, .job = "499"}), "pass");
 }
 
+TEST_F(InventedNode, AHolderOfNoKnownJobMakesAGpuBusyIfNothingElseExplainsItsMemory) {
+  const Holder unknown{.pid = 7, .name = "python", .minors = {0}, .uses_cuda = true};
+  node.occupants.holders = {unknown};
+  EXPECT_EQ(judge("runtime.available/gpu0"), "pass") << "it may be using another GPU";
+  node.nvml.devices[0].usage.used_bytes = 50;
+  EXPECT_EQ(judge("runtime.available/gpu0"), "inconclusive runtime.device-busy");
+  node.occupants.holders[0].job = "500";
+  EXPECT_EQ(judge("runtime.available/gpu0"), "pass");
+  node.occupants.running_jobs.reset();
+  EXPECT_EQ(judge("runtime.available/gpu0"), "inconclusive runtime.device-busy");
+  node.occupants.holders = {unknown, {.pid = 8, .name = "nv-hostengine", .minors = {0}, .uses_cuda = true}};
+  EXPECT_EQ(judge("runtime.available/gpu0"), "pass");
+}
+
 TEST_F(InventedNode, MemoryInUseMeansBusyUnlessADisplayExplainsIt) {
   auto& usage = node.nvml.devices[0].usage;
   usage.used_bytes = 400;

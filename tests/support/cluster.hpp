@@ -22,6 +22,12 @@ class ClusterTest : public ProgramTest {
   Words small_nodes(std::size_t count) { return Words(count, small_dgx()); }
 };
 
+/// For stories that need Slurm 24.11.
+class NewerClusterTest : public ClusterTest {
+ protected:
+  void SetUp() override;
+};
+
 /// "n1 pass, n2 fail".
 std::string verdicts_in(const Outcome& fleet);
 json node_in(const Outcome& fleet, const std::string& name);

@@ -1,6 +1,7 @@
 #include "harness/platform/slurm/client.hpp"
 
 #include <fmt/ranges.h>
+#include <poll.h>
 #include <sys/mman.h>
 
 #include <array>
@@ -14,6 +15,9 @@ namespace gpuvet {
 namespace {
 
 constexpr std::size_t longest_answer = std::size_t{256} << 20U;
+/// The controller has dropped the request, so it is safe to send again.
+constexpr const char* request_to_retry = "Rate limit exceeded";
+constexpr int milliseconds_before_retry = 1000;
 
 /// Users' preferences would filter or reshape the answers, and a job's variables would pass into the next
 /// job.
@@ -49,9 +53,15 @@ std::string complaint_in(const Finished& finished, const std::string& output) {
 bool SlurmError::is_unanswered() const {
   constexpr std::array phrases{"gave no answer",          "Unable to contact slurm controller",
                                "Socket timed out",        "Zero Bytes were",
-                               "temporarily unavailable", "in standby mode"};
+                               "temporarily unavailable", "in standby mode",
+                               request_to_retry};
   return std::ranges::any_of(phrases, [&](const char* phrase) { return contains(what(), phrase); });
 }
+
+// The five reasons run from AssocGrpSubmitJobsLimit to MaxSubmitJobsPerAccount.
+bool SlurmError::is_over_submit_limit() const { return contains(what(), "SubmitJob"); }
+
+bool SlurmError::is_denied() const { return contains(what(), "Access/permission denied"); }
 
 bool QueuedJob::is_over() const {
   constexpr auto endings =
@@ -60,7 +70,21 @@ bool QueuedJob::is_over() const {
   return has(endings, state);
 }
 
-std::string Slurm::call(std::vector<std::string> words, const std::string& input) const {
+std::string Slurm::call(const std::vector<std::string>& words, const std::string& input) const {
+  for (const auto deadline = deadline_in(seconds_);;) {
+    try {
+      return call_once(words, input, deadline);
+    } catch (const SlurmError& error) {
+      pollfd cancelled{.fd = cancel_, .events = POLLIN};
+      if (!contains(error.what(), request_to_retry) || poll(&cancelled, 1, milliseconds_before_retry) > 0 ||
+          has_passed(deadline))
+        throw;
+    }
+  }
+}
+
+std::string Slurm::call_once(std::vector<std::string> words, const std::string& input,
+                             Deadline deadline) const {
   const auto name = words.front();
   const auto program = find_program(name);
   if (!program) throw UsageError{name + " is not on PATH; run this where Slurm's commands are installed"};
@@ -72,7 +96,7 @@ std::string Slurm::call(std::vector<std::string> words, const std::string& input
   std::erase_if(command.environment, [&](const auto& entry) { return steers_slurm(entry.first, input); });
   if (name == "scontrol") command.environment["SLURM_TIME_FORMAT"] = "%s";
 
-  const auto finished = run_to_end(command, deadline_in(seconds_), cancel_);
+  const auto finished = run_to_end(command, deadline, cancel_);
   if (!finished.status) throw SlurmError{fmt::format("{} gave no answer within {:g} s", name, seconds_)};
   auto output = read_file(fmt::format("/proc/self/fd/{}", answer.get()), longest_answer).value_or("");
   if (!finished.is_success())
@@ -98,6 +122,23 @@ std::vector<QueuedJob> Slurm::jobs(const std::string& selection, bool with_names
       jobs.push_back({fields[0], fields[1], fields[2], fields[3], fields[4]});
   }
   return jobs;
+}
+
+std::vector<std::string> Slurm::running_parts(const std::string& job) const {
+  auto parts = split(
+      call({"squeue", "--noheader", "--all", "--states=RUNNING", "--format=%A", "--jobs=" + job}), '\n');
+  std::erase(parts, "");
+  return parts;
+}
+
+// Under enable_stepmgr the controller does not know the steps, and only scontrol asks the step manager.
+std::vector<std::string> Slurm::srun_steps(const std::string& part) const {
+  try {
+    return parse_srun_steps(call({"scontrol", "--all", "show", "step", part}));
+  } catch (const SlurmError& error) {
+    if (!contains(error.what(), "not found") && !contains(error.what(), "Invalid job id")) throw;
+    return {};
+  }
 }
 
 Reservation Slurm::reservation(const std::string& name) const {

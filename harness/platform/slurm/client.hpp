@@ -4,6 +4,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "harness/base/clock.hpp"
 #include "harness/platform/slurm/records.hpp"
 
 namespace gpuvet {
@@ -15,6 +16,10 @@ class SlurmError : public std::runtime_error {
 
   /// Then the request itself may be sound, and may even have been carried out.
   [[nodiscard]] bool is_unanswered() const;
+  /// A limit on submitted jobs is reached: the user's, or one that other users' jobs fill too.
+  [[nodiscard]] bool is_over_submit_limit() const;
+  /// As under PrivateData.
+  [[nodiscard]] bool is_denied() const;
 };
 
 struct QueuedJob {
@@ -40,8 +45,8 @@ class Slurm {
   /// A call gives up after `seconds`, or once `cancel` is readable.
   explicit Slurm(double seconds = 60, int cancel = -1) : seconds_{seconds}, cancel_{cancel} {}
 
-  /// The command's standard output.
-  std::string call(std::vector<std::string> words,
+  /// The command's standard output. If the controller asks to be tried again later, that is done.
+  std::string call(const std::vector<std::string>& words,
                    const std::string& input = "") const;  // NOLINT(modernize-use-nodiscard)
 
   /// All nodes, or those of a hostlist, in one call.
@@ -49,11 +54,18 @@ class Slurm {
   /// The jobs that an option of squeue selects, those that ended a short while ago included.
   /// A name can hold what looks like another job's line, so ask for names only of your own jobs.
   [[nodiscard]] std::vector<QueuedJob> jobs(const std::string& selection, bool with_names = false) const;
+  /// The ids of a job's parts that are running. Each task of an array has an id of its own.
+  [[nodiscard]] std::vector<std::string> running_parts(const std::string& job) const;
+  /// The steps that srun started in such a part, as "123.0", as opposed to those that every job has.
+  [[nodiscard]] std::vector<std::string> srun_steps(const std::string& part) const;
   [[nodiscard]] Reservation reservation(const std::string& name) const;
   /// Gives the job's id. Variables that would override the script's directives are kept from sbatch.
   [[nodiscard]] std::string submit(const std::string& script) const;
 
  private:
+  [[nodiscard]] std::string call_once(std::vector<std::string> words, const std::string& input,
+                                      Deadline deadline) const;
+
   double seconds_;
   int cancel_;
 };

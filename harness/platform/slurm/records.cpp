@@ -121,6 +121,17 @@ std::optional<JobOnNode> parse_job_on_node(const std::string& text, const std::s
   return job;
 }
 
+std::vector<std::string> parse_srun_steps(const std::string& text) {
+  std::vector<std::string> steps;
+  for (const auto& line : split(text, '\n')) {
+    if (!line.starts_with("StepId=")) continue;
+    const auto step = field_of(line, "StepId");
+    const auto dot = step.find('.');
+    if (dot != std::string::npos && parse_integer<int>(step.substr(dot + 1, 1))) steps.push_back(step);
+  }
+  return steps;
+}
+
 Reservation parse_reservation(const std::string& text) {
   return {.name = field_of(text, "ReservationName"),
           .nodes = expand_hostlist(field_of(text, "Nodes")),

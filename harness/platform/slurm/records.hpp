@@ -40,6 +40,9 @@ struct JobOnNode {
 /// From `scontrol show job -d`. Nothing if it tells no node's share, or counts GPUs without saying which.
 std::optional<JobOnNode> parse_job_on_node(const std::string& text, const std::string& node);
 
+/// From `scontrol show step`: the steps that have a number, unlike "123.batch" and "123.extern".
+std::vector<std::string> parse_srun_steps(const std::string& text);
+
 struct Reservation {
   std::string name;
   std::vector<std::string> nodes;
