@@ -137,6 +137,19 @@ class Cancellation {
     }
   }
 
+  /// By name, since a signal to the whole job also ends its extern step. Under enable_stepmgr, the other
+  /// steps then lose their manager while they clean up.
+  void signal_steps(const StepsByPart& steps) {
+    std::vector<std::string> names;
+    for (const auto& [part, own] : steps) append(names, own);
+    // One signal serves all components of a heterogeneous step, "123.0+0" and "123.0+1".
+    for (auto& name : names) name = name.substr(0, name.find('+'));
+    // A step that has just ended is no error.
+    std::vector<std::string> arguments{"--quiet", "--signal=INT"};
+    append(arguments, distinct(names));
+    send(arguments, "this reaches the tasks of its srun steps");
+  }
+
   void interrupt(Deadline grace) {
     const auto signal_running = [&](std::vector<std::string> arguments, const std::string& why) {
       append(arguments,
@@ -149,10 +162,7 @@ class Cancellation {
     if (!steps) {
       signal_running({"--signal=INT"}, "it may have srun steps, and this reaches their tasks");
     } else if (!steps->empty()) {
-      std::vector<std::string> names;
-      for (const auto& [part, own] : *steps) append(names, own);
-      signal_running({"--signal=INT"}, fmt::format("it has srun steps ({}), and this reaches their tasks",
-                                                   fmt::join(distinct(names), ", ")));
+      signal_steps(*steps);
       if (!await(grace, [&] { return has_stopped() || have_all_ended(*steps); })) return;
       narrate_(fmt::format("the steps ended after {:.1f} s", seconds_since(began_)));
       if (await(std::min(grace, deadline_in(seconds_for_script)), [&] { return has_stopped(); })) return;

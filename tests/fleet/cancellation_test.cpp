@@ -91,7 +91,7 @@ TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
   )sh"));
 
   EXPECT_THAT(recorded("pending").out, HasSubstr("scancel --state=PENDING"));
-  EXPECT_THAT(recorded("step").out, ContainsRegex("scancel --signal=INT 1.*steps .1.0."));
+  EXPECT_THAT(recorded("step").out, ContainsRegex("--signal=INT 1.0.*srun steps"));
   for (const std::string name : {"pending", "step", "exec", "again", "forger"})
     EXPECT_EQ(recorded(name).status, 0) << name;
   for (const char* log : {"step.log", "exec.log"}) EXPECT_THAT(text_of(log), HasSubstr("cleaned up"));

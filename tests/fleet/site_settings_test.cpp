@@ -11,21 +11,25 @@ class SiteSettings : public NewerClusterTest {
   SiteSettings() {
     // Another user must be able to work here, and to run the program.
     fs::permissions(folder(), fs::perms::all);
-    write_script("task", R"(trap 'echo interrupted; exit 0' INT; echo started; sleep 600 & wait)");
+    write_script("task", R"(trap 'sleep "${1:-0}"; echo interrupted; exit 0' INT
+        echo started; while :; do sleep 0.1; done)");
     fs::permissions(folder() / "task", fs::perms::all);
   }
 };
 
+// A step manager that got the signal too would wait only 5 s for the steps.
 TEST_F(SiteSettings, CancelReachesTheStepsOfAStepManager) {
   ASSERT_NO_FATAL_FAILURE(play(
       small_nodes(1) + Words{"--set", "SlurmctldParameters=enable_stepmgr", "--set", "PrologFlags=contain"},
       R"sh(
-    job=$(sbatch --parsable --array=1-2 --output=%a.log --wrap 'srun ./task')
+    job=$(sbatch --parsable --array=1-2 --output=%a.log --wrap 'srun ./task 6')
     await grep -qs started 1.log && await grep -qs started 2.log
     record cancel gpuvet cancel "$job"
   )sh"));
   EXPECT_EQ(recorded("cancel").status, 0);
-  EXPECT_THAT(recorded("cancel").out, ContainsRegex("it has srun steps .*the steps ended"));
+  EXPECT_THAT(recorded("cancel").out,
+              ContainsRegex("signal=INT 1_[12].0 1_[12].0.*the steps ended.*COMPLETED"));
+  EXPECT_THAT(recorded("cancel").out, Not(HasSubstr("--full")));
   for (const char* log : {"1.log", "2.log"}) EXPECT_THAT(text_of(log), HasSubstr("interrupted"));
 }
 
