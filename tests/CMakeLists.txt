@@ -47,6 +47,8 @@ if(TARGET gpuvet_both_nccls)
   add_dependencies(gpuvet_tests gpuvet_both_nccls)
 endif()
 gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 TEST_PREFIX Slurm2411.
+  TEST_FILTER "Acceptance.*:Cancellation.*" PROPERTIES TIMEOUT 300 ENVIRONMENT GPUVET_TEST_SLURM=24.11)
 
 include(docs/ExtendingExample.cmake)
 

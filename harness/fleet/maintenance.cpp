@@ -21,9 +21,11 @@ const std::string our_reason_mark = "gpuvet: ";
 std::optional<std::string> reason_to_drain(const NodeResult& result, const SlurmNode& now, bool drains_failed,
                                            const Journal& journal) {
   const bool was_resumed = journal.on_trial.contains(result.node);
-  auto earlier = was_resumed ? journal.drain_reasons.at(result.node) : now.reason;
+  // Slurm 24.11 leaves the old reason on a node that is resumed within a maintenance reservation.
+  const auto standing = now.is_out_of_service() ? now.reason : "";
+  auto earlier = was_resumed ? journal.drain_reasons.at(result.node) : standing;
   // Someone may have drained it anew meanwhile.
-  if (!contains(earlier, now.reason)) earlier += "; " + now.reason;
+  if (!contains(earlier, standing)) earlier += "; " + standing;
   const bool is_ours_to_word = earlier.empty() || earlier.starts_with(our_reason_mark);
   // One fault that does not drain must not hide another that does.
   const auto* cause = find_by(result.findings, true, calls_for_drain);

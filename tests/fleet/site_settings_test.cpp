@@ -6,9 +6,10 @@ namespace {
 
 using testing::ContainsRegex;
 
-class SiteSettings : public NewerClusterTest {
+class SiteSettings : public ClusterTest {
  protected:
   SiteSettings() {
+    slurm_version = "24.11";
     // Another user must be able to work here, and to run the program.
     fs::permissions(folder(), fs::perms::all);
     write_script("task", R"(trap 'sleep "${1:-0}"; echo interrupted; exit 0' INT

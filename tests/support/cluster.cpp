@@ -13,14 +13,11 @@ void ClusterTest::SetUp() {
   if (!variable("CI") && (geteuid() != 0 || !path_exists("/usr/sbin/slurmctld")))
     GTEST_SKIP() << "the test cluster needs root, and scripts/install-slurm";
   environment["GPUVET_BUILD"] = build_folder;
-  if (const auto version = variable("GPUVET_TEST_SLURM")) environment["GPUVET_TEST_SLURM"] = *version;
-}
-
-void NewerClusterTest::SetUp() {
-  ClusterTest::SetUp();
-  if (!variable("CI") && !path_exists(source_folder / ".toolchain/debian13/.complete"))
+  if (const auto version = variable("GPUVET_TEST_SLURM")) slurm_version = *version;
+  environment["GPUVET_TEST_SLURM"] = slurm_version;
+  if (!variable("CI") && !slurm_version.empty() &&
+      !path_exists(source_folder / ".toolchain/debian13/.complete"))
     GTEST_SKIP() << "this needs scripts/install-debian13";
-  environment["GPUVET_TEST_SLURM"] = "24.11";
 }
 
 void ClusterTest::play(const Words& cluster, const std::string& story) {

@@ -20,12 +20,9 @@ class ClusterTest : public ProgramTest {
   }
   /// Nodes with two GPUs each.
   Words small_nodes(std::size_t count) { return Words(count, small_dgx()); }
-};
 
-/// For stories that need Slurm 24.11.
-class NewerClusterTest : public ClusterTest {
- protected:
-  void SetUp() override;
+  /// "24.11", or empty for this machine's own Slurm.
+  std::string slurm_version;
 };
 
 /// "n1 pass, n2 fail".
