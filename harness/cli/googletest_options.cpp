@@ -11,7 +11,7 @@ std::optional<std::string> xml_file_in(const std::string& setting) {
   constexpr std::string_view prefix = "xml:";
   if (setting == "xml" || setting == prefix) return "test_detail.xml";
   if (!setting.starts_with(prefix)) return std::nullopt;
-  const auto path = setting.substr(prefix.size());
+  auto path = setting.substr(prefix.size());
   if (!path.ends_with('/')) return path;
   // In a folder, each run gets a file of its own.
   auto file = path + "gpuvet.xml";

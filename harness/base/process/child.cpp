@@ -166,8 +166,13 @@ void Child::kill_tree(const fs::path& shm_folder) const {
 }
 
 void Child::end(const fs::path& shm_folder) {
-  kill_tree(shm_folder);
+  end_unread(shm_folder);
   exchange();
+}
+
+void Child::end_unread(const fs::path& shm_folder) {
+  kill_tree(shm_folder);
+  if (!exit_status_) exit_status_ = reap(pid_);
 }
 
 void Child::flush() {

@@ -60,6 +60,8 @@ class Child {
   void kill_tree(const fs::path& shm_folder) const;
   /// Does that, and takes in what the process left in its pipes.
   void end(const fs::path& shm_folder);
+  /// The same for a destructor. It reads no messages, since a damaged one would throw.
+  void end_unread(const fs::path& shm_folder);
 
   /// Kills it at the deadline, or once `cancel` is readable, and then gives nothing.
   std::optional<ExitStatus> await_exit(Deadline deadline, int cancel = -1, const fs::path& shm_folder = {});

@@ -40,7 +40,7 @@ Job::Job(const Command& leader, const JobSpec& spec, fs::path shm_folder)
 }
 
 Job::~Job() {
-  launcher_.end(shm_folder_);
+  launcher_.end_unread(shm_folder_);
   end_process_tree(getpid(), shm_folder_);
 }
 
