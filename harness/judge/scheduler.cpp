@@ -1,4 +1,5 @@
 #include "harness/judge/scheduler.hpp"
+#include <fmt/ranges.h>
 #include <algorithm>
 #include "harness/base/text.hpp"
 #include "harness/model/allocation.hpp"

@@ -1,5 +1,7 @@
 #include "harness/judge/teardown.hpp"
+#include <fmt/ranges.h>
 #include <algorithm>
+#include "harness/base/process/signals.hpp"
 #include "harness/base/text.hpp"
 #include "harness/judge/collectives.hpp"
 #include "harness/judge/work_errors.hpp"

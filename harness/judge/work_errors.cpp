@@ -1,6 +1,8 @@
 #include "harness/judge/work_errors.hpp"
 #include <array>
+#include <csignal>
 #include "harness/model/catalogue.hpp"
+#include "harness/model/cuda_result.hpp"
 #include "harness/model/evidence.hpp"
 
 namespace gpuvet {

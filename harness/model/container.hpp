@@ -6,6 +6,7 @@
 #include "harness/base/process/child.hpp"
 #include "harness/base/version.hpp"
 #include "harness/base/wire.hpp"
+#include "harness/model/modes.hpp"
 
 namespace gpuvet {
 

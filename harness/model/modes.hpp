@@ -3,6 +3,7 @@
 #include <array>
 #include <string>
 #include <vector>
+#include "gpuvet/report.hpp"
 #include "harness/base/ranges.hpp"
 
 namespace gpuvet {

@@ -5,6 +5,7 @@
 #include "harness/base/clock.hpp"
 #include "harness/base/process/child.hpp"
 #include "harness/model/container.hpp"
+#include "harness/model/modes.hpp"
 
 namespace gpuvet {
 

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <algorithm>
 #include "harness/base/environment.hpp"
+#include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
 
 namespace gpuvet {
