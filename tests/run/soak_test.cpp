@@ -1,4 +1,6 @@
 // Seeded runs over presets, modes, masks, faults and interruptions. scripts/soak runs a thousand under load.
+#include <fmt/ranges.h>
+
 #include <csignal>
 #include <iostream>
 #include <numeric>

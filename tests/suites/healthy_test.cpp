@@ -1,5 +1,5 @@
 // Blaming a healthy node is our second-worst bug.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "simulator/node/variants.hpp"
 #include "tests/support/program.hpp"
