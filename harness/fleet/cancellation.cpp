@@ -91,7 +91,12 @@ class Cancellation {
     try {
       StepsByPart steps;
       for (const auto& part : watcher_.running_parts(job_)) {
-        if (auto own = watcher_.srun_steps(part); !own.empty()) steps[part] = std::move(own);
+        // A step's name can hold what looks like another job's step.
+        auto own = filtered(watcher_.srun_steps(part), [&](const std::string& step) {
+          const auto job = step.substr(0, step.find('.'));
+          return job == part || has(parts_, job, &QueuedJob::id);
+        });
+        if (!own.empty()) steps[part] = std::move(own);
       }
       return steps;
     } catch (const SlurmError& error) {

@@ -1,4 +1,5 @@
 // Cancelled jobs, the hooks and `gpuvet holders`, on real Slurm.
+#include "harness/base/text.hpp"
 #include "tests/support/cluster.hpp"
 
 namespace gpuvet::test {
@@ -83,6 +84,10 @@ TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
     await job_is "$bystander" RUNNING && await job_is "$forger" RUNNING
     record forger gpuvet cancel "$forger"
     job_is "$bystander" RUNNING
+    forger=$(NAME=$'x\n'"StepId=$bystander.0 " sbatch --parsable --wrap 'srun --job-name="$NAME" sleep 600')
+    await sh -c "scontrol show step $forger | grep -q '^StepId=$bystander.0'"
+    record step_forger gpuvet cancel "$forger"
+    echo "$bystander.0" >forged
     scancel "$bystander"
     await queue_is_empty
     start deaf '' '--ignore-sigint --stubborn-child'
@@ -95,6 +100,8 @@ TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
   for (const std::string name : {"pending", "step", "exec", "again", "forger"})
     EXPECT_EQ(recorded(name).status, 0) << name;
   for (const char* log : {"step.log", "exec.log"}) EXPECT_THAT(text_of(log), HasSubstr("cleaned up"));
+  EXPECT_THAT(recorded("step_forger").out,
+              testing::AllOf(HasSubstr("srun steps"), Not(HasSubstr(" " + trim(text_of("forged")) + "`"))));
   EXPECT_THAT(recorded("again").out, Not(HasSubstr("sent")));
   EXPECT_EQ(recorded("unknown").status, 2);
   EXPECT_EQ(recorded("deaf").status, 1);
