@@ -12,6 +12,7 @@ dependencies:
   - cuda-driver-dev
   - cuda-cuobjdump
   - nccl=2.32
+  - rdma-core=65  # only its headers: the node's own libibverbs is loaded at run time
   - cmake=4.4
   - ninja=1.13
   - gtest=1.17

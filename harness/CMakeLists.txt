@@ -55,6 +55,7 @@ add_library(gpuvet_core STATIC
   experiments/memory_test.cpp
   experiments/peer_transfers.cpp
   experiments/pytorch.cpp
+  experiments/rdma_writes.cpp
   experiments/record/queries.cpp
   experiments/record/record.cpp
   experiments/stopwatch.cpp
@@ -77,6 +78,7 @@ add_library(gpuvet_core STATIC
   fleet/summary.cpp
   judge/arithmetic.cpp
   judge/availability.cpp
+  judge/between_nodes.cpp
   judge/changes.cpp
   judge/collectives.cpp
   judge/container.cpp
@@ -85,11 +87,14 @@ add_library(gpuvet_core STATIC
   judge/floors.cpp
   judge/health.cpp
   judge/holders.cpp
+  judge/host.cpp
   judge/judgement.cpp
   judge/links.cpp
   judge/load.cpp
+  judge/ports.cpp
   judge/profile_review.cpp
   judge/pytorch.cpp
+  judge/rdma.cpp
   judge/recommendation.cpp
   judge/repeats.cpp
   judge/residue.cpp
@@ -102,12 +107,15 @@ add_library(gpuvet_core STATIC
   judge/visibility.cpp
   judge/work_errors.cpp
   judge/xid.cpp
+  model/adapter_roles.cpp
   model/allocation.cpp
   model/catalogue.cpp
   model/comparison.cpp
   model/cuda_result.cpp
   model/figures.cpp
+  model/layout.cpp
   model/ownership.cpp
+  model/pci_tree.cpp
   model/profile.cpp
   model/profile_file.cpp
   model/snapshot.cpp
@@ -117,8 +125,11 @@ add_library(gpuvet_core STATIC
   observe/dump_finder.cpp
   observe/health_view.cpp
   observe/holders.cpp
+  observe/host_view.cpp
+  observe/ibstat.cpp
   observe/kernel_view.cpp
   observe/limits.cpp
+  observe/network_view.cpp
   observe/nvml_view.cpp
   observe/pci_topology.cpp
   observe/smi_dump.cpp
@@ -128,14 +139,15 @@ add_library(gpuvet_core STATIC
   platform/containers/apptainer.cpp
   platform/containers/minimal_image.cpp
   platform/containers/runtime.cpp
+  platform/library.cpp
   platform/nvidia/communicator.cpp
   platform/nvidia/cuda_api.cpp
   platform/nvidia/device.cpp
   platform/nvidia/find_nccl.cpp
-  platform/nvidia/library.cpp
   platform/nvidia/nccl_log.cpp
   platform/nvidia/nccl_settings.cpp
   platform/nvidia/python_libraries.cpp
+  platform/rdma/loopback.cpp
   platform/slurm/client.cpp
   platform/slurm/config_file.cpp
   platform/slurm/grant.cpp
@@ -145,6 +157,7 @@ add_library(gpuvet_core STATIC
   report/changes_terminal.cpp
   report/charts.cpp
   report/diagnosis_terminal.cpp
+  report/drawing.cpp
   report/files.cpp
   report/fleet_page.cpp
   report/fleet_terminal.cpp

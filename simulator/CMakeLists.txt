@@ -1,4 +1,4 @@
-add_library(gpuvet_simulator_node STATIC node/clients.cpp node/state.cpp)
+add_library(gpuvet_simulator_node STATIC node/adapters.cpp node/clients.cpp node/state.cpp)
 target_link_libraries(gpuvet_simulator_node PUBLIC gpuvet_settings)
 
 add_library(gpuvet_simulator_setup STATIC
@@ -6,6 +6,7 @@ add_library(gpuvet_simulator_setup STATIC
   setup/fault_forms.cpp
   setup/faults.cpp
   setup/loader_cache.cpp
+  setup/network_tree.cpp
   setup/node_file.cpp
   setup/node_profile.cpp
   setup/node_tree.cpp
@@ -35,13 +36,17 @@ gpuvet_simulated_part(gpuvet_simulated_cuda libcuda.so.1)
 add_library(gpuvet_simulated_nvml SHARED nvml/devices.cpp nvml/events.cpp nvml/for_nccl.cpp nvml/health.cpp nvml/links.cpp nvml/usage.cpp)
 gpuvet_simulated_part(gpuvet_simulated_nvml libnvidia-ml.so.1)
 
-add_library(gpuvet_simulated_nccl SHARED nccl/communicator.cpp nccl/exports.cpp nccl/log.cpp nccl/reduce.cpp nccl/segment.cpp)
+add_library(gpuvet_simulated_nccl SHARED nccl/communicator.cpp nccl/exports.cpp nccl/log.cpp nccl/network.cpp nccl/reduce.cpp nccl/segment.cpp)
 target_link_libraries(gpuvet_simulated_nccl PRIVATE gpuvet_simulated_cuda)
 gpuvet_simulated_part(gpuvet_simulated_nccl libnccl.so.2)
 
 add_library(gpuvet_simulated_cublas SHARED cublas/exports.cpp)
 target_link_libraries(gpuvet_simulated_cublas PRIVATE gpuvet_simulated_cuda)
 gpuvet_simulated_part(gpuvet_simulated_cublas libcublas.so.12)
+
+add_library(gpuvet_simulated_verbs SHARED verbs/exports.cpp verbs/transfers.cpp)
+target_link_libraries(gpuvet_simulated_verbs PRIVATE gpuvet_simulated_cuda)
+gpuvet_simulated_part(gpuvet_simulated_verbs libibverbs.so.1)
 
 add_executable(gpuvet_simulated_smi tools/nvidia_smi.cpp)
 target_link_libraries(gpuvet_simulated_smi PRIVATE gpuvet_simulated_nvml)

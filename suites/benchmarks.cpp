@@ -9,6 +9,7 @@
 #include "harness/experiments/exact_work.hpp"
 #include "harness/experiments/job/job.hpp"
 #include "harness/experiments/job/sizes.hpp"
+#include "harness/experiments/rdma_writes.hpp"
 #include "harness/judge/collectives.hpp"
 #include "harness/model/check_name.hpp"
 #include "harness/model/topology.hpp"
@@ -27,6 +28,7 @@ class Bench {
     if (!task_.job.trials.empty()) return collective();
     if (kind == "device_copy") return copied(DeviceCopy{device(), seed()});
     if (kind == "memory_fill" || kind == "memory_verify") return sweep(kind == "memory_verify");
+    if (kind == "adapter_write") return adapter_write();
     if (kind == "tensor_fp16") return tensor();
     if (kind.starts_with("peer_copy")) return peer_copy(kind == "peer_copy_both_ways");
     if (const auto numa_node = numa_node_of(task_.job.gpus.front(), task_.paths))
@@ -91,6 +93,16 @@ class Bench {
     return result;
   }
 
+  BenchResult adapter_write() {
+    const auto task = rdma_task_for({task_.adapter, task_.job.gpus.front()}, device(), task_.host);
+    const auto transfer = write_through_adapters({task}, {task_.paths, seed(), task_.job.timeout}).front();
+    if (transfer.trouble != RdmaTransfer::Trouble::none) return {.error = transfer.error_text};
+    require_right(transfer.words);
+    const double gigabytes = static_cast<double>(transfer.words.count * sizeof(std::uint64_t)) / 1e9;
+    return {
+        gigabytes / transfer.rate, {{"GB/s", transfer.rate}}, task.uses_gpu_memory() ? "" : "host memory"};
+  }
+
   BenchResult peer_copy(bool both_ways) {
     const bool is_direct = device(0).can_access(device(1)) && device(1).can_access(device(0));
     if (is_direct) {
@@ -134,6 +146,11 @@ std::vector<BenchTask> bench_tasks(const JobSpec& job, const Snapshot& host, con
   for (const char* kind :
        {"device_copy", "memory_fill", "memory_verify", "tensor_fp16", "host_to_device", "device_to_host"}) {
     for (const auto& gpu : job.gpus) add(fmt::format("{}/{}", kind, gpu.label), {gpu});
+  }
+  for (const auto& [adapter, gpu] : pairs_for_verbs(job.gpus, host)) {
+    auto& task = add("adapter_write/" + adapter.label(), {gpu});
+    task.adapter = adapter;
+    task.host = host;
   }
   if (why_no_peers(job.gpus)) return tasks;
   for (const char* kind : {"peer_copy", "peer_copy_both_ways"}) {

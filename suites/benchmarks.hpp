@@ -15,8 +15,11 @@ struct BenchTask {
   JobSpec job;
   bool is_over_pcie = false;
   HostPaths paths;
+  /// These two only for adapter_write.
+  Adapter adapter;
+  Snapshot host;
 };
-GPUVET_WIRE(BenchTask, name, job, is_over_pcie, paths)
+GPUVET_WIRE(BenchTask, name, job, is_over_pcie, paths, adapter, host)
 
 struct BenchResult {
   double seconds_per_run = 0;

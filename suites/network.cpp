@@ -1,25 +1,103 @@
-// Does an all-reduce between nodes give the right sums, and how fast is it?
-#include "harness/diagnose/nccl_errors.hpp"
-#include "harness/diagnose/nccl_transport.hpp"
-#include "harness/experiments/job/job.hpp"
-#include "harness/experiments/job/other_nodes.hpp"
-#include "harness/judge/collectives.hpp"
+// Are the network adapters up, can programs use them, and do they carry data unharmed and fast?
+#include "harness/experiments/rdma_writes.hpp"
+#include "harness/judge/ports.hpp"
+#include "harness/judge/rdma.hpp"
 #include "harness/run/check.hpp"
 
 namespace gpuvet {
 namespace {
 
-GPUVET_CHECK(nccl, between_nodes, .work = Work::on_gpus, .condition = Condition::multinode,
-             .needs = {"nccl.all_reduce"}, .timeout = 180, .timed_phases = 3) {
-  if (has_mig(owned())) GTEST_SKIP() << "NCCL does not run on MIG instances";
-  const auto [spec, nodes] =
-      join_other_nodes(job(Sums::every_kind), settings().rendezvous, settings().node, mode());
-  const auto [finished, error] = run_job(helper_command("job"), spec, settings().paths.shared_memory());
-  if (error) return report(shared_by_nodes(diagnose_work_error(*error), nodes));
+class OnAdapter : public Check {
+ protected:
+  [[nodiscard]] const Adapter& adapter() const { return adapter_of(variant()); }
+  [[nodiscard]] const Adapter& adapter_of(const std::string& label) const {
+    return *find_by(host().network.adapters, label, &Adapter::label);
+  }
 
-  EXPECT_THAT(record(judge_job_between_nodes(spec, finished, nodes)), HasNoError());
-  EXPECT_THAT(record(judge_transport(spec, finished, host())), HasNoError());
-  note("the speed is not judged here");
+  void require_what_it_needs() override {
+    if (!has_part()) GTEST_SKIP() << no_adapter_reason;
+  }
+};
+
+GPUVET_CHECK(network, adapters, .modes = Modes::host) {
+  EXPECT_THAT(record(judge_adapters(host())), HasNoError());
+}
+
+GPUVET_CHECK_F(OnAdapter, network, ports, .on = each_adapter, .modes = Modes::host,
+               .after = {"network.adapters"}, .needs_only_nvml = true) {
+  EXPECT_THAT(record(judge_port(adapter(), host())), HasNoError());
+}
+
+GPUVET_CHECK(network, libraries, .modes = Modes::host, .blocks_when_skipped = true) {
+  EXPECT_THAT(record(judge_verbs_library(owned(), host())), HasNoError());
+}
+
+GPUVET_CHECK(network, gpudirect, .modes = Modes::host) {
+  EXPECT_THAT(record(judge_gpudirect(owned(), host())), HasNoError());
+}
+
+GPUVET_CHECK(network, container, .modes = Modes::containers, .uses = {Input::container}) {
+  EXPECT_THAT(record(judge_container_adapters(node(), container().is_minimal_image, spans_nodes())),
+              HasNoError());
+}
+
+class AllAdapters : public OnAdapter {
+ protected:
+  /// Those of this worker's checks.
+  [[nodiscard]] std::vector<AdapterAndGpu> pairs() const {
+    return mapped(assignments(), [&](const Assignment& one) {
+      return AdapterAndGpu{adapter_of(one.suffix()), one.gpus.front()};
+    });
+  }
+
+  /// The worker's first check does the work of all, so that the adapters are busy at the same time.
+  const AdapterTrial& trial() {
+    static const auto trials = try_all();
+    return trials.at(adapter().label());
+  }
+
+ private:
+  void require_what_it_needs() override {
+    if (!has_part()) GTEST_SKIP() << "no InfiniBand or RoCE adapter for jobs is active";
+  }
+
+  std::map<std::string, AdapterTrial> try_all() {
+    const RdmaSettings common{settings().paths, seed(), timeout() / 6,
+                              [this](Activity step) { working_on(std::move(step)); }};
+    const auto all = pairs();
+    const auto tasks =
+        mapped(all, [&](const AdapterAndGpu& pair) { return rdma_task_for(pair, open(pair.gpu), host()); });
+    const auto first = write_through_adapters(tasks, common);
+
+    std::map<std::string, AdapterTrial> trials;
+    for (std::size_t index = 0; index < tasks.size(); ++index) {
+      auto task = tasks[index];
+      auto& trial = trials[task.adapter.label()];
+      (task.uses_gpu_memory() ? trial.with_gpu_memory : trial.with_host_memory) = first[index];
+      if (!task.uses_gpu_memory() || !leaves_doubt(first[index], expected_rate_of(all[index], all, host())))
+        continue;
+      task.route = GpuDirect::not_here;
+      trial.with_host_memory = write_through_adapters({task}, common).front();
+    }
+    return trials;
+  }
+};
+
+GPUVET_CHECK_F(AllAdapters, network, verbs, .on = each_adapter_with_its_gpu, .work = Work::on_gpus,
+               .modes = Modes::host, .level = Level::standard,
+               .needs = {"network.ports", "network.libraries", "host.memlock", "memory.addresses"},
+               .after = {"nccl.all_reduce"}, .timed_phases = 3, .timing = Timing::together) {
+  const AdapterAndGpu own{adapter(), gpu()};
+  EXPECT_THAT(record(judge_adapter_trial(own, trial(), expected_rate_of(own, pairs(), host()), node())),
+              HasNoError());
+}
+
+GPUVET_CHECK_F(OnAdapter, network, after_run, .on = each_adapter, .role = Role::after_run,
+               .modes = Modes::host, .uses = {Input::last_look}, .needs_only_nvml = true) {
+  if (!last_look().snapshot) GTEST_SKIP() << "a fault at the start kept the GPUs from working";
+  EXPECT_THAT(
+      record(judge_port_changes(adapter(), host(), *last_look().snapshot, last_look().seconds_since_start)),
+      HasNoError());
 }
 
 }  // namespace

@@ -65,7 +65,8 @@ endfunction()
 if(NOT GPUVET_SANITIZE)
   gpuvet_test_example(find_package "-DCMAKE_CXX_COMPILER=${GPUVET_SYSTEM_CXX}")
   gpuvet_test_example(FetchContent "-DCMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE}"
-    "-DGPUVET_nvml_INCLUDE=${GPUVET_nvml_INCLUDE}" "-DGPUVET_nccl_INCLUDE=${GPUVET_nccl_INCLUDE}")
+    "-DGPUVET_nvml_INCLUDE=${GPUVET_nvml_INCLUDE}" "-DGPUVET_nccl_INCLUDE=${GPUVET_nccl_INCLUDE}"
+    "-DGPUVET_verbs_INCLUDE=${GPUVET_verbs_INCLUDE}")
 endif()
 
 add_executable(gpuvet_benchmark benchmark/levels.cpp benchmark/logs.cpp benchmark/pages.cpp benchmark/slurm.cpp)

@@ -117,8 +117,8 @@ int run_bench(BenchRequest& request, std::vector<std::string> words, Interruptio
     auto* entry = benchmark::RegisterBenchmark(
         name, [&runner, task](benchmark::State& state) { runner.run(state, task); });
     entry->UseManualTime()->Unit(benchmark::kMicrosecond);
-    // One iteration is already the median of many runs, and a collective's is a whole job.
-    if (!sets_length || !task.job.trials.empty()) entry->Iterations(1);
+    // One iteration is already the median of many runs, and a collective's or an adapter's has a long set-up.
+    if (!sets_length || !task.job.trials.empty() || !task.adapter.name.empty()) entry->Iterations(1);
   }
   benchmark::AddCustomContext("gpuvet", std::string{gpuvet_version});
   benchmark::AddCustomContext("gpu", printable(kinds_of(report.gpus, &Gpu::name)));

@@ -6,6 +6,7 @@
 #include "harness/experiments/job/roles.hpp"
 #include "harness/experiments/record/record.hpp"
 #include "harness/observe/cuda_view.hpp"
+#include "harness/observe/network_view.hpp"
 #include "harness/observe/survey.hpp"
 #include "harness/observe/xid_watch.hpp"
 #include "harness/run/coordinator.hpp"
@@ -29,6 +30,9 @@ int run_helper(std::string_view role) {
   } else if (role == "xid-watch") {
     watch_xids(parent.await().get<std::vector<Gpu>>(),
                [&](const XidsSeen& seen) { parent.send({{"began", "waiting"}, {"seen", seen}}); });
+  } else if (role == "network-view") {
+    parent.send(read_network_view(parent.await().get<NetworkTask>(),
+                                  [&](const std::string& name) { parent.send(name); }));
   } else if (role == "cuda-view") {
     parent.send(read_cuda_view());
   } else if (role == "record") {

@@ -39,7 +39,7 @@ struct LookRequest {
 int print_snapshot(LookRequest& request, Interruption& interruption) {
   // A snapshot is of the node, not of a job.
   unsetenv("CUDA_VISIBLE_DEVICES");
-  const auto node = request.look({}, interruption);
+  const auto node = request.look({.find_adapters = true}, interruption);
   if (const auto signal = interruption.signal()) return 128 + *signal;
   // Half a snapshot would later be judged as if it were whole.
   if (node.cut_short) throw std::runtime_error{node.cut_short->describe()};

@@ -6,6 +6,8 @@
 
 #include "harness/base/text.hpp"
 #include "harness/diagnose/nccl_errors.hpp"
+#include "harness/judge/ports.hpp"
+#include "harness/model/adapter_roles.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/topology.hpp"
 #include "harness/platform/nvidia/nccl_log.hpp"
@@ -54,7 +56,71 @@ bool selects_an_interface(std::string_view list, const std::vector<std::string>&
   });
 }
 
+std::vector<Channel> channels_to_other_nodes(const JobSpec& spec, const JobReport& job) {
+  const auto is_local = [&](int rank) {
+    return rank >= spec.ranks_before && std::cmp_less(rank - spec.ranks_before, spec.gpus.size());
+  };
+  std::vector<Channel> channels;
+  for (const auto& rank : job.ranks) append(channels, channels_in(rank.nccl_log));
+  return filtered(channels,
+                  [&](const Channel& one) { return is_local(one.from_rank) != is_local(one.to_rank); });
+}
+
 }  // namespace
+
+std::string transport_between_nodes(const JobSpec& spec, const JobReport& job, const Snapshot& node) {
+  const auto channels = channels_to_other_nodes(spec, job);
+  if (channels.empty()) return {};
+  if (has(channels, Transport::sockets, &Channel::transport)) return "sockets";
+  if (!has(channels, Transport::network, &Channel::transport)) return "multi-node NVLink";
+  const auto adapters = job_adapters(node);
+  const auto layer = adapters.empty() ? "a plugin" : adapters.front().link_layer;
+  return (layer == link_layers::ethernet ? "RoCE" : layer) +
+         (has(channels, true, &Channel::uses_gpudirect) ? " with GPUDirect" : "");
+}
+
+Judgement judge_network_transport(const JobSpec& spec, const JobReport& job, const Snapshot& node) {
+  Judgement verdict;
+  const auto adapters = active_adapters_serving(spec.gpus, node);
+  const auto channels = channels_to_other_nodes(spec, job);
+  if (adapters.empty() || !spec.spans_nodes()) return verdict;
+  if (channels.empty()) return verdict.cannot_tell("NCCL's log names no transport to the other nodes");
+  if (const auto* sockets = find_by(channels, Transport::sockets, &Channel::transport)) {
+    return fail_if_built_for_rdma(
+        verdict,
+        finding(codes::network_no_rdma,
+                "NCCL uses sockets between the nodes, although this node has " + adapter_labels(adapters))
+            .quoting(sockets->line),
+        node);
+  }
+  const auto* network = find_by(channels, Transport::network, &Channel::transport);
+  if (network == nullptr) return verdict;
+
+  const auto list = adapter_list_in(job.ranks.front().nccl_log);
+  for (const auto& pair : pairs_for_verbs(spec.gpus, node)) {
+    if (!list || lists_adapter(*list, pair.adapter.name)) continue;
+    auto left_out =
+        finding(codes::network_adapter_missing, "NCCL leaves out {}, which is active", pair.adapter.label());
+    left_out.quoting(*list).advising(
+        Action::fix_config,
+        "Look for NCCL_IB_HCA in the environment, ~/.nccl.conf and /etc/nccl.conf. Check that `ibv_devices` "
+        "lists the adapter where the job runs.");
+    fail_if_built_for_rdma(verdict, on_adapter(left_out, pair.adapter), node);
+  }
+  const bool should_be_direct =
+      std::ranges::any_of(pairs_for_verbs(spec.gpus, node), [&](const AdapterAndGpu& pair) {
+        return gpudirect_between(pair.adapter, pair.gpu, node) != GpuDirect::not_here;
+      });
+  if (should_be_direct && !has(channels, true, &Channel::uses_gpudirect)) {
+    fail_if_built_for_rdma(verdict,
+                           finding(codes::network_gpudirect_off,
+                                   "NCCL copies data for the network through host memory, although GPUs and "
+                                   "adapters share PCIe switches")
+                               .quoting(network->line),
+                           node);
+  }
+  return verdict;
+}
 
 Judgement judge_transport(const JobSpec& spec, const JobReport& job, const Snapshot& node) {
   Judgement verdict;

@@ -15,4 +15,10 @@ Judgement judge_inherited_settings(const std::map<std::string, std::string>& set
                                    const std::vector<std::string>& interfaces, const std::vector<Gpu>& gpus,
                                    const Snapshot& node);
 
+/// How a job's data left this node: "InfiniBand with GPUDirect", "sockets" or "multi-node NVLink".
+std::string transport_between_nodes(const JobSpec& spec, const JobReport& job, const Snapshot& node);
+
+/// Whether it used RDMA, every adapter, and GPUDirect, as far as the node has them.
+Judgement judge_network_transport(const JobSpec& spec, const JobReport& job, const Snapshot& node);
+
 }  // namespace gpuvet

@@ -126,8 +126,9 @@ class Acceptance {
     for (auto& node : now.nodes) {
       const auto blame = journal_.blamed_by_pairs.find(node.node);
       if (blame == journal_.blamed_by_pairs.end() || node.verdict == Status::fail) continue;
-      const auto& [code, message] = blame->second;
-      add_problem(node, Problem::failure(finding(finding_type(code), "in an earlier run, " + message)));
+      auto earlier = blame->second;
+      earlier.message.insert(0, "in an earlier run, ");
+      add_problem(node, Problem::failure(earlier));
     }
     conclude(now);
     return now;
@@ -258,16 +259,20 @@ class Acceptance {
     for (int round = 1; try_round(round, pairings); ++round) {
       if (interruption_.signal()) return;
     }
-    std::map<std::string, Problem> problems;
-    for (const auto& pairing : pairings) problems.merge(pairing.problems());
+    std::map<std::string, std::vector<Problem>> problems;
+    trials_.clear();
+    for (const auto& pairing : pairings) {
+      problems.merge(pairing.problems());
+      append(trials_, pairing.judged_trials());
+    }
     for (const auto& [kind, nodes] : alike) {
       for (const auto& node : nodes) {
         if (!problems.contains(node)) journal_.blamed_by_pairs.erase(node);
       }
     }
-    for (const auto& [node, problem] : problems) {
-      add_problem(results_[node], problem);
-      if (problem.finding) journal_.blamed_by_pairs[node] = {problem.finding->code, problem.finding->message};
+    for (const auto& [node, own] : problems) {
+      for (const auto& problem : own) add_problem(results_[node], problem);
+      if (own.back().finding) journal_.blamed_by_pairs[node] = *own.back().finding;
     }
     journal_.save();
   }

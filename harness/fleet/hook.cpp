@@ -36,12 +36,13 @@ bool is_same_fault(const Finding& one, const Finding& other) {
   const auto identity = [](const Finding& found) {
     const auto address = [](const std::optional<Gpu>& gpu) { return gpu ? gpu->pci : ""; };
     return std::tuple{found.code, std::set{address(found.subject.gpu), address(found.subject.peer)},
-                      found.subject.link};
+                      found.subject.link, found.subject.part.value_or(Part{}).label};
   };
   return identity(one) == identity(other);
 }
 
-/// The passive checks of `gpuvet run`, over the whole node. `drains` picks the faults among their findings.
+/// The passive checks of `gpuvet run`, over the whole node, beside those that `options` names. `drains` picks
+/// the faults among their findings.
 HookVerdict check_passively(RunOptions options, const std::function<bool(const Finding&)>& drains,
                             Interruption& interruption) {
   const auto of_job = filtered(current_environment(), [](const auto& entry) {
@@ -49,8 +50,8 @@ HookVerdict check_passively(RunOptions options, const std::function<bool(const F
   });
   for (const auto& [name, value] : of_job) unsetenv(name.c_str());
   options.level = Level::quick;
-  options.only = {"driver",         "visibility",   "health.ecc",    "health.rows", "health.reset",
-                  "health.inforom", "health.power", "peer.topology", "peer.links",  "teardown.leftovers"};
+  append(options.only, {"driver", "visibility", "health.ecc", "health.rows", "health.reset", "health.inforom",
+                        "health.power", "peer.topology", "peer.links", "teardown.leftovers"});
   options.timeout = seconds_per_look;
   Supervisor supervisor{options, interruption, [](const Progress&) {}};
   supervisor.run();
@@ -72,7 +73,8 @@ HookVerdict check_passively(RunOptions options, const std::function<bool(const F
   return verdict;
 }
 
-HookVerdict check_health(const RunOptions& options, double seconds_to_wait, Interruption& interruption) {
+HookVerdict check_health(RunOptions options, double seconds_to_wait, Interruption& interruption) {
+  options.only = {"network.adapters", "network.ports", "host.pcie"};
   std::signal(SIGALRM, [](int) { kill(getpid(), SIGTERM); });
   alarm(seconds_to_health_alarm);
   const bool is_booting = has_just_booted(options.paths);

@@ -11,6 +11,7 @@
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/base/wire.hpp"
+#include "harness/model/catalogue.hpp"
 
 namespace gpuvet {
 namespace {
@@ -19,6 +20,22 @@ constexpr int journal_schema = 1;
 
 std::string journal_text(const nlohmann::json& object) {
   return object.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+}
+
+/// A list of the code and the message. An older file lacks the third entry.
+nlohmann::json stored_blame(const Finding& found) {
+  nlohmann::json details{{"drains", found.is_fault_of_node()}, {"remedy", found.remedy}};
+  if (found.subject.part) details["adapter"] = found.subject.part->label;
+  return {found.code, found.message, details};
+}
+
+Finding blame_from(const nlohmann::json& stored) {
+  auto found = finding(finding_type(stored.at(0).get<std::string>()), stored.at(1).get<std::string>());
+  if (stored.size() < 3) return found;
+  const auto& details = stored.at(2);
+  found.advising(details.at("drains") ? found.action : std::min(found.action, Action::fix_config),
+                 details.at("remedy"));
+  return details.contains("adapter") ? found.on_part({"adapter", details.at("adapter")}) : found;
 }
 
 }  // namespace
@@ -52,7 +69,8 @@ Journal::Journal(const fs::path& folder, std::vector<std::string> options)
     earlier.at("drain_reasons").get_to(drain_reasons);
     earlier.at("on_trial").get_to(on_trial);
     earlier.at("released").get_to(released);
-    blamed_by_pairs = earlier.value("blamed_by_pairs", blamed_by_pairs);
+    const auto blamed = earlier.value("blamed_by_pairs", nlohmann::json::object());
+    for (const auto& [node, blame] : blamed.items()) blamed_by_pairs[node] = blame_from(blame);
   } catch (const nlohmann::json::exception&) {
     throw UsageError{file_.string() +
                      " is damaged. It may hold the reasons of nodes that are to be drained again"};
@@ -60,6 +78,8 @@ Journal::Journal(const fs::path& folder, std::vector<std::string> options)
 }
 
 void Journal::save() const {
+  auto blamed = nlohmann::json::object();
+  for (const auto& [node, found] : blamed_by_pairs) blamed[node] = stored_blame(found);
   replace_file(file_, journal_text({{"schema", journal_schema},
                                     {"run", run},
                                     {"options", options_},
@@ -67,7 +87,7 @@ void Journal::save() const {
                                     {"drain_reasons", drain_reasons},
                                     {"on_trial", on_trial},
                                     {"released", released},
-                                    {"blamed_by_pairs", blamed_by_pairs}}));
+                                    {"blamed_by_pairs", blamed}}));
 }
 
 }  // namespace gpuvet

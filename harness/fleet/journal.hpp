@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "gpuvet/report.hpp"
 #include "harness/base/descriptor.hpp"
 #include "harness/base/files.hpp"
 
@@ -27,8 +28,8 @@ class Journal {
   std::set<std::string> on_trial;
   /// The nodes that passed, and that we took out of the reservation.
   std::set<std::string> released;
-  /// For each node that the pairs have blamed, the finding's code and message. Only a sound pair clears it.
-  std::map<std::string, std::pair<std::string, std::string>> blamed_by_pairs;
+  /// For each node that the pairs have blamed, the finding. Only a sound pair clears it.
+  std::map<std::string, Finding> blamed_by_pairs;
 
  private:
   fs::path file_;

@@ -22,7 +22,9 @@ class Pairing {
   [[nodiscard]] std::vector<PairTrial> next_round() const;
   void record(const PairTrial& trial);
   /// Nothing for a node that has been in a good trial.
-  [[nodiscard]] std::map<std::string, Problem> problems() const;
+  [[nodiscard]] std::map<std::string, std::vector<Problem>> problems() const;
+  /// Those so far. One that passed by itself, but is slow beside the others, has failed here.
+  [[nodiscard]] std::vector<PairTrial> judged_trials() const;
 
  private:
   struct PairResults {
@@ -35,6 +37,8 @@ class Pairing {
   };
 
   [[nodiscard]] PairResults results_so_far() const;
+  [[nodiscard]] std::vector<PairTrial> with_other_partners(const PairResults& now) const;
+  static std::vector<Problem> problems_of(const std::string& node, const PairResults& now);
   [[nodiscard]] bool have_met(const std::string& one, const std::string& other) const;
 
   std::vector<std::string> nodes_;

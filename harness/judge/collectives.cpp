@@ -77,8 +77,13 @@ Judgement judge_job_between_nodes(const JobSpec& spec, const JobReport& job,
   verdict.measure({.name = "ranks", .value = static_cast<double>(ranks), .unit = "count"});
   verdict.measure({.name = "message_size", .value = static_cast<double>(trial.bytes), .unit = "B"});
   verdict.measure({.name = "algbw", .value = algbw, .unit = "GB/s"});
-  verdict.measure({.name = "busbw", .value = algbw * bus_factor(trial.collective, ranks), .unit = "GB/s"});
   return verdict.note(fmt::format("{} ranks on {} agree", ranks, compress_hostlist(nodes)));
+}
+
+double busbw_of(const JobSpec& spec, const JobReport& job) {
+  const Trial trial = spec.trials.front();
+  return trial.algbw(spec.all_ranks(), seconds_of_trial(job, 0)) *
+         bus_factor(trial.collective, spec.all_ranks());
 }
 
 Problem shared_by_nodes(Problem problem, const std::vector<std::string>& nodes) {

@@ -21,4 +21,7 @@ Judgement judge_job_between_nodes(const JobSpec& spec, const JobReport& job,
 /// One all-reduce cannot tell which of its nodes is at fault, so this names them all and drains none.
 Problem shared_by_nodes(Problem problem, const std::vector<std::string>& nodes);
 
+/// Of its first trial, in GB/s.
+double busbw_of(const JobSpec& spec, const JobReport& job);
+
 }  // namespace gpuvet

@@ -25,6 +25,9 @@ bool calls_for_drain(const Finding& found) {
          found.subject.mode.value_or(Mode::host) == Mode::host && is_broken_set_up(found.code);
 }
 
-bool may_pass_after_boot(const Finding& found) { return !found.is_fault_of_node(); }
+bool may_pass_after_boot(const Finding& found) {
+  // A port takes a while to train its link.
+  return !found.is_fault_of_node() || is_in_layer_of(found.code, codes::network_port_down);
+}
 
 }  // namespace gpuvet

@@ -21,15 +21,15 @@ constexpr double least_share_of_pcie_peak = 0.33;
 const std::map<int, double> tensor_operations_per_clock{{70, 1024}, {80, 2048},  {86, 512},   {89, 512},
                                                         {90, 1024}, {100, 1024}, {103, 1024}, {120, 512}};
 
-Measurement with_floor(Measurement speed, double peak, double least_share) {
+}  // namespace
+
+Measurement with_floor(Measurement speed, double peak, double least_share_of_peak) {
   if (peak <= 0) return speed;
   speed.expected = peak;
-  speed.min = least_share * peak;
+  speed.min = least_share_of_peak * peak;
   speed.judged_by = judged_by_hardware;
   return speed;
 }
-
-}  // namespace
 
 Measurement with_memory_floor(Measurement copy, const Specification& gpu) {
   // Two transfers for each clock.

@@ -13,6 +13,7 @@ namespace gpuvet {
 inline const std::string judged_by_hardware = "hardware";
 
 // Each gives the measurement back with its floor, or unchanged if the hardware does not tell one.
+Measurement with_floor(Measurement speed, double peak, double least_share_of_peak);
 Measurement with_memory_floor(Measurement copy, const Specification& gpu);
 Measurement with_tensor_floor(Measurement rate, const Specification& gpu);
 Measurement with_pcie_floor(Measurement copy, const Gpu& gpu, const Snapshot& node);

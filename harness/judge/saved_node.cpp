@@ -1,7 +1,10 @@
 #include "harness/judge/saved_node.hpp"
 
 #include "harness/judge/health.hpp"
+#include "harness/judge/host.hpp"
 #include "harness/judge/links.hpp"
+#include "harness/judge/ports.hpp"
+#include "harness/judge/rdma.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
 
@@ -29,6 +32,16 @@ void judge_driver_state(const Snapshot& node, Judgement& verdict) {
     verdict.cannot_tell("CUDA did not start there; run `gpuvet run` on the node for the cause");
 }
 
+/// Leaves out the notes and the skips.
+void add_findings(Judgement& verdict, const Judgement& part) {
+  const auto& result = part.result();
+  for (const auto& found : result.findings) {
+    found.severity == Severity::warning ? verdict.warn(found)
+                                        : verdict.report({result.status, found.message, found});
+  }
+  if (result.status == Status::inconclusive) verdict.cannot_tell(result.reason);
+}
+
 }  // namespace
 
 std::vector<Gpu> whole_gpus(const Snapshot& node) {
@@ -37,17 +50,17 @@ std::vector<Gpu> whole_gpus(const Snapshot& node) {
   return gpus;
 }
 
+Judgement judge_saved_adapters(const Snapshot& node) {
+  Judgement verdict;
+  add_findings(verdict, judge_adapters(node));
+  for (const auto& port : job_adapters(node)) add_findings(verdict, judge_port(port, node));
+  return verdict;
+}
+
 Judgement judge_saved_node(const Snapshot& node) {
   Judgement verdict;
   judge_driver_state(node, verdict);
-  const auto add = [&](const Judgement& part) {
-    const auto& result = part.result();
-    for (const auto& found : result.findings) {
-      found.severity == Severity::warning ? verdict.warn(found)
-                                          : verdict.report({result.status, found.message, found});
-    }
-    if (result.status == Status::inconclusive) verdict.cannot_tell(result.reason);
-  };
+  const auto add = [&](const Judgement& part) { add_findings(verdict, part); };
   add(judge_fabric_registration(node));
   for (const auto& gpu : whole_gpus(node)) {
     const auto& health = nvml_device_of(gpu, node)->health;
@@ -57,6 +70,10 @@ Judgement judge_saved_node(const Snapshot& node) {
     add(judge_links(gpu, node, {}));
   }
   add(judge_persistence(node.nvml.devices));
+  add(judge_saved_adapters(node));
+  for (const auto judge : {judge_pcie_hops, judge_acs, judge_iommu, judge_memlock, judge_clique,
+                           judge_verbs_library, judge_gpudirect})
+    add(judge(whole_gpus(node), node));
   return verdict;
 }
 

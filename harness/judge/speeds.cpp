@@ -158,6 +158,7 @@ class SpeedJudge {
                                    "; jobs on the node's other GPUs may be using the same path");
     if (!check.gpus.empty()) slow.on(check.gpus.front());
     if (check.gpus.size() == 2) slow.subject.peer = check.gpus.back();
+    if (check.adapter) slow.subject = {.part = part_of_adapter(*check.adapter), .port = check.adapter->port};
     if (figure.judged_by == "profile" && !listed->source.empty())
       slow.quoting({"the profile", 0, listed->source});
     if (figure.judged_by == "host")
@@ -180,6 +181,7 @@ class SpeedJudge {
   }
 
   static std::string part_of(const Timed& check) {
+    if (check.adapter) return fmt::format("on {}, ", check.adapter->label());
     if (check.gpus.size() == 2)
       return fmt::format("from {} to {}, ", check.gpus.front().label, check.gpus.back().label);
     return check.gpus.empty() ? "" : fmt::format("on {}, ", check.gpus.front().label);

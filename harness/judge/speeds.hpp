@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/model/health.hpp"
+#include "harness/model/network.hpp"
 #include "harness/model/profile.hpp"
 
 namespace gpuvet {
@@ -14,6 +15,8 @@ struct Timed {
   std::string model;
   /// Only of a check on one GPU.
   Health settings;
+  /// If the figure is that of an adapter, and not of its GPU.
+  std::optional<Adapter> adapter;
 };
 
 struct SpeedReferences {

@@ -29,6 +29,7 @@ auto identity_of(const Finding& finding) {
                     finding.subject.link,
                     finding.subject.sm,
                     finding.subject.part.value_or(Part{}).label,
+                    finding.subject.port,
                     is_comparison(finding) ? finding.message : ""};
 }
 

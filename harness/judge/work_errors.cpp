@@ -10,7 +10,7 @@ namespace {
 
 Finding finding_for(const WorkError& error, const FindingType& type) {
   auto found = finding(type, error.message);
-  found.subject = {.gpu = error.activity.gpu, .peer = error.activity.peer};
+  found.subject = {.gpu = error.activity.gpu, .peer = error.activity.peer, .part = error.activity.adapter};
   return found;
 }
 
@@ -69,7 +69,8 @@ Problem judge_work_error(const WorkError& error) {
     case early_exit:
       return judge_early_exit(error);
     case timeout:
-      return Problem::failure(finding_for(error, codes::runtime_hang));
+      return Problem::failure(
+          finding_for(error, error.activity.adapter ? codes::network_adapter_hang : codes::runtime_hang));
     case wrong_result:
       return Problem::failure(finding_for(error, codes::hardware_compute));
     case nccl_library:

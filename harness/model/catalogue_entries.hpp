@@ -83,6 +83,10 @@ GPUVET_FINDING(
     "A container mode is not what its flag asks for, or behaves differently from the host.",
     "Use a mode that passes. Compare apptainer.conf, nvliblist.conf and the image's own libraries with the "
     "host's.")
+GPUVET_FINDING(
+    container_rdma_missing, "container.rdma-missing", fix_config,
+    "The container cannot use the host's network adapters, so NCCL falls back to sockets between nodes.",
+    "Install rdma-core's libraries and providers in the image, and bind /dev/infiniband.")
 GPUVET_FINDING(container_nvidia_runtime_without_driver, "container.nvidia-runtime-without-driver", fix_config,
                "NVIDIA's runtime is the default for containers on a node without a driver.",
                "Make runc the default runtime on nodes without GPUs, and restart containerd or Docker.")
@@ -164,7 +168,7 @@ GPUVET_FINDING(
     "Drain the node and reset the GPUs. If `nvidia-smi nvlink -s` still shows the link inactive, reseat the "
     "bridge or have the board serviced.")
 GPUVET_FINDING(hardware_pcie, "hardware.pcie", repair,
-               "A GPU's PCIe link is narrower or slower than it should be.",
+               "A PCIe link of a GPU, a switch or a network adapter is narrow, is slow or has errors.",
                "Drain the node, then reseat the card and its riser.")
 GPUVET_FINDING(hardware_throttled, "hardware.throttled", repair,
                "Heat or the power supply is slowing a GPU down.",
@@ -185,6 +189,66 @@ GPUVET_FINDING(hardware_compute, "hardware.compute", repair, "A GPU computed a w
 GPUVET_FINDING(hardware_xid, "hardware.xid", reset,
                "The driver logged an Xid that points at the GPU rather than the application.",
                "Look the number up in NVIDIA's Xid catalogue. Reset the GPU and test it again.")
+
+GPUVET_FINDING(network_adapter_missing, "network.adapter-missing", repair,
+               "A network adapter that should carry jobs is gone, has no RDMA device, or is left out.",
+               "Drain the node and read `dmesg` for the adapter's errors. Power-cycle it; if the adapter "
+               "stays away, reseat or replace it.")
+GPUVET_FINDING(network_adapter_hang, "network.adapter-hang", reboot, "A network adapter does not answer.",
+               "Drain the node and read `dmesg` for the adapter's firmware errors. Reboot, and replace the "
+               "adapter if it hangs again.")
+GPUVET_FINDING(network_port_down, "network.port-down", repair,
+               "A network port that should carry jobs is not active.",
+               "Drain the node. Reseat the cable at both ends, and check the switch's port. `mlxlink -d "
+               "ADAPTER` tells why a link is down.")
+GPUVET_FINDING(network_port_slow, "network.port-slow", repair,
+               "A network port's link has a lower rate than it should.",
+               "Drain the node. Clean and reseat the cable, or replace it. Check the rate that the switch's "
+               "port allows.")
+GPUVET_FINDING(network_link_errors, "network.link-errors", repair,
+               "A network port's error counters are growing.",
+               "Drain the node. Clean and reseat the cable, or replace it. `mlxlink -d ADAPTER -c` shows the "
+               "link's error rate.")
+GPUVET_FINDING(
+    network_corruption, "network.corruption", repair,
+    "Data that a network adapter wrote arrived wrong, or not at all.",
+    "Drain the node, repeat the run with the same --seed, and replace the adapter if it fails again.")
+GPUVET_FINDING(
+    network_no_rdma, "network.no-rdma", fix_config,
+    "The node has RDMA adapters, but programs cannot use them, or NCCL uses sockets.",
+    "Check that `ibv_devices` lists the adapters where the job runs. Look for NCCL_IB_DISABLE, NCCL_IB_HCA "
+    "and NCCL_NET in the environment and in /etc/nccl.conf. EFA and Slingshot need the plugin aws-ofi-nccl.")
+GPUVET_FINDING(network_gpudirect_off, "network.gpudirect-off", fix_config,
+               "Data between a GPU and its network adapter does not take the direct way, so jobs over "
+               "several nodes are slow.",
+               "Run `modprobe nvidia_peermem`, or install the open kernel module, which has DMA-BUF. Check "
+               "NCCL_NET_GDR_LEVEL, ACS and the IOMMU.")
+GPUVET_FINDING(network_firmware_differs, "network.firmware-differs", fix_config,
+               "Network adapters of one model have different firmware.",
+               "Bring them to one version, as with `mlxfwmanager`.")
+
+GPUVET_FINDING(
+    host_acs, "host.acs", fix_config,
+    "ACS on a PCIe switch sends data between its devices through the CPU. That slows or hangs GPUDirect.",
+    "Turn ACS off in the BIOS, or at each boot on the named ports alone: `setpci -s ADDRESS ECAP_ACS+6.w=0`. "
+    "Leave it on if the node runs virtual machines.")
+GPUVET_FINDING(
+    host_iommu, "host.iommu", fix_config,
+    "The IOMMU translates addresses between devices under one PCIe switch. That slows or hangs GPUDirect.",
+    "Add iommu=pt to the kernel's command line, and reboot.")
+GPUVET_FINDING(host_memlock, "host.memlock", fix_config, "The limit on locked memory is too low for RDMA.",
+               "Set memlock to unlimited in /etc/security/limits.conf, and log in again. For Docker, add "
+               "`--ulimit memlock=-1`.")
+GPUVET_FINDING(host_clique, "host.clique", fix_config,
+               "The GPUs of one node are not all in one NVLink clique, so NCCL leaves multi-node NVLink "
+               "unused for some.",
+               "Compare ClusterUUID and CliqueId in `nvidia-smi -q` with the rack's NVLink partitions. Reset "
+               "the GPUs after a change.")
+GPUVET_FINDING(
+    host_imex, "host.imex", fix_config,
+    "NVLink reaches other nodes, but there is no IMEX channel through which to share memory with them.",
+    "Set SwitchType=switch/nvidia_imex in slurm.conf, or load the nvidia module with "
+    "NVreg_CreateImexChannel0=1. Check the service with `nvidia-imex-ctl -N`.")
 
 GPUVET_FINDING(peer_unavailable, "peer.unavailable", reset,
                "Two GPUs that NVLink connects cannot access each other's memory.",
@@ -285,6 +349,10 @@ GPUVET_FINDING(performance_host_bandwidth, "performance.host-bandwidth", repair,
 GPUVET_FINDING(
     performance_nccl_bandwidth, "performance.nccl-bandwidth", repair, "Collectives are slower than expected.",
     "Check the transport that NCCL chose, the NVLinks and, between nodes, the network adapters and cables.")
+GPUVET_FINDING(
+    performance_adapter_bandwidth, "performance.adapter-bandwidth", repair,
+    "A network adapter, or its cable, carries less than expected.",
+    "Check the adapter's PCIe link, temperature and firmware, and its cable. Replace it if it stays slow.")
 GPUVET_FINDING(performance_compute, "performance.compute", repair,
                "A GPU computes more slowly than expected.",
                "Check its clocks, power limit and temperature under load.")

@@ -74,6 +74,7 @@ void visit_fields(Visitor& visitor, Subject& subject) {
     visitor.field("peer_pci", peer.pci, if_set);
   });
   visitor.inline_object("part", subject.part, [&](Part& part) { visit_fields(visitor, part); });
+  visitor.field("port", subject.port, if_set);
   visitor.field("link", subject.link, if_set);
   visitor.field("sm", subject.sm, if_set);
 }

@@ -18,6 +18,7 @@ std::span<const FigureKind> figure_kinds() {
       {"cublas_fp16_sustained", "TFLOPS", codes::performance_compute},
       {"peer_copy", "GB/s", codes::performance_peer_bandwidth},
       {"peer_copy_both_ways", "GB/s", codes::performance_peer_bandwidth},
+      {"adapter_write", "GB/s", codes::performance_adapter_bandwidth},
       {"all_reduce_busbw", "GB/s", codes::performance_nccl_bandwidth},
       {"all_gather_busbw", "GB/s", codes::performance_nccl_bandwidth},
       {"reduce_scatter_busbw", "GB/s", codes::performance_nccl_bandwidth},

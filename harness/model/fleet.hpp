@@ -1,6 +1,8 @@
 // The result model of many nodes. It keeps a few lines of each, so that ten thousand fit in memory.
 #pragma once
 
+#include <map>
+
 #include "harness/model/changes.hpp"
 #include "harness/model/report.hpp"
 
@@ -59,10 +61,14 @@ struct PairTrial {
   std::string other;
   Status status = Status::inconclusive;
   std::string reason;
-  /// In GB/s, after a pass.
+  /// In GB/s, if the all-reduce ended.
   double busbw = 0;
   /// The finding, after a failure.
   std::string code;
+  /// "InfiniBand with GPUDirect", "sockets".
+  std::string transport;
+  /// By node, the findings that put the failure down to the network. Not stored.
+  std::map<std::string, std::vector<Finding>> network_findings;
 };
 
 struct Fleet {

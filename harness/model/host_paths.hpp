@@ -1,4 +1,4 @@
-// The paths at which the kernel shows its GPUs.
+// The paths at which the kernel shows its GPUs and network adapters.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace gpuvet {
 
-/// Where the kernel shows its GPUs. Nothing else in gpuvet spells these paths.
+/// Nothing else in gpuvet spells these paths.
 struct HostPaths {
   std::string root = "/";
 
@@ -21,6 +21,12 @@ struct HostPaths {
   [[nodiscard]] fs::path driver() const { return fs::path{root} / "proc/driver/nvidia"; }
   [[nodiscard]] fs::path uptime() const { return fs::path{root} / "proc/uptime"; }
   [[nodiscard]] fs::path pci_devices() const { return fs::path{root} / "sys/bus/pci/devices"; }
+  [[nodiscard]] fs::path rdma_devices() const { return fs::path{root} / "sys/class/infiniband"; }
+  [[nodiscard]] fs::path verbs_devices() const { return fs::path{root} / "sys/class/infiniband_verbs"; }
+  [[nodiscard]] fs::path slingshot_devices() const { return fs::path{root} / "sys/class/cxi"; }
+  [[nodiscard]] fs::path interfaces() const { return fs::path{root} / "sys/class/net"; }
+  [[nodiscard]] fs::path rdma_files() const { return fs::path{root} / "dev/infiniband"; }
+  [[nodiscard]] fs::path imex_channels() const { return fs::path{root} / "dev/nvidia-caps-imex-channels"; }
 };
 GPUVET_WIRE(HostPaths, root)
 

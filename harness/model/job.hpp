@@ -55,12 +55,14 @@ struct JobSpec {
   std::string topic;
   int ranks_before = 0;
   int ranks_after = 0;
+  /// Set on top of those that the ranks inherit.
+  Environment nccl_variables;
 
   [[nodiscard]] int all_ranks() const { return ranks_before + static_cast<int>(gpus.size()) + ranks_after; }
   [[nodiscard]] bool spans_nodes() const { return ranks_before + ranks_after > 0; }
 };
 GPUVET_WIRE(JobSpec, gpus, sums, signal_wait, large_count, seed, timeout, our_nccl, trials, runs_per_lap,
-            rendezvous, topic, ranks_before, ranks_after)
+            rendezvous, topic, ranks_before, ranks_after, nccl_variables)
 
 struct RankReport {
   Activity activity;

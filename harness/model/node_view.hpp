@@ -17,4 +17,11 @@ struct NodeView {
 };
 GPUVET_WIRE(NodeView, mode, host, seen, owned)
 
+/// Whether the node has GPUs that are not ours, whose jobs may be using its PCIe links and its adapters.
+inline bool shares_node(const NodeView& node) {
+  const auto could_compute = [&](const PciGpu& card) { return !node.host.kernel.is_console(card); };
+  const auto on_bus = filtered(node.host.kernel.gpus, could_compute).size();
+  return std::max(on_bus, node.host.nvml.devices.size()) > node.owned.size();
+}
+
 }  // namespace gpuvet

@@ -16,4 +16,7 @@ constexpr double pcie_gbs(double transfers, double lanes) {
   return transfers * lanes / (transfers < 8 ? 10 : 8);
 }
 
+/// What the packets' headers leave of that.
+inline constexpr double pcie_payload_share = 0.85;
+
 }  // namespace gpuvet

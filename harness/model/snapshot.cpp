@@ -48,6 +48,13 @@ std::string canonical_pci(const std::string& address) {
   return text;
 }
 
+std::string cluster_uuid(std::string digits) {
+  std::erase(digits, '-');
+  if (digits.size() != 32 || digits == std::string(32, '0')) return {};
+  for (const std::size_t place : {20U, 16U, 12U, 8U}) digits.insert(place, "-");
+  return to_lower(digits);
+}
+
 std::string describe_nvml_result(int result) {
   static const std::map<int, const char*> meanings{
       {2, "invalid argument"},

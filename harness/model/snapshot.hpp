@@ -13,6 +13,8 @@
 #include "harness/base/version.hpp"
 #include "harness/model/finding.hpp"
 #include "harness/model/health.hpp"
+#include "harness/model/host.hpp"
+#include "harness/model/network.hpp"
 #include "harness/model/work_error.hpp"
 
 namespace gpuvet {
@@ -90,8 +92,10 @@ struct CudaDevice {
   std::string name;
   std::string pci;
   std::size_t total_bytes = 0;
+  bool can_gpudirect = false;
+  bool can_dma_buf = false;
 };
-GPUVET_STORED(CudaDevice, bare_uuid, name, pci, total_bytes)
+GPUVET_STORED(CudaDevice, bare_uuid, name, pci, total_bytes, can_gpudirect, can_dma_buf)
 
 struct CudaView {
   LoadedLibrary library;
@@ -115,9 +119,6 @@ struct Usage {
 GPUVET_STORED(Usage, processes_result, compute_pids, has_graphics, memory_result, used_bytes, total_bytes,
               is_numa_memory)
 
-/// A number, or "unsupported", "not permitted" or "not in this source", or {"error": NVML's code}.
-void to_json(Message& json, const Reading& reading);
-void from_json(const Message& json, Reading& reading);
 void to_json(Message& json, const Health& health);
 void from_json(const Message& json, Health& health);
 
@@ -151,8 +152,14 @@ struct Fabric {
 
   int state = 0;
   int status = 0;
+  /// The UUID of the NVLink domain. Empty where NVLink does not reach other nodes.
+  std::string cluster;
+  unsigned clique = 0;
 };
-GPUVET_STORED(Fabric, state, status)
+GPUVET_STORED(Fabric, state, status, cluster, clique)
+
+/// For Fabric::cluster, from hexadecimal digits with or without dashes. Empty for all zeros, or for "N/A".
+std::string cluster_uuid(std::string digits);
 
 struct MigInstance {
   std::string uuid;
@@ -287,6 +294,8 @@ struct Snapshot {
   KernelView kernel;
   NvmlView nvml;
   CudaView cuda;
+  HostView host;
+  NetworkView network;
   DeviceFiles files;
   Occupants occupants;
   /// The NCCL that this environment has of its own, if it was looked for and found.
@@ -298,6 +307,7 @@ struct Snapshot {
     return kernel.nvswitches > 0 || std::ranges::any_of(nvml.devices, &NvmlDevice::has_switch_link);
   }
 };
-GPUVET_WIRE(Snapshot, environment, grant, kernel, nvml, cuda, files, occupants, nccl_path, cut_short)
+GPUVET_WIRE(Snapshot, environment, grant, kernel, nvml, cuda, host, network, files, occupants, nccl_path,
+            cut_short)
 
 }  // namespace gpuvet

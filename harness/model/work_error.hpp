@@ -13,8 +13,9 @@ struct Activity {
   std::string what = "starting";
   std::optional<Gpu> gpu;
   std::optional<Gpu> peer;
+  std::optional<Part> adapter;
 };
-GPUVET_WIRE(Activity, what, gpu, peer)
+GPUVET_WIRE(Activity, what, gpu, peer, adapter)
 
 struct WorkError {
   enum class Kind : std::uint8_t {

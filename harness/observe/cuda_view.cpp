@@ -17,10 +17,17 @@ CudaDevice read_device(const CudaApi& cuda, int ordinal) {
   require(cuda.device_pci(pci.data(), text_size, device), "cuDeviceGetPCIBusId");
   std::size_t total_bytes = 0;
   require(cuda.device_memory(&total_bytes, device), "cuDeviceTotalMem");
+  // An older driver does not know these attributes.
+  const auto offers = [&](CUdevice_attribute attribute) {
+    int value = 0;
+    return cuda.device_attribute(&value, attribute, device) == CUDA_SUCCESS && value != 0;
+  };
   return {.bare_uuid = cuda.bare_uuid(device),
           .name = name.data(),
           .pci = canonical_pci(pci.data()),
-          .total_bytes = total_bytes};
+          .total_bytes = total_bytes,
+          .can_gpudirect = offers(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED),
+          .can_dma_buf = offers(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)};
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// A node's state as somebody saved it: the output of `nvidia-smi -q`, `nvidia-smi -q -x` or `gpuvet
-// snapshot`.
+// A node's state as somebody saved it: the output of `nvidia-smi -q`, `nvidia-smi -q -x`, `ibstat`
+// or `gpuvet snapshot`.
 #pragma once
 
 #include <string>
@@ -9,8 +9,11 @@
 
 namespace gpuvet {
 
+/// Virtual functions count too.
+inline constexpr std::size_t most_adapters = 1024;
+
 struct Dump {
-  enum class Format : std::uint8_t { smi_text, smi_xml, snapshot };
+  enum class Format : std::uint8_t { smi_text, smi_xml, snapshot, ibstat };
 
   Format format = Format::smi_text;
   /// The label that pdsh or srun put before its lines, or the snapshot's own name for the node.

@@ -2,9 +2,15 @@
 
 #include "harness/base/pattern.hpp"
 #include "harness/base/text.hpp"
+#include "harness/observe/ibstat.hpp"
 
 namespace gpuvet {
 namespace {
+
+/// Blank lines, or a warning on standard error.
+constexpr std::uint64_t most_lines_within_ibstat = 4;
+/// More than most_adapters take.
+constexpr std::size_t most_bytes_of_ibstat = std::size_t{1} << 20U;
 
 /// Takes off a BOM, a CI log's timestamp and a label such as "gpu017: " or " 3: ", and gives the label.
 std::string take_label(std::string_view& line) {
@@ -20,7 +26,7 @@ std::string take_label(std::string_view& line) {
 
 std::optional<Dump::Format> format_begun_by(std::string_view line) {
   static const Pattern start{DumpFinder::pattern};
-  if (!start.in(line)) return std::nullopt;
+  if (!start.in(line) || ibstat_line(line)) return std::nullopt;
   if (contains(line, "<")) return Dump::Format::smi_xml;
   return contains(line, "\"") ? Dump::Format::snapshot : Dump::Format::smi_text;
 }
@@ -34,7 +40,33 @@ bool continues_text(std::string_view line, std::size_t indentation) {
 
 }  // namespace
 
+// Its lines look like labels themselves, so they are known by their keys.
+bool DumpFinder::take_ibstat(std::uint64_t number, std::string_view line) {
+  const auto is_ibstat = [](const auto& entry) { return entry.second.format == Dump::Format::ibstat; };
+  if (number > last_ibstat_line_ + most_lines_within_ibstat) {
+    for (const auto& [label, dump] : filtered(open_, is_ibstat)) close(label);
+  }
+  const bool may_belong = std::ranges::any_of(open_, is_ibstat) || contains(to_lower(line), "ca '");
+  const auto own = may_belong ? ibstat_line(line) : std::nullopt;
+  if (!own) return false;
+  std::string_view prefix = own->prefix;
+  const auto label = take_label(prefix);
+  const auto earlier = open_.find(label);
+  const bool is_open = earlier != open_.end() && is_ibstat(*earlier);
+  if (own->key != "ca" && !is_open) return false;
+  // A name that comes again starts the output of another call.
+  if (own->key == "ca" && (!is_open || contains(earlier->second.text, "'" + own->value + "'"))) {
+    close(label);
+    open_.emplace(label, OpenDump{Dump::Format::ibstat, number});
+  }
+  if (auto& text = open_.at(label).text; text.size() <= most_bytes_of_ibstat)
+    text.append(line.substr(own->prefix.size())).push_back('\n');
+  last_ibstat_line_ = number;
+  return true;
+}
+
 bool DumpFinder::take(std::uint64_t number, std::string_view line) {
+  if (take_ibstat(number, line)) return true;
   const auto label = take_label(line);
   const auto indentation = line.find_first_not_of(" \t");
   const auto format = format_begun_by(line);
@@ -45,7 +77,7 @@ bool DumpFinder::take(std::uint64_t number, std::string_view line) {
     open_.emplace(label, OpenDump{*format, number, indentation, lacks_brace ? "{" : ""});
   }
   const auto found = open_.find(label);
-  if (found == open_.end()) return false;
+  if (found == open_.end() || found->second.format == Dump::Format::ibstat) return false;
   auto& dump = found->second;
   const bool is_first = format.has_value();
   if (dump.text.size() > most_bytes_per_dump ||
@@ -66,11 +98,13 @@ void DumpFinder::close(const std::string& label) {
   const auto& [format, line, indentation, text] = entry.mapped();
   // `nvidia-smi -q --unit`, which a bug report also holds, has the same heading and no GPU.
   if (contains(text, "Attached Units") || contains(text, "<attached_units>")) return;
-  const auto parse =
-      std::array{parse_smi_text, parse_smi_xml, parse_snapshot}.at(static_cast<std::size_t>(format));
+  const auto parse = std::array{parse_smi_text, parse_smi_xml, parse_snapshot, parse_ibstat}.at(
+      static_cast<std::size_t>(format));
   auto& dump = found_.emplace_back(parse(text));
   dump.line = line;
   if (dump.node.empty()) dump.node = label;
+  if (format == Dump::Format::ibstat && text.size() > most_bytes_of_ibstat)
+    dump.gaps.emplace_back("only its first MiB was read");
   if (text.size() > most_bytes_per_dump) dump.gaps.emplace_back("only its first 8 MiB were read");
 }
 

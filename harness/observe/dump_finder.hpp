@@ -1,4 +1,4 @@
-// Finds dumps of nvidia-smi, and snapshots, inside a longer text.
+// Finds dumps of nvidia-smi and ibstat, and snapshots, inside a longer text.
 #pragma once
 
 #include <map>
@@ -11,7 +11,8 @@ namespace gpuvet {
 class DumpFinder {
  public:
   /// A line that may start a dump.
-  static constexpr const char* pattern = R"(==NVSMI LOG==|<nvidia_smi_log>|"format": ?"gpuvet-snapshot")";
+  static constexpr const char* pattern =
+      R"(==NVSMI LOG==|<nvidia_smi_log>|"format": ?"gpuvet-snapshot"|\bCA '[\w.-]+'\s*$)";
   /// The XML of eight B200 takes under 1 MiB.
   static constexpr std::size_t most_bytes_per_dump = std::size_t{8} << 20U;
 
@@ -31,10 +32,12 @@ class DumpFinder {
     std::string text;
   };
 
+  bool take_ibstat(std::uint64_t number, std::string_view line);
   void close(const std::string& label);
 
   std::map<std::string, OpenDump> open_;
   std::vector<Dump> found_;
+  std::uint64_t last_ibstat_line_ = 0;
 };
 
 }  // namespace gpuvet

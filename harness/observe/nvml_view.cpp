@@ -1,5 +1,7 @@
 #include "harness/observe/nvml_view.hpp"
 
+#include <fmt/ranges.h>
+
 #include <array>
 
 #include "harness/base/files.hpp"
@@ -129,7 +131,10 @@ void read_details(const NvmlApi& nvml, nvmlDevice_t handle, NvmlDevice& device) 
   if (unsigned minor = 0; nvml.minor_number(handle, &minor) == NVML_SUCCESS) device.minor = minor;
   if (nvmlComputeMode_t mode{}; nvml.compute_mode(handle, &mode) == NVML_SUCCESS) device.compute_mode = mode;
   if (nvmlGpuFabricInfo_t fabric{}; nvml.fabric(handle, &fabric) == NVML_SUCCESS) {
-    device.fabric = Fabric{.state = fabric.state, .status = fabric.status};
+    device.fabric = Fabric{.state = fabric.state,
+                           .status = fabric.status,
+                           .cluster = cluster_uuid(fmt::format("{:02x}", fmt::join(fabric.clusterUuid, ""))),
+                           .clique = fabric.cliqueId};
   }
   unsigned current = 0;
   unsigned pending = 0;

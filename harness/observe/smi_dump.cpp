@@ -221,7 +221,10 @@ NvmlDevice device_in(const DumpFields& gpu) {
   if (state.is_known()) {
     const bool has_failed =
         state.value == Fabric::completed && to_lower(gpu.text({"fabric/status"})) != "success";
-    device.fabric = Fabric{.state = static_cast<int>(state.value), .status = has_failed ? 1 : 0};
+    device.fabric = Fabric{.state = static_cast<int>(state.value),
+                           .status = has_failed ? 1 : 0,
+                           .cluster = cluster_uuid(gpu.text({"fabric/clusteruuid"})),
+                           .clique = static_cast<unsigned>(gpu.number({"fabric/cliqueid"}).value)};
   }
   return device;
 }

@@ -7,6 +7,7 @@ namespace {
 
 constexpr int snapshot_schema = 1;
 constexpr int most_snapshot_levels = 16;
+constexpr std::size_t most_pci_devices = 4096;
 
 }  // namespace
 
@@ -20,7 +21,9 @@ std::string render_snapshot(const Snapshot& snapshot, const std::string& node, b
                                       {"simulated", is_simulated},
                                       {"kernel", Message(snapshot.kernel)},
                                       {"nvml", Message(snapshot.nvml)},
-                                      {"cuda", Message(snapshot.cuda)}};
+                                      {"cuda", Message(snapshot.cuda)},
+                                      {"host", Message(snapshot.host)},
+                                      {"network", Message(snapshot.network)}};
   return object.dump(2, ' ', false, Message::error_handler_t::replace) + '\n';
 }
 
@@ -35,8 +38,16 @@ Dump parse_snapshot(const std::string& text) {
     if (const int schema = object.at("schema"); schema != snapshot_schema)
       throw std::out_of_range{
           fmt::format("its schema is {}, and this gpuvet reads {}", schema, snapshot_schema)};
-    dump.snapshot = {
-        .kernel = object.at("kernel"), .nvml = object.at("nvml"), .cuda = object.value("cuda", CudaView{})};
+    dump.snapshot = {.kernel = object.at("kernel"),
+                     .nvml = object.at("nvml"),
+                     .cuda = object.value("cuda", CudaView{}),
+                     .host = object.value("host", HostView{}),
+                     .network = object.value("network", NetworkView{})};
+    if (dump.snapshot.network.adapters.size() > most_adapters ||
+        dump.snapshot.host.devices.size() > most_pci_devices) {
+      dump.snapshot = {};
+      throw std::out_of_range{"it has more adapters or PCI devices than any node"};
+    }
     dump.node = object.value("node", "");
     dump.is_simulated = object.value("simulated", false);
   } catch (const std::exception& error) {

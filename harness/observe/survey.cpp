@@ -9,8 +9,10 @@
 #include "harness/model/allocation.hpp"
 #include "harness/observe/cuda_view.hpp"
 #include "harness/observe/holders.hpp"
+#include "harness/observe/host_view.hpp"
 #include "harness/observe/kernel_view.hpp"
 #include "harness/observe/limits.hpp"
+#include "harness/observe/network_view.hpp"
 #include "harness/observe/nvml_view.hpp"
 #include "harness/platform/nvidia/find_nccl.hpp"
 #include "harness/platform/slurm/grant.hpp"
@@ -76,6 +78,11 @@ void survey(const SurveyTask& task, const std::function<void(const SurveyProgres
   if (task.find_headroom) snapshot.environment.headroom = measure_headroom();
   publish({snapshot, "reading the PCI bus"});
   snapshot.kernel = read_kernel_view(task.paths);
+  if (task.find_adapters) {
+    snapshot.host = read_host_view(task.paths, snapshot.kernel);
+    snapshot.network =
+        read_network_view_apart({task.paths, snapshot.kernel, snapshot.host, !task.is_passive});
+  }
   publish({snapshot, "asking NVML for its GPUs"});
   snapshot.nvml = read_nvml_view();
   if (!task.is_passive) {

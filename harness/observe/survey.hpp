@@ -17,10 +17,13 @@ struct SurveyTask {
   bool find_grant = false;
   bool name_users = false;
   bool find_headroom = false;
-  /// Starts neither CUDA nor a Slurm command.
+  /// The network adapters, the PCI tree and the host's settings.
+  bool find_adapters = false;
+  /// Starts neither CUDA, libibverbs nor a Slurm command.
   bool is_passive = false;
 };
-GPUVET_WIRE(SurveyTask, paths, find_occupants, find_nccl, find_grant, name_users, find_headroom, is_passive)
+GPUVET_WIRE(SurveyTask, paths, find_occupants, find_nccl, find_grant, name_users, find_headroom,
+            find_adapters, is_passive)
 
 /// What is known so far, and the next step, which is empty at the end.
 struct SurveyProgress {

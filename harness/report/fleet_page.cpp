@@ -75,10 +75,11 @@ void add_changes(Element body, const Fleet& fleet) {
 void add_trials(Element body, const Fleet& fleet) {
   if (fleet.pairs.empty()) return;
   auto table = body.add_section("pairs", "All-reduce between nodes")
-                   .add_table({"node", "partner", "status", "result"});
+                   .add_table({"node", "partner", "status", "transport", "result"});
   for (const auto& trial : fleet.pairs) {
     auto row = table.add_row({trial.one, trial.other});
     row.add("td", trial.status, format_as(trial.status));
+    row.add("td", trial.transport);
     row.add("td", trial.status == Status::pass ? fmt::format("{:.1f} GB/s", trial.busbw) : trial.reason);
   }
 }

@@ -83,12 +83,11 @@ std::string fleet_remarks(const Fleet& fleet) {
 
 std::string pair_rates(const Fleet& fleet) {
   const auto rates =
-      mapped(filtered(fleet.pairs, [](const PairTrial& pair) { return pair.status == Status::pass; }),
-             &PairTrial::busbw);
+      mapped(filtered(fleet.pairs, [](const PairTrial& pair) { return pair.busbw > 0; }), &PairTrial::busbw);
   if (rates.empty()) return {};
   return fmt::format("\nAll-reduce in {}: bus bandwidth {:.1f} to {:.1f} GB/s{}\n",
                      counted(rates.size(), "pair"), std::ranges::min(rates), std::ranges::max(rates),
-                     rates.size() == 1 ? ", with nothing to judge it by" : "");
+                     rates.size() == 1 ? ", with no other pair to compare" : "");
 }
 
 std::string hostlists(const Fleet& fleet) {

@@ -2,6 +2,7 @@
 
 #include "harness/base/text.hpp"
 #include "harness/report/charts.hpp"
+#include "harness/report/drawing.hpp"
 #include "harness/report/grouping.hpp"
 #include "harness/report/html.hpp"
 
@@ -71,8 +72,8 @@ std::string render_html(const Report& report) {
   if (!report.driver_version.empty()) facts.push_back("driver " + report.driver_version);
   if (!report.job.empty()) facts.push_back("job " + report.job);
   page.body().add("p", fmt::to_string(fmt::join(facts, " · "))).set("class", "aside");
-  for (const auto add : {add_advice, add_checks, add_peer_matrices, add_collective_curves, add_speeds,
-                         add_teardown_times, add_gpus})
+  for (const auto add : {add_advice, add_drawing, add_checks, add_peer_matrices, add_collective_curves,
+                         add_speeds, add_teardown_times, add_gpus})
     add(page.body(), report);
   return page.html();
 }

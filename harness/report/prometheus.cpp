@@ -49,10 +49,13 @@ std::string render_prometheus(const Report& report) {
     verdicts[{{"verdict", fmt::to_string(verdict)}}] = verdict == report.verdict ? 1 : 0;
   Series findings;
   for (const auto& found : report.findings) {
-    ++findings[{{"code", found.code},
-                {"severity", fmt::to_string(found.severity)},
-                {"action", fmt::to_string(found.action)},
-                {"gpu", found.subject.gpu ? found.subject.gpu->label : ""}}];
+    Labels labels{{"code", found.code},
+                  {"severity", fmt::to_string(found.severity)},
+                  {"action", fmt::to_string(found.action)},
+                  {"gpu", found.subject.gpu ? found.subject.gpu->label : ""}};
+    if (const auto& part = found.subject.part; part && part->kind == "adapter")
+      labels["adapter"] = part->label;
+    ++findings[labels];
   }
   Series checks;
   std::map<std::string, Series> by_unit;

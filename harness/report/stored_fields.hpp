@@ -79,6 +79,21 @@ void visit_fields(Visitor& visitor, ListedNode& listed) {
 }
 
 template <typename Visitor>
+void visit_fields(Visitor& visitor, PlacedPart& placed) {
+  using enum Presence;
+  visitor.field("part", placed.part.kind, required);
+  visitor.field("label", placed.part.label, required);
+  visitor.field("part_id", placed.part.id, if_set);
+  visitor.field("pci", placed.part.pci, if_set);
+  visitor.field("numa_node", placed.numa_node, if_set);
+  visitor.field("pcie_switch", placed.pcie_switch, if_set);
+  visitor.field("bridges", placed.bridges, if_set);
+  visitor.field("pcie_link", placed.pcie_link, if_set);
+  visitor.field("connection", placed.connection, if_set);
+  visitor.field("nvlinks_to", placed.nvlinks_to, if_set);
+}
+
+template <typename Visitor>
 void visit_fields(Visitor& visitor, Report& report) {
   using enum Presence;
   derived_field(visitor, "schema", [] { return report_schema; });
@@ -99,6 +114,7 @@ void visit_fields(Visitor& visitor, Report& report) {
   if (!Visitor::writes || report.runs > 1) visitor.field("runs", report.runs, always);
   visitor.field("driver", report.driver_version, if_set);
   visitor.field("gpus", report.gpus, always);
+  visitor.field("layout", report.layout, if_set);
   visitor.field("checks", report.checks, always);
   visitor.field("findings", report.findings, always);
   visitor.field("inventory", report.inventory, if_set);
@@ -146,7 +162,8 @@ void visit_fields(Visitor& visitor, PairTrial& trial) {
   }
   visitor.field("status", trial.status, required);
   visitor.field("reason", trial.reason, if_set);
-  if (trial.status == Status::pass) visitor.field("busbw", trial.busbw, always);
+  visitor.field("busbw", trial.busbw, if_set);
+  visitor.field("transport", trial.transport, if_set);
 }
 
 /// A file has the findings of all nodes in one list, beside these fields.

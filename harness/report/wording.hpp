@@ -14,8 +14,10 @@ inline std::string describe_part(const Subject& subject) {
     text = subject.gpu->label.empty() ? subject.gpu->pci
                                       : fmt::format("{} ({})", subject.gpu->label, subject.gpu->pci);
   if (subject.part)
-    text = subject.part->pci.empty() ? subject.part->label
-                                     : fmt::format("{} ({})", subject.part->label, subject.part->pci);
+    text = subject.part->pci.empty() || subject.part->pci == subject.part->label
+               ? subject.part->label
+               : fmt::format("{} ({})", subject.part->label, subject.part->pci);
+  if (subject.port > 1) text += fmt::format(", port {}", *subject.port);
   if (subject.peer) text += fmt::format(" and {} ({})", subject.peer->label, subject.peer->pci);
   if (subject.link) text += fmt::format(", link {}", *subject.link);
   if (subject.sm) text += fmt::format(", SM {}", *subject.sm);

@@ -4,6 +4,7 @@
 
 #include "harness/diagnose/nccl_errors.hpp"
 #include "harness/experiments/job/sizes.hpp"
+#include "harness/model/ownership.hpp"
 #include "kernels/arguments.hpp"
 
 namespace gpuvet {
@@ -17,7 +18,7 @@ void Check::assign(const WorkOrder& order, const Assignment& assignment, const P
   verdict_ = &verdict;
 }
 
-std::string Check::variant() const { return assignment_->name.substr(assignment_->name.find('/') + 1); }
+std::string Check::variant() const { return assignment_->suffix(); }
 
 std::uint64_t Check::seed() const {
   std::uint64_t mixed = settings().seed;
@@ -29,8 +30,9 @@ std::uint64_t Check::seed() const {
 
 const Device& Check::open(const Gpu& one) {
   working_on({"making a context", one});
-  return contexts_->open(one,
-                         order_->keeps_contexts_on.empty() ? assignment_->gpus : order_->keeps_contexts_on);
+  auto visible = order_->keeps_contexts_on;
+  for (const auto& other : order_->assignments) append(visible, without(other.gpus, visible));
+  return contexts_->open(one, visible);
 }
 
 JobSpec Check::job(Sums sums, SignalWait signal_wait) const {

@@ -70,6 +70,9 @@ class Check : public testing::Test {
   }
   [[nodiscard]] const LastLook& last_look() const { return order_->inputs.last_look.value(); }
 
+  [[nodiscard]] bool spans_nodes() const { return !settings().rendezvous.folder.empty(); }
+  /// False for the one instance that a check has on a node without its kind of part.
+  [[nodiscard]] bool has_part() const { return !assignment_->parts.empty(); }
   [[nodiscard]] const Part& part() const { return assignment_->parts.at(0); }
   [[nodiscard]] const Gpu& gpu() const { return assignment_->gpus.at(0); }
   [[nodiscard]] const Gpu& peer() const { return assignment_->gpus.at(1); }
@@ -78,6 +81,8 @@ class Check : public testing::Test {
     return assignment_->gpus.empty() ? owned() : assignment_->gpus;
   }
   [[nodiscard]] std::string variant() const;
+  /// All checks of this worker.
+  [[nodiscard]] const std::vector<Assignment>& assignments() const { return order_->assignments; }
   /// Whether this worker is to run that check too.
   [[nodiscard]] bool is_ordered(const std::string& name) const {
     return has(order_->assignments, name, &Assignment::name);

@@ -40,6 +40,8 @@ enum class Timing : std::uint8_t {
   over_pcie,
   /// It lasts for --duration, and the other GPUs' load is a part of it.
   sustained,
+  /// All its instances share one worker, which times them at the same moment. None runs again alone.
+  together,
 };
 
 enum class Modes : std::uint8_t { all, host, containers };
@@ -91,7 +93,8 @@ struct CheckSpec {
   /// How many waits of that length the check times itself, to say which one ran out.
   int timed_phases = 0;
   Timing timing = Timing::none;
-  /// It judges what NVML says of its GPU, so no other fault blocks it. If CUDA has no GPU, it covers NVML's.
+  /// It judges what NVML or the kernel says of its part, so no other fault blocks it. If CUDA has no GPU,
+  /// it covers NVML's.
   bool needs_only_nvml = false;
   /// Otherwise only a failure or an inconclusive result blocks the checks that need it.
   bool blocks_when_skipped = false;

@@ -48,8 +48,9 @@ Plan instances_of(const RegisteredCheck& check, Mode mode, const Hardware& hardw
   for (const auto& assignment : spec.on == nullptr ? std::vector<Assignment>{} : spec.on(hardware)) {
     const auto labels = mapped(assignment.parts, &Part::label);
     // Both directions of a pair share a worker.
-    add(assignment, fmt::to_string(fmt::join(labels, "_")),
-        fmt::to_string(fmt::join(std::set(labels.begin(), labels.end()), "_")));
+    const auto batch = fmt::to_string(fmt::join(std::set(labels.begin(), labels.end()), "_"));
+    add(assignment, assignment.name.empty() ? fmt::to_string(fmt::join(labels, "_")) : assignment.name,
+        spec.timing == Timing::together ? check.family : batch);
   }
   for (const auto& variant : spec.variants) {
     if (applies_in(variant.modes, mode))
@@ -236,7 +237,7 @@ bool plan_matches(const Plan& plan, const std::string& glob) {
 }
 
 const PlannedCheck* blocker_of(const PlannedCheck& check, const Plan& plan) {
-  if (check.spec().needs_only_nvml && !check.assignment.gpus.empty()) return nullptr;
+  if (check.spec().needs_only_nvml && !check.assignment.parts.empty()) return nullptr;
   for (const auto& lower : plan) {
     if (!lower.result || lower.was_blocked() || lower.result->status == Status::pass) continue;
     if (lower.result->status == Status::skip && !lower.spec().blocks_when_skipped) continue;

@@ -1,4 +1,5 @@
 #include "harness/run/scopes.hpp"
+#include "harness/model/adapter_roles.hpp"
 #include "harness/model/topology.hpp"
 
 namespace gpuvet {
@@ -38,6 +39,20 @@ std::vector<Assignment> each_gpu_pair(const Hardware& hardware) {
     pairs.push_back(assignment_on({gpus[high], gpus[low]}));
   }
   return pairs;
+}
+
+std::vector<Assignment> each_adapter(const Hardware& hardware) {
+  return mapped(adapters_serving(hardware.gpus, hardware.snapshot), [](const Adapter& adapter) {
+    return Assignment{adapter.label(), {part_of_adapter(adapter)}};
+  });
+}
+
+std::vector<Assignment> each_adapter_with_its_gpu(const Hardware& hardware) {
+  return mapped(pairs_for_verbs(hardware.gpus, hardware.snapshot), [](const AdapterAndGpu& pair) {
+    Assignment assignment{pair.adapter.label(), {part_of_adapter(pair.adapter)}};
+    assignment.add(pair.gpu);
+    return assignment;
+  });
 }
 
 }  // namespace gpuvet

@@ -19,6 +19,9 @@ struct Assignment {
   /// Those of the parts that are GPUs.
   std::vector<Gpu> gpus;
 
+  /// "gpu0_gpu3".
+  [[nodiscard]] std::string suffix() const { return name.substr(name.find('/') + 1); }
+
   void add(const Gpu& gpu) {
     parts.push_back(part_of(gpu));
     gpus.push_back(gpu);
@@ -32,7 +35,8 @@ struct Hardware {
   Snapshot snapshot;
 };
 
-/// Gives the check's instances, without their names. Null stands for one instance, of the whole node.
+/// Gives the check's instances. Each is named after its parts, unless it comes with a name. Null stands for
+/// one instance, of the whole node.
 using Scope = std::vector<Assignment> (*)(const Hardware&);
 
 std::vector<Assignment> each_gpu(const Hardware& hardware);
@@ -40,6 +44,11 @@ std::vector<Assignment> each_gpu(const Hardware& hardware);
 /// Both directions of each pair. They come in the rounds of a tournament, so that neighbours in the list can
 /// run side by side.
 std::vector<Assignment> each_gpu_pair(const Hardware& hardware);
+
+/// The ports that carry the jobs of these GPUs.
+std::vector<Assignment> each_adapter(const Hardware& hardware);
+/// Those of them that are active and have reliable connections.
+std::vector<Assignment> each_adapter_with_its_gpu(const Hardware& hardware);
 
 inline bool share_a_part(const std::vector<Part>& some, const std::vector<Part>& others) {
   return std::ranges::any_of(some, [&](const Part& part) { return has(others, part.id, &Part::id); });

@@ -9,15 +9,6 @@
 #include "harness/model/profile_file.hpp"
 
 namespace gpuvet {
-namespace {
-
-bool shares_node(const NodeView& node) {
-  const auto could_compute = [&](const PciGpu& card) { return !node.host.kernel.is_console(card); };
-  const auto on_bus = filtered(node.host.kernel.gpus, could_compute).size();
-  return std::max(on_bus, node.host.nvml.devices.size()) > node.owned.size();
-}
-
-}  // namespace
 
 void review_speeds(Plan& plan, int step, const NodeView& node, const std::vector<Profile>& profiles,
                    const std::function<void()>& clear_node, const std::function<void()>& run_step) {
@@ -44,8 +35,10 @@ void review_speeds(Plan& plan, int step, const NodeView& node, const std::vector
   const auto as_timed = [&](const PlannedCheck* check) {
     const auto& gpus = check->assignment.gpus;
     const auto* device = gpus.size() == 1 ? nvml_device_of(gpus.front(), node.host) : nullptr;
+    const auto* adapter = find_by(node.host.network.adapters, check->assignment.suffix(), &Adapter::label);
     return Timed{*check->result, gpus, kinds_of(gpus.empty() ? node.owned : gpus, &Gpu::name),
-                 device == nullptr ? Health{} : device->health};
+                 device == nullptr ? Health{} : device->health,
+                 adapter == nullptr ? std::nullopt : std::optional{*adapter}};
   };
   std::set<const PlannedCheck*> repeated;
   std::vector<CheckResult> judged;
@@ -55,7 +48,8 @@ void review_speeds(Plan& plan, int step, const NodeView& node, const std::vector
     for (std::size_t index = 0; index < checks.size() && !has_repeated; ++index) {
       PlannedCheck& check = *checks[index];
       const bool is_in_doubt = judged[index].status != check.result->status;
-      if (!is_in_doubt || check.spec().timing == Timing::sustained || !repeated.insert(&check).second)
+      if (!is_in_doubt || check.spec().timing == Timing::sustained ||
+          check.spec().timing == Timing::together || !repeated.insert(&check).second)
         continue;
       clear_node();
       has_repeated = true;

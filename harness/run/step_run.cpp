@@ -84,7 +84,8 @@ bool StepRun::has_room_for(const Batch& batch) const {
   const auto parts_of = [&](const Batch& other) {
     const PlannedCheck& check = *other.checks.front();
     if (check.spec().work == Work::judging) return std::vector<Part>{};
-    return check.assignment.parts.empty() ? mapped(common_.node.owned, part_of) : check.assignment.parts;
+    const bool takes_all = check.assignment.parts.empty() || check.spec().timing == Timing::together;
+    return takes_all ? mapped(common_.node.owned, part_of) : check.assignment.parts;
   };
   const auto wanted = parts_of(batch);
   bool is_earlier = true;

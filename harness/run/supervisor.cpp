@@ -9,6 +9,7 @@
 #include "harness/judge/recommendation.hpp"
 #include "harness/judge/verdict.hpp"
 #include "harness/model/check_name.hpp"
+#include "harness/model/layout.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/observe/survey.hpp"
 #include "harness/run/container_setup.hpp"
@@ -52,7 +53,9 @@ void Supervisor::run() {
 
     if (host_is_sound && scratch_) launch_containers();
     for (const Mode mode : options_.container_modes()) {
-      if (launches_[mode].started) snapshots_[mode] = survey(mode, {.paths = options_.paths});
+      if (launches_[mode].started)
+        snapshots_[mode] =
+            survey(mode, {.paths = options_.paths, .find_adapters = !host().network.adapters.empty()});
       run_steps(mode, is_within_run);
       pools_.erase(mode);
     }
@@ -115,7 +118,8 @@ void Supervisor::survey_host() {
                                                .find_occupants = true,
                                                .find_nccl = scratch_ && !path_exists(options_.our_nccl),
                                                .find_grant = true,
-                                               .find_headroom = true});
+                                               .find_headroom = true,
+                                               .find_adapters = true});
   owned_ = owned_gpus(snapshots_[Mode::host]);
   plan_ = plan_checks(options_, {owned_, host()});
 }
@@ -191,7 +195,8 @@ void Supervisor::launch_containers() {
 
 void Supervisor::take_last_look() {
   if (xid_listener_) {
-    last_look_.snapshot = survey(Mode::host, {.paths = options_.paths, .is_passive = true});
+    last_look_.snapshot =
+        survey(Mode::host, {.paths = options_.paths, .find_adapters = true, .is_passive = true});
     last_look_.xids = xid_listener_->finish();
   }
   last_look_.seconds_since_start = seconds_since(began_);
@@ -291,7 +296,10 @@ Report Supervisor::report() const {
                 .seed = options_.seed,
                 .gpus = owned_};
   const bool has_surveyed = snapshots_.contains(Mode::host);
-  if (has_surveyed) report.driver_version = snapshots_.at(Mode::host).nvml.driver_version;
+  if (has_surveyed) {
+    report.driver_version = host().nvml.driver_version;
+    report.layout = layout_of(owned_, host());
+  }
 
   const auto not_reached = interrupted_by_
                                ? "not reached: the run was interrupted by " + signal_name(*interrupted_by_)

@@ -74,6 +74,8 @@ struct Subject {
   std::optional<int> rank;
   /// For a part that is no GPU.
   std::optional<Part> part;
+  /// Of an adapter.
+  std::optional<int> port;
 };
 
 struct Evidence {
@@ -179,6 +181,22 @@ struct ListedNode {
   std::string model;
 };
 
+/// A GPU or a network adapter, and where it sits in the node.
+struct PlacedPart {
+  Part part;
+  std::optional<int> numa_node;
+  /// The address of the highest PCIe switch above it, if there is one.
+  std::string pcie_switch;
+  /// Every bridge above it, the root port first.
+  std::vector<std::string> bridges;
+  /// "Gen4 x16".
+  std::string pcie_link;
+  /// "12 NVLinks", "InfiniBand, 200 Gb/s".
+  std::string connection;
+  /// Where a GPU's NVLinks lead: "NVSwitch", or the labels of other GPUs.
+  std::vector<std::string> nvlinks_to;
+};
+
 struct Report {
   Status verdict = Status::inconclusive;
   std::string reason;
@@ -202,6 +220,8 @@ struct Report {
   std::vector<ListedNode> inventory;
   /// More than 1 after --repeat.
   int runs = 1;
+  /// The GPUs of the run and the adapters that serve them.
+  std::vector<PlacedPart> layout;
 };
 
 }  // namespace gpuvet

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "simulator/cuda/driver.hpp"
+#include "simulator/node/adapters.hpp"
 #include "simulator/node/rates.hpp"
 
 namespace gpuvet::simulator {
@@ -56,6 +57,10 @@ int attribute_of(CUdevice_attribute attribute, DeviceId device) {
       return memory_bus_bits;
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
       return state.behaves("gpu_memory", "hosts") ? 1 : 0;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED:
+      return 1;
+    case CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED:
+      return has_gpudirect(state) && !state.behaves("gpudirect", "peermem") ? 1 : 0;
     default:
       throw Failure{CUDA_ERROR_INVALID_VALUE};
   }

@@ -30,6 +30,7 @@ struct Context {
   std::list<Stream> streams;
   /// Which of its GPU's timing contexts this is, from 1; 0 until it has made an event.
   std::uint64_t timing = 0;
+  bool has_run_a_kernel = false;
 
   void synchronize() {
     for (Stream& stream : streams) stream.synchronize();

@@ -11,6 +11,7 @@
 #include "simulator/cuda/driver.hpp"
 #include "simulator/cuda/host_intrinsics.hpp"
 #include "simulator/cuda/memory_flaws.hpp"
+#include "simulator/node/adapters.hpp"
 #include "simulator/node/rates.hpp"
 
 // After the intrinsics, which it builds on.
@@ -213,12 +214,16 @@ GPUVET_EXPORT cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid
                              unsigned block_x, unsigned block_y, unsigned block_z, unsigned /*shared_bytes*/,
                              CUstream stream, void** parameters, void** /*extra*/) {
   return guarded([&] {
-    const Context& context = current_context();
+    Context& context = current_context();
     const int position = context.device.position;
     demand(grid_x > 0 && block_x > 0 && block_x <= 1024 && parameters != nullptr);
     demand(grid_y * grid_z * block_y * block_z == 1, CUDA_ERROR_NOT_SUPPORTED);
     const int multiprocessors = multiprocessors_of(context.device);
     ++driver().state->gpu(position).launches;
+    if (State& state = *driver().state; !std::exchange(context.has_run_a_kernel, true)) {
+      ++state.gpu(position).loads;
+      if (state.has_adapters() && state.fault_count > 0) write_changing_files(state, node_folder(), position);
+    }
     if (driver().has(driver_crash, {position})) std::raise(SIGSEGV);
     stream_of(stream).enqueue([=, thread = reinterpret_cast<const Kernel*>(function)->bind(*parameters),
                                reach = ReachableMemory{context}]() mutable {

@@ -78,6 +78,19 @@ GPUVET_EXPORT cuMemGetAddressRange_v2(CUdeviceptr* start, std::size_t* size, CUd
   });
 }
 
+// The simulated libibverbs reads the address from the file.
+GPUVET_EXPORT cuMemGetHandleForAddressRange(void* handle, CUdeviceptr address, std::size_t bytes,
+                                            CUmemRangeHandleType /*type*/, unsigned long long /*flags*/) {
+  return guarded([&] {
+    current_context();
+    allocation_holding(address, bytes);
+    demand((address | bytes) % static_cast<std::size_t>(getpagesize()) == 0);
+    const int descriptor = memfd_create("dma-buf", MFD_CLOEXEC);
+    demand(write(descriptor, &address, sizeof address) == sizeof address, CUDA_ERROR_OPERATING_SYSTEM);
+    *static_cast<int*>(handle) = descriptor;
+  });
+}
+
 GPUVET_EXPORT cuMemHostAlloc(void** memory, std::size_t bytes, unsigned /*flags*/) {
   return guarded([&] {
     Context& context = current_context();

@@ -2,10 +2,16 @@
 
 #include "simulator/cuda/clock.hpp"
 
+#include <cmath>
 #include <cstring>
+#include <map>
+#include <ranges>
+#include <set>
 
 #include "harness/base/clock.hpp"
 #include "simulator/nccl/log.hpp"
+#include "simulator/nccl/network.hpp"
+#include "simulator/node/adapters.hpp"
 #include "simulator/node/rates.hpp"
 
 namespace gpuvet::simulator {
@@ -17,6 +23,9 @@ using enum FaultKind;
 constexpr double bytes_of_latency = 1024;
 
 constexpr int channels = 2;
+
+bool has_adapter(const Segment::Member& member) { return member.adapter >= 0; }
+bool has_multi_node_nvlink(const Segment::Member& member) { return member.has_multi_node_nvlink; }
 
 }  // namespace
 
@@ -38,6 +47,8 @@ Communicator::~Communicator() {
 
 ncclResult_t Communicator::join(const std::string& path) {
   log_start();
+  const auto adapters = usable_adapters(state_, mode_);
+  log_network(state_, adapters);
   try {
     segment_ = std::make_unique<Segment>(path, ranks_, aborted_);
   } catch (const std::system_error& error) {
@@ -45,9 +56,16 @@ ncclResult_t Communicator::join(const std::string& path) {
                 std::string{"Error while creating shared memory segment "} + error.what());
     return ncclSystemError;
   }
-  auto& own = segment_->member(rank_) = {.position = position_,
-                                         .node = std::hash<std::string>{}(node_folder()),
-                                         .network_rate = network_rate * state_.factor(slow_network)};
+  auto& own = segment_->member(rank_) = {
+      .position = position_,
+      .node = std::hash<std::string>{}(node_folder()),
+      .adapter = -1,
+      .network_rate = socket_rate * state_.factor(slow_network),
+      .has_multi_node_nvlink = state_.has_multi_node_nvlink && nccl_setting("NCCL_MNNVL_ENABLE") != "0"};
+  if (!adapters.empty()) {
+    own.adapter = std::ranges::count(adapters, position_) > 0 ? position_ : adapters.front();
+    own.network_rate = adapter_rate(state_, own.adapter) * state_.factor(slow_network, {own.adapter});
+  }
   nccl_setting("NCCL_HOSTID").copy(own.host_id.data(), own.host_id.size() - 1);
   if (!segment_->barrier()) return ncclInternalError;
   if (!has(shm_leak)) segment_->remove_file();
@@ -68,14 +86,31 @@ bool Communicator::is_on_same_host(int rank) {
   return segment_->member(rank).node == own.node && segment_->member(rank).host_id == own.host_id;
 }
 
+bool Communicator::is_so_for_all(bool (*holds)(const Segment::Member&)) {
+  return std::ranges::all_of(std::views::iota(0, ranks_),
+                             [&](int rank) { return holds(segment_->member(rank)); });
+}
+
+std::string Communicator::network_transport() {
+  if (!is_so_for_all(has_adapter)) return "NET/Socket/0";
+  return "NET/IB/" + std::to_string(segment_->member(rank_).adapter) +
+         (has_gpudirect(state_) ? "/GDRDMA" : "");
+}
+
 double Communicator::bus_rate() {
-  double slowest_adapter = network_rate;
+  // Each adapter carries an equal share, so the slowest one sets the pace.
+  double slowest = HUGE_VAL;
+  std::map<std::size_t, std::set<int>> adapters_by_node;
   bool crosses_network = false;
   for (int rank = 0; rank < ranks_; ++rank) {
-    slowest_adapter = std::min(slowest_adapter, segment_->member(rank).network_rate);
+    const auto& member = segment_->member(rank);
+    slowest = std::min(slowest, member.network_rate);
+    adapters_by_node[member.node].insert(member.adapter);
     crosses_network = crosses_network || !is_on_same_host(rank);
   }
-  if (crosses_network) return slowest_adapter;
+  std::size_t fewest = SIZE_MAX;
+  for (const auto& [node, adapters] : adapters_by_node) fewest = std::min(fewest, adapters.size());
+  if (crosses_network && !is_so_for_all(has_multi_node_nvlink)) return slowest * static_cast<double>(fewest);
   return (is_ring_on_nvlink() ? collective_rate_over_nvlink : collective_rate_over_pcie) *
          state_.factor(slow_nccl, {.mode = mode_});
 }
@@ -127,8 +162,10 @@ void Communicator::log_channel(int channel, int from, int to) {
                                 state_.has_peer_access(position_, segment_->member(peer).position);
   const bool uses_shared_memory = is_on_same_host(peer) && nccl_setting("NCCL_SHM_DISABLE") != "1";
   // Only the network's connections are logged at both ends.
-  if (!uses_peer_access && !uses_shared_memory) {
-    write("/0", std::string{from == rank_ ? "[send]" : "[receive]"} + " via NET/Socket/0");
+  if (!is_on_same_host(peer) && is_so_for_all(has_multi_node_nvlink)) {
+    if (from == rank_) write("/0", "via P2P/MNNVL");
+  } else if (!uses_peer_access && !uses_shared_memory) {
+    write("/0", (from == rank_ ? "[send] via " : "[receive] via ") + network_transport());
   } else if (from == rank_ && uses_peer_access) {
     write("/0", state_.compute_capability == 80 && path == "NVL" ? "via P2P/CUMEM/read" : "via P2P/CUMEM");
   } else if (from == rank_) {

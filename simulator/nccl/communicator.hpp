@@ -38,6 +38,8 @@ class Communicator {
   ncclResult_t join(const std::string& path);
   [[nodiscard]] bool has(FaultKind kind) const { return state_.has(kind, {.gpu = position_, .mode = mode_}); }
   [[nodiscard]] bool is_on_same_host(int rank);
+  [[nodiscard]] bool is_so_for_all(bool (*holds)(const Segment::Member&));
+  [[nodiscard]] std::string network_transport();
   /// NCCL's name for the way between two ranks' GPUs, such as NVL or PIX.
   [[nodiscard]] std::string path_between(int one, int other);
   void log_rings();

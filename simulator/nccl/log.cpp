@@ -41,8 +41,6 @@ void log_warning(std::string_view place, const std::string& text) {
 
 void log_start() {
   log_info("INIT", "NCCL version 2.28.9+cuda12.9");
-  log_warning("misc/ibvwrap.cc:190 (wrap_ibv_alloc_pd)", "lib wrapper not initialized.");
-  log_info("INIT", "Using network Socket");
   for (const char* name : {"NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE"}) {
     if (const auto value = nccl_setting(name); !value.empty())
       log_info("ENV", name + (" set by environment to " + value) + ".");

@@ -14,7 +14,7 @@ void log_info(std::string_view subsystem, const std::string& text);
 /// `place` is the file, line and function in NCCL's source.
 void log_warning(std::string_view place, const std::string& text);
 
-/// The version, the variables that are set, and the warnings that a healthy node without InfiniBand gets.
+/// The version, and the variables that are set.
 void log_start();
 
 /// How the table of paths names a GPU: "GPU/0-7000" for 0000:07:00.0.

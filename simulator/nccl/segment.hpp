@@ -22,7 +22,11 @@ class Segment {
     Text host_id;
     /// Tells simulated nodes apart.
     std::size_t node;
+    /// The position of the adapter that it sends through; -1 for sockets.
+    int adapter;
+    /// In bytes a second.
     double network_rate;
+    bool has_multi_node_nvlink;
   };
 
   /// Throws std::system_error.

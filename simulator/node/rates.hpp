@@ -9,7 +9,9 @@ inline constexpr double rate_per_nvlink = 20e9;
 inline constexpr double pcie_rate = 25e9;
 inline constexpr double collective_rate_over_nvlink = 200e9;
 inline constexpr double collective_rate_over_pcie = 10e9;
-inline constexpr double network_rate = 20e9;
+inline constexpr double socket_rate = 3e9;
+/// What a transfer gets of an adapter's rate.
+inline constexpr double share_of_port_rate = 0.95;
 /// A specification that these rates fit.
 inline constexpr int sm_megahertz = 1400;
 inline constexpr int memory_megahertz = 1300;

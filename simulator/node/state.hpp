@@ -84,6 +84,21 @@ enum class FaultKind : std::uint8_t {
   fabric_unhealthy,
   power_limit,
   product_wrong,
+  adapter_missing,
+  adapter_hang,
+  adapter_corrupt,
+  slow_adapter,
+  port_down,
+  port_slow,
+  port_errors,
+  pcie_errors,
+  switch_narrow,
+  gpudirect_off,
+  acs_on,
+  iommu_on,
+  memlock_low,
+  rdma_missing,
+  imex_missing,
 };
 
 /// How data crosses between two GPUs.
@@ -91,6 +106,7 @@ enum class Route : std::uint8_t { copy, stores, loads };
 
 /// What is left out does not narrow a fault, or a question about one.
 struct Place {
+  /// Also the place of the network adapter beside that GPU.
   std::optional<int> gpu;
   std::optional<int> peer;
   std::optional<int> link;
@@ -112,6 +128,9 @@ struct Fault {
 };
 
 enum class Topology : std::uint8_t { pcie, bridged, mesh, nvswitch };
+
+/// With `machine`, the adapters and libibverbs are those of the machine that runs the simulator.
+enum class Network : std::uint8_t { none, infiniband, roce, machine };
 
 /// One process's context on a GPU. It lives as long as a lock on the GPU's device file; see clients.hpp.
 struct Client {
@@ -136,6 +155,8 @@ struct GpuState {
   bool is_withheld;
   /// Kernels so far, which is what makes error counters rise.
   std::uint64_t launches;
+  /// Contexts so far that have run a kernel.
+  std::uint64_t loads;
   /// Contexts so far that have timed anything.
   std::uint64_t timings;
   /// Questions about its ECC errors so far.
@@ -170,6 +191,9 @@ struct State {
   /// The number of --fault options. One with gpu=all gives a fault for each GPU.
   int fault_spec_count;
   Topology topology;
+  Network network;
+  int adapter_gbps;
+  bool has_multi_node_nvlink;
   bool is_exclusive;
   bool has_profile;
   /// The standard deviation of each timed interval.
@@ -216,6 +240,9 @@ struct State {
 
   /// Whether the kernel module has this GPU on its books, sound or not.
   [[nodiscard]] bool is_probed(int position) const { return !has(FaultKind::gpu_missing, {position}); }
+  [[nodiscard]] bool has_adapters() const {
+    return network == Network::infiniband || network == Network::roce;
+  }
   [[nodiscard]] bool is_driver_loaded() const { return gpu_count > 0 && !has(FaultKind::driver_missing); }
   /// Of a GPU, or of each of its MIG instances.
   [[nodiscard]] std::uint64_t device_bytes() const {

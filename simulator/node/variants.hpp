@@ -38,6 +38,7 @@ inline constexpr auto behaviours = std::to_array<BehaviourVariants>({
     {"kernel_files", {"present", "hidden"}},
     {"gpu_memory", {"own", "hosts"}},
     {"cublas", {"usable", "unusable"}},
+    {"gpudirect", {"peermem", "dma-buf", "refused-dma-buf"}},
     {"monitors", {"none", "running"}},
 });
 

@@ -105,6 +105,7 @@ GPUVET_EXPORT nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_
     if (state.topology != Topology::nvswitch) return NVML_SUCCESS;
     if (state.has(FaultKind::fabric_down)) return answer(&fabric->state, NVML_GPU_FABRIC_STATE_IN_PROGRESS);
     const GpuState& gpu = state.gpu(handle.position);
+    fabric->clusterUuid[15] = state.has_multi_node_nvlink ? 1 : 0;
     fabric->status = gpu.fabric_status == 0 ? NVML_SUCCESS : NVML_ERROR_UNKNOWN;
     return answer(&fabric->state, gpu.fabric_state == 0 ? NVML_GPU_FABRIC_STATE_COMPLETED : gpu.fabric_state);
   });

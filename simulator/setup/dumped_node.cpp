@@ -36,7 +36,8 @@ std::optional<Dump> read_dump(const fs::path& file) {
   auto text = read_file(file, DumpFinder::most_bytes_per_dump).value_or("");
   std::ranges::replace(text, '\r', '\n');
   for (std::uint64_t number = 0; const auto& line : split(text, '\n')) finder.take(++number, line);
-  auto dumps = finder.finish();
+  auto dumps =
+      filtered(finder.finish(), [](const Dump& dump) { return dump.format != Dump::Format::ibstat; });
   if (dumps.empty()) return std::nullopt;
   if (dumps.size() > 1)
     throw UsageError{fmt::format("the file holds {} dumps; cut out one of them", dumps.size())};

@@ -8,6 +8,7 @@
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
+#include "simulator/node/adapters.hpp"
 #include "simulator/setup/fault_forms.hpp"
 
 namespace gpuvet::simulator {
@@ -64,6 +65,17 @@ class Arguments {
     return static_cast<Choice>(found - names.begin());
   }
 
+  /// The position of the adapter that adapter= names.
+  [[nodiscard]] std::optional<int> adapter(const State& state) const {
+    if (!values_.contains("adapter")) return std::nullopt;
+    if (!state.has_adapters()) throw UsageError{"this node has no simulated network adapter"};
+    for (int position = 0; position < state.gpu_count; ++position) {
+      if (adapter_name(state, position) == to_lower(values_.at("adapter"))) return position;
+    }
+    throw UsageError{
+        fmt::format("adapter= must be from mlx5_0 to mlx5_{} on this node", state.gpu_count - 1)};
+  }
+
  private:
   Environment values_;
 };
@@ -106,6 +118,17 @@ std::optional<std::string> why_impossible(const State& state, const Fault& fault
     case shm_leak:
       if (!has_collectives) return "NCCL needs two whole GPUs";
       break;
+    case switch_narrow:
+    case gpudirect_off:
+    case acs_on:
+    case iommu_on:
+    case memlock_low:
+    case rdma_missing:
+      if (!state.has_adapters()) return "this node has no simulated network adapter";
+      break;
+    case imex_missing:
+      if (!state.has_multi_node_nvlink) return "NVLink does not leave this node";
+      break;
     default:
       break;
   }
@@ -145,6 +168,7 @@ void add_fault(State& state, const std::string& spec) {
                 arguments.fraction("at", 0, 0),
                 arguments.below("number", 1000).value_or(0),
                 arguments.choice<int>("when", {"load"}).has_value()};
+    if (const auto position = arguments.adapter(state)) fault.place.gpu = position;
     if (state.fault_spec_count++ == most_faults)
       throw UsageError{fmt::format("a node takes at most {} faults", most_faults)};
     const bool is_here = arguments.text("node").value_or(node_name()) == node_name();

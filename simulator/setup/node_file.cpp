@@ -134,6 +134,9 @@ void read_hardware(Fields& fields, State& state) {
   state.link_count = fields.number("nvlinks", 0, 0, most_links);
   state.instance_count = fields.number("mig_instances", 0, 0, most_instances);
   state.topology = static_cast<Topology>(fields.choice("topology", {"pcie", "bridged", "mesh", "nvswitch"}));
+  state.network = static_cast<Network>(fields.choice("network", {"none", "infiniband", "roce", "machine"}));
+  state.adapter_gbps = fields.number("adapter_gbps", 200, 100, 400);
+  state.has_multi_node_nvlink = fields.choice("nvlink_domain", {"node", "rack"}) == 1;
   state.is_exclusive = fields.choice("compute_mode", {"default", "exclusive-process"}) == 1;
   state.has_profile = fields.choice("profile", {"matching", "none"}) == 0;
   const bool is_virtual = fields.choice("machine", {"physical", "virtual"}) == 1;
@@ -223,6 +226,7 @@ std::unique_ptr<State> load_node(const std::string& preset_or_file) {
     read_granted(fields, *state);
     read_behaviour(fields, *state);
     fields.require_none_left();
+    if (state->gpu_count == 0 || state->behaves("kernel_files", "hidden")) state->network = Network::none;
     name_gpus(*state);
     if (dump) copy_gpus(*dump, *state);
     return state;

@@ -5,6 +5,7 @@
 
 #include "harness/model/host_paths.hpp"
 #include "harness/model/profile_file.hpp"
+#include "simulator/setup/network_tree.hpp"
 #include "simulator/setup/node_profile.hpp"
 
 namespace gpuvet::simulator {
@@ -79,6 +80,7 @@ void link_parts(const State& state, const fs::path& folder, const fs::path& part
     state.gpu_count == 0 ? write(folder / "lib" / library, "")
                          : fs::create_symlink(parts / library, folder / "lib" / library);
   }
+  if (state.has_adapters()) fs::create_symlink(parts / "libibverbs.so.1", folder / "lib/libibverbs.so.1");
   for (const char* tool : {"nvidia-smi", "nvidia-container-cli", "simulated-training"})
     fs::create_symlink(parts / tool, folder / "bin" / tool);
 }
@@ -94,6 +96,7 @@ void write_node_tree(const State& state, const fs::path& folder, const fs::path&
   if (state.has_profile) write(folder / "profiles/node.json", render_profiles({profile_matching(state)}));
 
   const bool shows_kernel_files = state.behaves("kernel_files", "present");
+  write_network_tree(state, folder);
   if (shows_kernel_files) write_bus(state, paths);
   if (!state.is_driver_loaded()) return;
   fs::create_directories(paths.driver());

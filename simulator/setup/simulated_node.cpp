@@ -22,7 +22,7 @@ void prepend(const std::string& search_path, const fs::path& folder) {
   set(search_path, folder.string() + (rest.empty() ? "" : ":" + rest));
 }
 
-void point_environment_at(const fs::path& folder) {
+void point_environment_at(const fs::path& folder, bool has_adapters) {
   set(folder_variable, folder);
   prepend("LD_LIBRARY_PATH", folder / "lib");
   if (!variable("PATH")) set("PATH", "/usr/local/bin:/usr/bin:/bin");
@@ -30,6 +30,8 @@ void point_environment_at(const fs::path& folder) {
   for (const std::string product : {"APPTAINER", "SINGULARITY"}) {
     // The state stands for hardware, which --cleanenv does not take away.
     set(product + "ENV_" + folder_variable, folder);
+    // This stands for an image that has libibverbs.
+    if (has_adapters) set(product + "_CONTAINLIBS", parts_folder() / "libibverbs.so.1");
     set(product + "_CONFIGDIR", folder / "runtime");
     set(product + "_CACHEDIR", folder / "runtime");
   }
@@ -53,7 +55,7 @@ SimulatedNode::SimulatedNode(const std::string& preset_or_file, const std::vecto
   }
   write_node_tree(*state, root, parts_folder(), needs.device_files);
   if (needs.containers) publish_in_loader_cache(root);
-  point_environment_at(root);
+  point_environment_at(root, state->has_adapters());
   start_tenants(*state);
 }
 

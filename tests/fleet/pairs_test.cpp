@@ -35,8 +35,8 @@ Tournament play_pairs(const std::vector<double>& rates) {
   for (const auto& name : names) {
     const auto found = problems.find(name);
     played.verdicts.emplace_back(found == problems.end() ? "pass" : "inconclusive");
-    if (found != problems.end() && found->second.finding)
-      played.verdicts.back() = found->second.finding->code;
+    if (found != problems.end() && found->second.front().finding)
+      played.verdicts.back() = found->second.front().finding->code;
   }
   return played;
 }

@@ -4,30 +4,35 @@
 
 #include "harness/base/text.hpp"
 #include "harness/judge/saved_node.hpp"
+#include "harness/model/adapter_roles.hpp"
 
 namespace gpuvet {
 
 void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t order) {
   const auto gpus = whole_gpus(dump.snapshot);
   const auto& driver = dump.snapshot.nvml.driver_version;
-  auto verdict = judge_saved_node(dump.snapshot);
-  auto check =
-      verdict.note(fmt::format("nothing is wrong in what it shows of {}", counted(gpus.size(), "GPU")))
-          .result();
+  const bool is_ibstat = dump.format == Dump::Format::ibstat;
+  const auto contents =
+      is_ibstat ? counted(dump.snapshot.network.adapters.size(), "port") : counted(gpus.size(), "GPU");
+  auto verdict = is_ibstat ? judge_saved_adapters(dump.snapshot) : judge_saved_node(dump.snapshot);
+  if (is_ibstat && job_adapters(dump.snapshot).empty())
+    verdict.cannot_tell("it shows no port that carries jobs");
+  auto check = verdict.note("nothing is wrong in what it shows of " + contents).result();
   if (check.status != Status::fail && !dump.gaps.empty()) check.status = Status::inconclusive;
   if (!dump.gaps.empty())
     check.reason = dump.gaps.front() + (check.status == Status::fail ? "; " + check.reason : "");
 
   // Nodes without a label are told apart by their GPUs, and named by where their first dump stands.
   auto place = dump.node;
+  const auto identity =
+      is_ibstat ? mapped(dump.snapshot.network.adapters, &Adapter::guid) : mapped(gpus, &Gpu::uuid);
   if (place.empty())
-    place =
-        places_.try_emplace(mapped(gpus, &Gpu::uuid), fmt::format("{}:{}", file, dump.line)).first->second;
+    place = places_.try_emplace(identity, fmt::format("{}:{}", file, dump.line)).first->second;
   check.name = "log.dump";
   check.reason = printable(place + ": " + check.reason);
-  const Evidence origin{
-      file, static_cast<int>(std::min<std::uint64_t>(dump.line, INT32_MAX)),
-      printable(fmt::format("a dump of {}, driver {:.40}", counted(gpus.size(), "GPU"), driver))};
+  const Evidence origin{file, static_cast<int>(std::min<std::uint64_t>(dump.line, INT32_MAX)),
+                        is_ibstat ? "ibstat's output for " + contents
+                                  : printable(fmt::format("a dump of {}, driver {:.40}", contents, driver))};
   for (auto found : std::exchange(check.findings, {})) {
     found.subject.node = printable(place);
     found.quoting(origin);
@@ -37,8 +42,12 @@ void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t or
           {found, found.severity == Severity::warning ? Weight::warning : Weight::root, "", order, order});
   }
   checks_.push_back(check);
+  is_labelled_ = is_labelled_ || !dump.node.empty();
+  if (is_ibstat) {
+    places_of_ibstat_.insert(place);
+    return;
+  }
   nodes_[place] = {printable(place), gpus.size(), kinds_of(gpus, &Gpu::name)};
-  is_labelled_ = !dump.node.empty();
   last_gpus_ = gpus;
   last_driver_ = driver;
   has_smi_dump_ = has_smi_dump_ || dump.format != Dump::Format::snapshot;
@@ -48,7 +57,7 @@ void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t or
 std::vector<LogMatch> DumpReport::matches() const {
   auto all = matches_;
   // The only dump is of the node that the logs beside it speak of.
-  if (nodes_.size() == 1 && !is_labelled_) {
+  if (nodes_.size() <= 1 && places_of_ibstat_.size() <= 1 && !is_labelled_) {
     for (auto& match : all) match.finding.subject.node.clear();
   }
   return all;

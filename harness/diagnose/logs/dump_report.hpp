@@ -1,6 +1,8 @@
 // Turns judged dumps into a part of the report of `explain`.
 #pragma once
 
+#include <set>
+
 #include "harness/diagnose/logs/matches.hpp"
 #include "harness/model/report.hpp"
 #include "harness/observe/dump.hpp"
@@ -22,7 +24,8 @@ class DumpReport {
   std::vector<CheckResult> checks_;
   std::vector<LogMatch> matches_;
   std::map<std::string, ListedNode> nodes_;
-  /// By the GPUs' UUIDs.
+  std::set<std::string> places_of_ibstat_;
+  /// By the GPUs' UUIDs, or the adapters' GUIDs.
   std::map<std::vector<std::string>, std::string> places_;
   std::vector<Gpu> last_gpus_;
   std::string last_driver_;

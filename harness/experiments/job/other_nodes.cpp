@@ -4,11 +4,10 @@
 namespace gpuvet {
 
 JointJob join_other_nodes(JobSpec spec, const Rendezvous& rendezvous, const std::string& our_node,
-                          Mode mode) {
+                          const std::string& topic) {
   spec.rendezvous = rendezvous;
-  spec.topic = fmt::format("{}-id", mode);
+  spec.topic = topic + "-id";
   spec.trials = {{Collective::all_reduce, 64 * spec.large_count}};
-  const auto topic = fmt::to_string(mode);
   rendezvous.post(topic, {{"node", our_node}, {"spec", spec}});
 
   std::vector<std::string> nodes;

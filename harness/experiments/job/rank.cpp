@@ -103,6 +103,7 @@ class Rank {
   bool sum_with_others(const Device& device) {
     begin("starting NCCL", true);
     settings_.emplace(index_, shares_gpu(), spec_.spans_nodes());
+    for (const auto& [name, value] : spec_.nccl_variables) setenv(name.c_str(), value.c_str(), 1);
     const auto library = find_nccl(spec_.our_nccl);
     if (!library) {
       report_.error = WorkError::other(

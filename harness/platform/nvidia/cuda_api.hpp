@@ -8,7 +8,7 @@
 #include <string>
 
 #include "harness/model/cuda_result.hpp"
-#include "harness/platform/nvidia/library.hpp"
+#include "harness/platform/library.hpp"
 
 namespace gpuvet {
 
@@ -64,6 +64,9 @@ struct CudaApi {
   PFN_cuDeviceGetUuid_v11040 device_uuid = library.optional<PFN_cuDeviceGetUuid_v11040>("cuDeviceGetUuid_v2");
   PFN_cuDevicePrimaryCtxRelease_v11000 context_release =
       library.optional<PFN_cuDevicePrimaryCtxRelease_v11000>("cuDevicePrimaryCtxRelease_v2");
+  /// From CUDA 11.7 on.
+  PFN_cuMemGetHandleForAddressRange_v11070 export_range =
+      library.optional<PFN_cuMemGetHandleForAddressRange_v11070>("cuMemGetHandleForAddressRange");
 
   /// The UUID without its "GPU-" or "MIG-", which CUDA does not tell.
   [[nodiscard]] std::string bare_uuid(CUdevice device) const;

@@ -159,6 +159,15 @@ DeviceBuffer::~DeviceBuffer() {
   cuda_.memory_free(address_);
 }
 
+Descriptor DeviceBuffer::as_dma_buf() const {
+  int number = -1;
+  const auto& cuda = device_.current();
+  const bool is_exported =
+      cuda.export_range != nullptr &&
+      cuda.export_range(&number, address_, size_, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0) == CUDA_SUCCESS;
+  return Descriptor{is_exported ? number : -1};
+}
+
 void DeviceBuffer::upload(std::span<const std::byte> bytes) const {
   queue_upload(bytes);
   device_.synchronize();

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/base/descriptor.hpp"
 #include "harness/model/specification.hpp"
 #include "harness/platform/nvidia/cuda_api.hpp"
 #include "kernels/arguments.hpp"
@@ -125,6 +126,9 @@ class DeviceBuffer {
   [[nodiscard]] Element* as() const {
     return reinterpret_cast<Element*>(address_);  // NOLINT(performance-no-int-to-ptr)
   }
+
+  /// Not open if the driver refuses. The size must be a multiple of the host's page size.
+  [[nodiscard]] Descriptor as_dma_buf() const;
 
   /// These two wait for the device's stream.
   void upload(std::span<const std::byte> bytes) const;

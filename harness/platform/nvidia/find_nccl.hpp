@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "harness/platform/nvidia/library.hpp"
+#include "harness/platform/library.hpp"
 
 namespace gpuvet {
 

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "harness/platform/nvidia/library.hpp"
+#include "harness/platform/library.hpp"
 
 namespace gpuvet {
 

@@ -47,7 +47,9 @@ std::vector<Channel> channels_in(const std::string& log) {
     if (!contains(line, "Channel ") || arrow == std::string::npos || !transport) continue;
     const auto from = rank_in(split(line.substr(0, arrow), ' ').back());
     const auto to = rank_in(line.substr(arrow + 4));
-    if (from && to) channels.push_back({*from, *to, *transport, {nccl_log_name, number, trim(line)}});
+    if (from && to)
+      channels.push_back(
+          {*from, *to, *transport, {nccl_log_name, number, trim(line)}, contains(line, "/GDRDMA")});
   }
   return channels;
 }
@@ -74,6 +76,15 @@ std::optional<Evidence> path_without_nvlink(const std::string& log, const Gpu& f
     ++number;
   }
   return std::nullopt;
+}
+
+std::optional<Evidence> adapter_list_in(const std::string& log) {
+  return quote_line(nccl_log_name, log, {"NET/IB : Using"});
+}
+
+// "[0]mlx5_0:1/IB". Some versions merge ports, as "[0]mlx5_0+mlx5_1:1/IB" or "[0]={[0] mlx5_0:1/IB, …}".
+bool lists_adapter(const Evidence& adapter_list, const std::string& name) {
+  return Pattern{R"(\b)" + RE2::QuoteMeta(name) + "[:+]"}.in(adapter_list.text);
 }
 
 // A sound start may warn of plugins that it does not need, so the last warning is the one of the failed call.

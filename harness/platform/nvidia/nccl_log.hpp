@@ -22,6 +22,7 @@ struct Channel {
   int to_rank = 0;
   Transport transport = Transport::peer_to_peer;
   Evidence line;
+  bool uses_gpudirect = false;
 };
 
 std::vector<Channel> channels_in(const std::string& log);
@@ -31,6 +32,10 @@ std::optional<Evidence> planned_without_nvlink(const std::string& log);
 
 /// If NCCL's table of paths joins these two GPUs by PCIe, the line that shows it.
 std::optional<Evidence> path_without_nvlink(const std::string& log, const Gpu& from, const Gpu& to);
+
+/// The line in which NCCL's own RDMA transport, or a plugin of the same form, lists its adapters.
+std::optional<Evidence> adapter_list_in(const std::string& log);
+bool lists_adapter(const Evidence& adapter_list, const std::string& name);
 
 std::optional<Evidence> last_warning_in(const std::string& log);
 

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "harness/model/snapshot.hpp"
-#include "harness/platform/nvidia/library.hpp"
+#include "harness/platform/library.hpp"
 #include "harness/platform/nvidia/nvml_records.hpp"
 
 namespace gpuvet {

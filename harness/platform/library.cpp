@@ -1,4 +1,4 @@
-#include "harness/platform/nvidia/library.hpp"
+#include "harness/platform/library.hpp"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -1,0 +1,88 @@
+#include "harness/judge/between_nodes.hpp"
+
+#include <fmt/ranges.h>
+
+#include "harness/base/hostlist.hpp"
+#include "harness/judge/floors.hpp"
+#include "harness/judge/rdma.hpp"
+#include "harness/model/catalogue.hpp"
+#include "harness/model/figures.hpp"
+#include "harness/model/ownership.hpp"
+#include "harness/model/topology.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// Published healthy rings reach over 90% of their adapters' rate, with larger messages than ours.
+constexpr double least_share_of_direct_ring = 0.75;
+/// Without GPUDirect, through a plugin, or with more adapters than GPUs, healthy figures vary widely.
+constexpr double least_share_of_any_ring = 0.25;
+/// A ring gets about this from each NVLink, and from PCIe between the GPUs of a node.
+constexpr double ring_gbs_per_nvlink = 20;
+constexpr double ring_gbs_over_pcie = 12;
+/// With more ranks, each one's share of the message is too small for the full speed.
+constexpr int most_ranks_at_full_speed = 32;
+constexpr double least_share_of_best_rail = 0.85;
+
+}  // namespace
+
+NetworkOffer offer_of(const std::vector<Gpu>& gpus, const Snapshot& node) {
+  const auto pairs = pair_with_gpus(active_adapters_serving(gpus, node), gpus, node);
+  NetworkOffer offer{.adapters = pairs_for_verbs(gpus, node).size()};
+  bool is_direct = pairs.size() <= gpus.size();
+  for (const auto& pair : pairs) {
+    offer.gbs += expected_rate_of(pair, pairs, node);
+    is_direct = is_direct && gpudirect_between(pair.adapter, pair.gpu, node) != GpuDirect::not_here;
+  }
+  const auto* device = nvml_device_of(gpus.front(), node);
+  const bool is_over_nvlink = device != nullptr && is_all_nvlink(gpus, node);
+  if (gpus.size() > 1) {
+    offer.gbs = std::min(
+        offer.gbs, is_over_nvlink ? ring_gbs_per_nvlink * static_cast<double>(device->active_links().size())
+                                  : ring_gbs_over_pcie);
+  }
+  offer.least_share = is_direct && is_over_nvlink ? least_share_of_direct_ring : least_share_of_any_ring;
+  if (device != nullptr && device->fabric) offer.nvlink_domain = device->fabric->cluster;
+  return offer;
+}
+
+Measurement busbw_with_floor(double busbw, const std::string& transport, int ranks,
+                             const std::vector<NetworkOffer>& offers) {
+  const auto weakest =
+      std::ranges::min(offers, {}, [](const NetworkOffer& one) { return one.gbs * one.least_share; });
+  return with_floor({.name = "busbw", .value = busbw, .unit = "GB/s", .conditions = {transport}}, weakest.gbs,
+                    ranks <= most_ranks_at_full_speed ? weakest.least_share : least_share_of_any_ring);
+}
+
+Judgement judge_slow_nodes(const Measurement& busbw, const std::vector<Rail>& rails,
+                           const std::vector<std::string>& nodes) {
+  Judgement verdict;
+  const auto summary = fmt::format(
+      "the all-reduce over {} reached {}, where the adapters should give at least {}",
+      compress_hostlist(nodes), describe_rate(busbw.value, "GB/s"), describe_rate(*busbw.min, "GB/s"));
+  const double best = rails.empty() ? 0 : std::ranges::max(mapped(rails, &Rail::busbw));
+  // One job cannot tell which end of a path is at fault, so these findings drain no node.
+  for (const auto& rail : rails) {
+    verdict.measure(
+        {.name = "adapter_busbw", .value = rail.busbw, .unit = "GB/s", .conditions = {rail.adapter.label()}});
+    if (rail.busbw == 0 || rail.busbw >= least_share_of_best_rail * best) continue;
+    auto slow = finding(codes::performance_adapter_bandwidth,
+                        "{}. Through {} alone it reached {}, and through other adapters {}", summary,
+                        fmt::join(rail.ends, " and "), describe_rate(rail.busbw, "GB/s"),
+                        describe_rate(best, "GB/s"));
+    slow.advising(Action::fix_config,
+                  "Check the cables of those adapters. `gpuvet accept --pairs` with a third node tells which "
+                  "one is at fault.");
+    verdict.fail(on_adapter(slow, rail.adapter));
+  }
+  if (verdict.has_problem()) return verdict;
+  return verdict.fail(
+      finding(codes::performance_nccl_bandwidth,
+              summary + (best > 0 ? ". No adapter is slower than the others" : ""))
+          .advising(
+              Action::fix_config,
+              "Check the switches between the nodes, and whether other jobs load them. Run `gpuvet run` on "
+              "each node, as root, to check its adapters, ACS and the IOMMU."));
+}
+
+}  // namespace gpuvet

@@ -1,0 +1,116 @@
+// Does an all-reduce between nodes give the right sums, over the fast path, and how fast?
+#include "harness/judge/between_nodes.hpp"
+#include "harness/diagnose/nccl_errors.hpp"
+#include "harness/diagnose/nccl_transport.hpp"
+#include "harness/experiments/job/job.hpp"
+#include "harness/experiments/job/other_nodes.hpp"
+#include "harness/judge/collectives.hpp"
+#include "harness/run/check.hpp"
+
+namespace gpuvet {
+namespace {
+
+/// A tree reports more than the network carries.
+const Environment through_a_ring{{"NCCL_ALGO", "Ring"}};
+
+/// Every node takes each of these steps at the same time, so all decide on what they have shared.
+class SeveralNodes : public Check {
+ protected:
+  template <typename Value>
+  std::vector<Value> share(const Value& own, const std::string& topic) const {
+    return share_with_other_nodes(own, settings().rendezvous, fmt::format("{}-{}", mode(), topic), timeout());
+  }
+
+  struct Attempt {
+    JointJob joint;
+    FinishedJob finished;
+
+    [[nodiscard]] double busbw() const { return finished.error ? 0 : busbw_of(joint.spec, finished.report); }
+  };
+
+  [[nodiscard]] Attempt all_reduce(JobSpec spec, Environment variables, const std::string& topic) const {
+    spec.nccl_variables = through_a_ring;
+    spec.nccl_variables.merge(variables);
+    const auto joint =
+        join_other_nodes(spec, settings().rendezvous, settings().node, fmt::format("{}-{}", mode(), topic));
+    return {joint, run_job(helper_command("job"), joint.spec, settings().paths.shared_memory())};
+  }
+
+  /// Tells whether the job ended, with the right sums.
+  bool record_sums(const Attempt& attempt) {
+    const auto& [spec, nodes] = attempt.joint;
+    if (attempt.finished.error) {
+      report(shared_by_nodes(diagnose_work_error(*attempt.finished.error), nodes));
+      return false;
+    }
+    const auto sums = record(judge_job_between_nodes(spec, attempt.finished.report, nodes));
+    EXPECT_THAT(sums, HasNoError());
+    return sums.status == Status::pass;
+  }
+
+  /// Stops early once the time is up, or a node has left.
+  [[nodiscard]] std::vector<Rail> try_each_adapter() const {
+    std::vector<Rail> rails;
+    const auto deadline = deadline_in(timeout());
+    try {
+      for (const auto& [adapter, gpu] : pairs_for_verbs(owned(), host())) {
+        const auto topic = fmt::format("rail{}", rails.size());
+        auto spec = job(Sums::one);
+        spec.gpus = {gpu};
+        spec.timeout = timeout() / 3;
+        const auto only_this = fmt::format("={}:{}", adapter.name, adapter.port);
+        const double busbw =
+            all_reduce(spec, {{"NCCL_IB_HCA", only_this}, {"NCCL_MNNVL_ENABLE", "0"}}, topic).busbw();
+        rails.push_back({adapter, share(adapter.label() + " on " + settings().node, topic + "-ends"),
+                         std::ranges::min(share(busbw, topic + "-busbw"))});
+        if (has(share(has_passed(deadline), topic + "-late"), true)) break;
+      }
+    } catch (const std::runtime_error&) {
+      return rails;
+    }
+    return rails;
+  }
+};
+
+GPUVET_CHECK_F(SeveralNodes, nccl, between_nodes, .work = Work::on_gpus, .condition = Condition::multinode,
+               .needs = {"nccl.all_reduce"}, .timeout = 180, .timed_phases = 6) {
+  if (has_mig(owned())) GTEST_SKIP() << "NCCL does not run on MIG instances";
+  const auto offers = share(offer_of(owned(), host()), "offer");
+  const auto are_all = [&](const auto& is_so) { return std::ranges::all_of(offers, is_so); };
+  // Multi-node NVLink would keep the adapters idle, so it gets a job of its own.
+  const bool has_both =
+      are_all([](const NetworkOffer& one) { return !one.nvlink_domain.empty() && one.gbs > 0; });
+  if (has_both && !record_sums(all_reduce(job(Sums::every_kind), {}, "nvlink"))) return;
+  const auto attempt = all_reduce(job(Sums::every_kind),
+                                  has_both ? Environment{{"NCCL_MNNVL_ENABLE", "0"}} : Environment{}, "all");
+  const bool were_sums_right = record_sums(attempt);
+  if (attempt.finished.error) return;
+
+  const auto& [spec, nodes] = attempt.joint;
+  const auto& finished = attempt.finished.report;
+  auto transport = judge_transport(spec, finished, host());
+  transport.add(judge_network_transport(spec, finished, host()));
+  EXPECT_THAT(record(transport), HasNoError());
+  const auto busbw = busbw_with_floor(attempt.busbw(), transport_between_nodes(spec, finished, host()),
+                                      spec.all_ranks(), offers);
+  measure(busbw);
+  if (!busbw.min) return note("the speed is not judged, since the adapters' rate is not known");
+
+  // A cause that any node has found explains the speed.
+  const auto rates = share(were_sums_right && !transport.has_problem() ? busbw.value : 0, "busbw");
+  if (has(rates, 0)) return cannot_tell("a node has a fault that decides the speed; see its own report");
+  auto slowest = busbw;
+  slowest.value = std::ranges::min(rates);
+  if (slowest.value >= *busbw.min)
+    return note(fmt::format("{:.1f} GB/s, of the adapters' {:.0f}", busbw.value, *busbw.expected));
+  if (has(share(shares_node(node()), "neighbours"), true))
+    return cannot_tell(judge_slow_nodes(slowest, {}, nodes).result().reason +
+                       "; other jobs may be using the adapters");
+  const bool can_narrow = are_all(
+      [&](const NetworkOffer& one) { return one.adapters > 1 && one.adapters == offers.front().adapters; });
+  EXPECT_THAT(record(judge_slow_nodes(slowest, can_narrow ? try_each_adapter() : std::vector<Rail>{}, nodes)),
+              HasNoError());
+}
+
+}  // namespace
+}  // namespace gpuvet

@@ -1,0 +1,32 @@
+// Is the host around the GPUs set up for them?
+#include "harness/judge/host.hpp"
+#include "harness/run/check.hpp"
+
+namespace gpuvet {
+namespace {
+
+const CheckSpec on_the_host{.modes = Modes::host};
+
+GPUVET_CHECK(host, pcie, on_the_host) { EXPECT_THAT(record(judge_pcie_hops(owned(), host())), HasNoError()); }
+
+GPUVET_CHECK(host, acs, on_the_host) { EXPECT_THAT(record(judge_acs(owned(), host())), HasNoError()); }
+
+GPUVET_CHECK(host, iommu, on_the_host) { EXPECT_THAT(record(judge_iommu(owned(), host())), HasNoError()); }
+
+GPUVET_CHECK(host, memlock, on_the_host) {
+  EXPECT_THAT(record(judge_memlock(owned(), host())), HasNoError());
+}
+
+GPUVET_CHECK(host, clique, on_the_host) { EXPECT_THAT(record(judge_clique(owned(), host())), HasNoError()); }
+
+GPUVET_CHECK(host, imex, on_the_host) {
+  EXPECT_THAT(record(judge_imex_channel(owned(), host(), spans_nodes())), HasNoError());
+}
+
+GPUVET_CHECK(host, after_run, .role = Role::after_run, .modes = Modes::host, .uses = {Input::last_look}) {
+  if (!last_look().snapshot) GTEST_SKIP() << "a fault at the start kept the GPUs from working";
+  EXPECT_THAT(record(judge_pcie_changes(owned(), host(), *last_look().snapshot)), HasNoError());
+}
+
+}  // namespace
+}  // namespace gpuvet
