@@ -23,6 +23,7 @@ test: build/build.ninja .toolchain/singularityce/bin/singularity .toolchain/olde
 	@scripts/install-slurm || [ -z "$$CI" ]
 	@scripts/install-debian13 >/dev/null || [ -z "$$CI" ]
 	@scripts/install-readers || [ -z "$$CI" ]
+	@scripts/install-guest || [ -z "$$CI" ]
 	@"$(TOOLS)/cmake" --build build --parallel $(JOBS)
 	@"$(TOOLS)/ctest" --preset default --parallel $(TEST_JOBS) $(ARGS)
 

@@ -2,6 +2,7 @@
 #include "harness/experiments/rdma_writes.hpp"
 #include "harness/judge/ports.hpp"
 #include "harness/judge/rdma.hpp"
+#include "harness/observe/network_view.hpp"
 #include "harness/run/check.hpp"
 
 namespace gpuvet {
@@ -56,6 +57,13 @@ class AllAdapters : public OnAdapter {
     return trials.at(adapter().label());
   }
 
+  /// A port that has lost its link, or a part of it, since the first look explains a bad trial.
+  [[nodiscard]] Judgement port_by_now() const {
+    static const Snapshot now{.network =
+                                  read_network_view_apart({settings().paths, host().kernel, host().host})};
+    return judge_port_link_changes(adapter(), host(), now);
+  }
+
  private:
   void require_what_it_needs() override {
     if (!has_part()) GTEST_SKIP() << "no InfiniBand or RoCE adapter for jobs is active";
@@ -88,7 +96,11 @@ GPUVET_CHECK_F(AllAdapters, network, verbs, .on = each_adapter_with_its_gpu, .wo
                .needs = {"network.ports", "network.libraries", "host.memlock", "memory.addresses"},
                .after = {"nccl.all_reduce"}, .timed_phases = 3, .timing = Timing::together) {
   const AdapterAndGpu own{adapter(), gpu()};
-  EXPECT_THAT(record(judge_adapter_trial(own, trial(), expected_rate_of(own, pairs(), host()), node())),
+  const auto& result = trial();
+  if (const auto port = port_by_now(); port.result().status == Status::fail) {
+    ASSERT_THAT(record(port), HasNoError());
+  }
+  EXPECT_THAT(record(judge_adapter_trial(own, result, expected_rate_of(own, pairs(), host()), node())),
               HasNoError());
 }
 

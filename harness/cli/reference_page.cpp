@@ -45,7 +45,7 @@ std::string word_for(Choice choice, std::initializer_list<const char*> words) {
 std::string parts_column(const CheckSpec& spec) {
   if (spec.on == nullptr) return spec.variants.empty() ? "the node" : "each scenario";
   if (spec.on == each_gpu_pair) return "each pair";
-  return spec.on == each_gpu ? "each GPU" : "each part";
+  return spec.on == each_gpu ? "each GPU" : "each adapter";
 }
 
 std::string checks_section() {

@@ -202,8 +202,7 @@ Judgement judge_port(const Adapter& port, const Snapshot& node) {
   return verdict.note(fmt::format("active at {:g} Gb/s", port.gbps));
 }
 
-Judgement judge_port_changes(const Adapter& port, const Snapshot& before, const Snapshot& after,
-                             double seconds_between) {
+Judgement judge_port_link_changes(const Adapter& port, const Snapshot& before, const Snapshot& after) {
   Judgement verdict;
   if (!port.is_active()) return verdict.skip(port.label() + " was not active at the start");
   if (const auto problem = why_adapters_are_unknown(after.network)) return verdict.report(*problem);
@@ -219,7 +218,14 @@ Judgement judge_port_changes(const Adapter& port, const Snapshot& before, const 
     return blame(codes::network_port_down, "lost its link");
   if (now->gbps > 0 && now->gbps < port.gbps)
     return blame(codes::network_port_slow, fmt::format("fell from {:g} to {:g} Gb/s", port.gbps, now->gbps));
+  return verdict;
+}
 
+Judgement judge_port_changes(const Adapter& port, const Snapshot& before, const Snapshot& after,
+                             double seconds_between) {
+  auto verdict = judge_port_link_changes(port, before, after);
+  if (verdict.result().status != Status::pass || !verdict.result().findings.empty()) return verdict;
+  const auto* now = find_by(after.network.adapters, port.label(), &Adapter::label);
   std::size_t compared = 0;
   for (const auto& counter : port_counters) {
     const std::string name{counter.name};
@@ -234,12 +240,13 @@ Judgement judge_port_changes(const Adapter& port, const Snapshot& before, const 
     const auto growth = now->counters.at(name) - std::min(first, now->counters.at(name));
     const double limit = counter.most_per_hour * std::max(seconds_between, shortest_counting_seconds) / 3600;
     if (static_cast<double>(growth) <= limit) continue;
-    const auto event =
-        fmt::format("counted {} more in {}, where a healthy link has at most {:.0f},", growth, name, limit);
-    if (counter.severity == Severity::error) return blame(codes::network_link_errors, event);
-    verdict.warn(
-        on_adapter(finding(codes::network_link_errors, "{} {} during the run", port.label(), event), port)
-            .advising(Action::fix_config, "Watch whether the counts of `perfquery` keep rising."));
+    auto noisy =
+        on_adapter(finding(codes::network_link_errors,
+                           "{} of {} grew by {} during the run; on a healthy link it grows by at most {:.0f}",
+                           name, port.label(), growth, limit),
+                   port);
+    if (counter.severity == Severity::error) return fail_if_built_for_rdma(verdict, noisy, before);
+    verdict.warn(noisy.advising(Action::fix_config, "Watch whether the counts of `perfquery` keep rising."));
   }
   return verdict.note(
       compared == 0 ? "still active; its counters are unknown"

@@ -16,7 +16,10 @@ Judgement judge_adapters(const Snapshot& node);
 /// A port's state and rate.
 Judgement judge_port(const Adapter& port, const Snapshot& node);
 
-/// What has happened to a port between two looks.
+/// Whether a port has kept its link and its rate between two looks.
+Judgement judge_port_link_changes(const Adapter& port, const Snapshot& before, const Snapshot& after);
+
+/// That, and the growth of its error counters.
 Judgement judge_port_changes(const Adapter& port, const Snapshot& before, const Snapshot& after,
                              double seconds_between);
 

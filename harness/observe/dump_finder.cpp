@@ -26,7 +26,7 @@ std::string take_label(std::string_view& line) {
 
 std::optional<Dump::Format> format_begun_by(std::string_view line) {
   static const Pattern start{DumpFinder::pattern};
-  if (!start.in(line) || ibstat_line(line)) return std::nullopt;
+  if (!start.in(line)) return std::nullopt;
   if (contains(line, "<")) return Dump::Format::smi_xml;
   return contains(line, "\"") ? Dump::Format::snapshot : Dump::Format::smi_text;
 }

@@ -27,6 +27,7 @@ requirements:
     - cuda-nvml-dev
     - cuda-driver-dev
     - nccl 2.32.*
+    - rdma-core 65.*
     - cmake 4.4.*
     - ninja
     - gtest 1.17.*

@@ -2,6 +2,7 @@
 #include <benchmark/benchmark.h>
 
 #include "harness/base/process/child.hpp"
+#include "harness/base/ranges.hpp"
 #include "tests/benchmark/support.hpp"
 
 namespace gpuvet {
@@ -45,6 +46,34 @@ void count_start_ups(benchmark::State& state, const char* level) {
   }
 }
 
+/// The report's own time, which leaves out the making of the simulated node.
+double seconds_of_quick(benchmark::State& state, const char* network) {
+  const ScratchFolder folder{"gpuvet-benchmark"};
+  const auto node = folder.path() / "node.json";
+  replace_file(node, Message{{"preset", "dgx-a100"}, {"network", network}}.dump());
+  const auto run = run_to_end(
+      {.words = {GPUVET_PROGRAM, "run", "--simulate", node, "--level", "quick", "--out", folder.path()}},
+      deadline_in(120));
+  if (!run.is_success()) fail_benchmark(state, run.output);
+  return Message::parse(read_file(folder.path() / "report.json").value_or("{}")).value("seconds", 0.0);
+}
+
+/// What the passive checks of nine adapters and their switches add to `quick`. The two nodes take turns.
+void passive_network_checks(benchmark::State& state) {
+  for ([[maybe_unused]] const auto iteration : state) {
+    std::vector<double> added;
+    std::vector<double> ratios;
+    for (int round = 0; round < 15; ++round) {
+      const double without = seconds_of_quick(state, "none");
+      added.push_back(seconds_of_quick(state, "infiniband") - without);
+      ratios.push_back(1 + (added.back() / without));
+    }
+    state.counters["added_seconds"] = median_of(added);
+    state.counters["ratio"] = median_of(ratios);
+  }
+}
+
+BENCHMARK(passive_network_checks)->UseRealTime()->Unit(benchmark::kSecond)->Iterations(1);
 BENCHMARK_CAPTURE(count_start_ups, quick, "quick")->UseRealTime()->Unit(benchmark::kSecond)->Iterations(1);
 BENCHMARK_CAPTURE(count_start_ups, standard, "standard")
     ->UseRealTime()

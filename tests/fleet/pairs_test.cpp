@@ -67,6 +67,32 @@ TEST(Pairs, HealthyNodesPassInOneRoundAndSeveralBadOnesAreAllFound) {
               testing::ElementsAre(slow, "pass", "pass", slow, "pass", "pass", slow, slow));
 }
 
+TEST(Pairs, TwoSlowNodesThatSpoilTheFirstRoundDoNotTakeTheOthersWithThem) {
+  const std::set<std::string> slow{"a", "c"};
+  Pairing pairing{{"a", "b", "c", "d"}};
+  for (auto round = pairing.next_round(); !round.empty(); round = pairing.next_round()) {
+    for (auto trial : round) {
+      const bool is_slow = slow.contains(trial.one) || slow.contains(trial.other);
+      trial.status = is_slow ? Status::fail : Status::pass;
+      trial.busbw = is_slow ? 50 : 100;
+      for (const auto& node : {trial.one, trial.other})
+        trial.network_findings[node] = {{.code = "performance.nccl-bandwidth", .action = Action::fix_config}};
+      pairing.record(trial);
+    }
+  }
+  EXPECT_EQ(pairing.problems().size(), 2);
+  for (const auto& node : slow)
+    EXPECT_EQ(pairing.problems().at(node).front().finding->action, Action::repair);
+}
+
+TEST(Pairs, APairThatIsSlowOnlyBesideTheOthersIsShownAsFailed) {
+  Pairing pairing{{"a", "b", "c", "d"}};
+  pairing.record({"a", "b", Status::pass, "", 100});
+  pairing.record({"c", "d", Status::pass, "", 70});
+  EXPECT_EQ(pairing.judged_trials()[0].status, Status::pass);
+  EXPECT_EQ(pairing.judged_trials()[1].status, Status::fail);
+}
+
 TEST(Pairs, WithoutAProvenPartnerNobodyIsBlamedOrPassed) {
   for (const auto& rates : std::vector<std::vector<double>>{{100}, {100, 0}, {0, 0, 0, 0}})
     EXPECT_THAT(play_pairs(rates).verdicts, testing::Each("inconclusive"));

@@ -65,6 +65,37 @@ TEST_F(Views, ANodesPageLeadsWithTheRemedyAndMarksTheSlowPair) {
   EXPECT_EQ(seen.at("foreign"), 0);
 }
 
+TEST_F(Views, TheDrawingMarksTheFaultyPartAndStaysReadableFromOneGpuToSixteen) {
+  const auto* question = R"js((() => {
+      const boxes = all("#layout text").map((text) => text.getBoundingClientRect());
+      const frame = all("#layout svg")[0].getBoundingClientRect();
+      const cross = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+      return {parts: all("#layout [data-part]").length, arcs: all("#layout path").length,
+              faulty: said("#layout .faulty text"), texts: said("#layout text").join("|"),
+              overlaps: boxes.filter((a) => boxes.some((b) => cross(a, b))).length,
+              outside: boxes.filter((a) => a.left < frame.left || a.right > frame.right || a.bottom > frame.bottom).length,
+              smallest: Math.min(...boxes.map((a) => a.height))};
+    })())js";
+  const auto drawing = [&](const std::string& node, const Words& options) {
+    auto seen = ask(run_as("n1", node, "run", options) / "report.html", question);
+    EXPECT_EQ(seen.at("overlaps"), 0);
+    EXPECT_EQ(seen.at("outside"), 0);
+    EXPECT_GE(seen.at("smallest"), 11);
+    return seen;
+  };
+  const auto large = drawing(tiny("dgx-a100", 16),
+                             {"--only", "network", "--only", "host", "--fault",
+                              "slow-adapter:adapter=mlx5_9,factor=0.5", "--fault", "switch-narrow:gpu=15"});
+  EXPECT_EQ(large.at("parts"), 16 + 16 + 8);
+  EXPECT_EQ(large.at("faulty"), (Words{"✗ PCIe switch", "✗ mlx5_9", "✗ InfiniBand, 200 Gb/s · 11.9 GB/s"}));
+  const auto mesh = drawing(tiny("dgx-a100", 4, {{"topology", "mesh"}}),
+                            {"--only", "peer", "--only", "memory.host_bandwidth"});
+  EXPECT_EQ(mesh.at("arcs"), 6);
+  EXPECT_THAT(mesh.at("texts"), HasSubstr("gpu0|Gen4 x16 · 25.0 GB/s|12 NVLinks · 80.0 GB/s"));
+  EXPECT_EQ(drawing(tiny("single-h100", 1), {"--only", "health.ecc", "--fault", "ecc:gpu=0"}).at("faulty"),
+            Words{"✗ gpu0"});
+}
+
 TEST_F(Views, ANodesPageDrawsASlowCollectiveBelowItsCurveAndTimesTeardown) {
   const auto place =
       run_as("n1", tiny("dgx-a100", 2), "run",

@@ -176,9 +176,12 @@ class Soak : public ProgramTest {
             std::to_string(scenario.owned.size() * (scenario.preset == "mig-a100" ? 3 : 1))});
     if (chance(35)) return true;
 
-    const auto& fault = *(scenario.fault = &one_of(goes_deep ? deep_fault_cases : fault_cases));
+    const auto& deep_cases = goes_deep && chance(45) ? network_fault_cases : deep_fault_cases;
+    const auto& fault = *(scenario.fault = &one_of(goes_deep ? deep_cases : fault_cases));
     auto& place =
         scenario.place = {one_of(scenario.owned), one_of(scenario.owned), pick(12), pick(8), pick(1000)};
+    // The simulator numbers the adapters from the middle of the bus.
+    place.adapter = (place.gpu + (scenario.gpus / 2)) % scenario.gpus;
     if (contains(fault.blames, "p") && place.gpu == place.peer) return false;
     if (!can_be_seen(scenario, fault)) return false;
 
@@ -207,6 +210,8 @@ class Soak : public ProgramTest {
     // A GPU that is gone shifts what a mask means, and leaves a node of one with nothing to tell it by.
     if (has(Words{"gpu-missing", "gpu-uninitialised", "off-bus"}, name))
       return !scenario.is_masked() && scenario.gpus > 1;
+    // A neighbour may be using the adapter.
+    if (name == "slow-adapter") return !scenario.is_masked();
     // Two GPUs of different bridges have no NVLink to leave.
     if (name == "nccl-off-nvlink" && scenario.preset == "bridged-a100") return scenario.owned.size() > 2;
     if (name.starts_with("nccl-") || name == "shm-leak") return scenario.owned.size() > 1;
@@ -284,6 +289,9 @@ class Soak : public ProgramTest {
       const std::vector ends{named("gpu"), named("peer")};
       EXPECT_TRUE(contains(blames, "g") ? has(ends, scenario.place.gpu) : ends.front() == -1) << outcome.out;
       EXPECT_TRUE(!contains(blames, "p") || has(ends, scenario.place.peer)) << outcome.out;
+      EXPECT_EQ(found.at("subject").value("adapter", ""),
+                contains(blames, "a") ? fmt::format("mlx5_{}", scenario.place.adapter) : "")
+          << outcome.out;
       EXPECT_EQ(named("link"), contains(blames, "l") ? scenario.place.link : -1) << outcome.out;
       EXPECT_EQ(named("sm"), contains(blames, "s") ? scenario.place.sm : -1) << outcome.out;
     }

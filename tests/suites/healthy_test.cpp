@@ -10,7 +10,8 @@ namespace {
 using Healthy = ProgramTest;
 
 TEST_F(Healthy, DgxPassesInThreeModesThroughRealApptainer) {
-  const auto outcome = quick("dgx-a100", {"--gpu-flag", "both", "--expect-gpus", "8", "--require", "[!s]*"});
+  const auto outcome = quick(
+      "dgx-a100", {"--gpu-flag", "both", "--expect-gpus", "8", "--require", "[!sh]*", "--require", "health"});
   ASSERT_THAT(outcome, Passes());
   expect_valid_json_report();
   for (const char* mode : {"host", "nv", "nvccli"}) {

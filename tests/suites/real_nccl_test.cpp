@@ -38,7 +38,7 @@ class RealNccl : public ProgramTest {
   }
 
   /// Two nodes in one step, without Slurm. They share one loopback interface. Gives each node's report.
-  std::vector<json> check_two_nodes() {
+  std::vector<json> check_two_nodes(const std::string& network = "none") {
     environment.insert({{"SLURM_JOB_ID", "1"},
                         {"SLURM_STEP_ID", "0"},
                         {"SLURM_STEP_NUM_NODES", "2"},
@@ -50,7 +50,7 @@ class RealNccl : public ProgramTest {
         done
         wait)sh";
     execute(Words{"unshare", "--map-root-user", "--net", "sh", "-c", script, "sh"} +
-            on_node(tiny("dgx-h100", 2), {}) +
+            on_node(tiny("dgx-h100", 2, {{"network", network}}), {}) +
             Words{program, "run", "--multinode", "--only", "nccl.between_nodes", "--timeout", "60", "--out",
                   out()});
     return mapped(Words{"n1", "n2"}, [&](const std::string& node) {
@@ -114,6 +114,14 @@ TEST_F(RealNccl, BetweenNodesItMustStillUseNvlinkWithinEach) {
   environment["NCCL_P2P_DISABLE"] = "1";
   for (const auto& report : check_two_nodes())
     EXPECT_EQ(report.at("findings").at(0).at("code"), "nccl.slow-transport");
+}
+
+// The real NCCL cannot use the simulated libibverbs, so it falls back as it does in an image without one.
+TEST_F(RealNccl, ItsOwnFallBackToSocketsFailsOnNodesWithAdapters) {
+  for (const auto& report : check_two_nodes("infiniband")) {
+    EXPECT_EQ(report.at("findings").at(0).at("code"), "network.no-rdma");
+    EXPECT_THAT(report.at("findings").at(0).dump(), HasSubstr("via NET/Socket"));
+  }
 }
 
 TEST_F(RealNccl, ANodeThatCannotStartNcclIsNamedByTheOther) {

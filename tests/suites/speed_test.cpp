@@ -74,9 +74,10 @@ TEST_F(Speeds, OneProcessForEachGpuAndOneForAllPairsStartCuda) {
   const ScratchFolder loads{"loads"};
   environment["LD_DEBUG"] = "files";
   environment["LD_DEBUG_OUTPUT"] = loads.path() / "process";
-  ASSERT_THAT(run({"--simulate", tiny("dgx-a100", 4, {{"compute_mode", "exclusive-process"}}), "--only",
-                   "memory", "--only", "compute", "--only", "health", "--only", "peer", "--only", "nccl"}),
-              Passes());
+  ASSERT_THAT(
+      run({"--simulate", tiny("dgx-a100", 4, {{"compute_mode", "exclusive-process"}, {"network", "none"}}),
+           "--only", "memory", "--only", "compute", "--only", "health", "--only", "peer", "--only", "nccl"}),
+      Passes());
   const auto loaded = [&](const char* library) {
     return std::ranges::count_if(list_folder(loads.path()).value(), [&](const fs::path& file) {
       return contains(read_file(file).value(), library);

@@ -20,12 +20,22 @@ void ClusterTest::SetUp() {
     GTEST_SKIP() << "this needs scripts/install-debian13";
 }
 
+std::string ClusterTest::script_of(const std::string& story) {
+  return write("story.sh", fmt::format("cd {}\n. {}\n{}", shell_line({folder()}),
+                                       shell_line({source_folder / "tests/support/cluster.sh"}), story));
+}
+
 void ClusterTest::play(const Words& cluster, const std::string& story) {
-  const auto script =
-      write("story.sh", fmt::format("cd {}\n. {}\n{}", shell_line({folder()}),
-                                    shell_line({source_folder / "tests/support/cluster.sh"}), story));
+  const auto outcome = execute(Words{source_folder / "scripts/test-cluster"} + cluster +
+                               Words{"--", "bash", script_of(story)});
+  ASSERT_EQ(outcome.status, 0) << outcome.out << outcome.err;
+}
+
+void ClusterTest::play_in_guest(const std::string& story) {
+  const auto script = script_of(fmt::format("export GPUVET_BUILD={}\nPATH=$GPUVET_BUILD/bin:$PATH\n{}",
+                                            shell_line({build_folder}), story));
   const auto outcome =
-      execute(Words{source_folder / "scripts/test-cluster"} + cluster + Words{"--", "bash", script});
+      execute({"env", "--chdir", folder(), source_folder / "scripts/test-guest", "bash", script});
   ASSERT_EQ(outcome.status, 0) << outcome.out << outcome.err;
 }
 

@@ -13,6 +13,8 @@ class ClusterTest : public ProgramTest {
 
   /// `cluster` has the arguments of scripts/test-cluster. Fails the test unless the story gets to its end.
   void play(const Words& cluster, const std::string& story);
+  /// The same as root in the emulated machine of scripts/test-guest, without a cluster.
+  void play_in_guest(const std::string& story);
   /// What `record NAME COMMAND...` saw. Its report is that in the folder NAME, if there is one.
   [[nodiscard]] Outcome recorded(const std::string& name) const;
   [[nodiscard]] std::string text_of(const fs::path& file) const {
@@ -23,6 +25,9 @@ class ClusterTest : public ProgramTest {
 
   /// "24.11", or empty for this machine's own Slurm.
   std::string slurm_version;
+
+ private:
+  std::string script_of(const std::string& story);
 };
 
 /// "n1 pass, n2 fail".

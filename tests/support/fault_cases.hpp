@@ -15,6 +15,8 @@ struct FaultPlace {
   int sm = 0;
   /// In thousandths of the memory.
   int at = 0;
+  /// 3 for mlx5_3.
+  int adapter = 0;
 };
 
 struct FaultCase {
@@ -23,7 +25,7 @@ struct FaultCase {
   std::string arguments;
   std::string code;
   /// What the subject must name, and nothing else: g for the GPU, p for the peer, l for the link, s for the
-  /// SM.
+  /// SM, a for the adapter.
   std::string blames;
   bool takes_mode = false;
   /// It shows only when a deadline passes.
@@ -33,7 +35,8 @@ struct FaultCase {
     return name + ":" +
            fmt::format(fmt::runtime(arguments), fmt::arg("gpu", place.gpu), fmt::arg("peer", place.peer),
                        fmt::arg("link", place.link), fmt::arg("sm", place.sm),
-                       fmt::arg("at", place.at / 1000.0));
+                       fmt::arg("at", place.at / 1000.0),
+                       fmt::arg("adapter", fmt::format("mlx5_{}", place.adapter)));
   }
 };
 
@@ -93,6 +96,26 @@ inline const std::vector<FaultCase> deep_fault_cases{
     {"slow-memory", "gpu={gpu},factor=0.85", "performance.memory-bandwidth", "g"},
     {"slow-compute", "gpu={gpu},factor=0.85", "performance.compute", "g"},
     {"nvlink-errors", "gpu={gpu},link={link}", "hardware.nvlink", "gl"},
+};
+
+/// Those of the adapters and the host that `standard` finds.
+inline const std::vector<FaultCase> network_fault_cases{
+    {"adapter-missing", "adapter={adapter}", "network.adapter-missing", ""},
+    {"port-down", "adapter={adapter}", "network.port-down", "a"},
+    {"port-down", "adapter={adapter},when=load", "network.port-down", "a"},
+    {"port-slow", "adapter={adapter}", "network.port-slow", "a"},
+    {"port-slow", "adapter={adapter},when=load", "network.port-slow", "a"},
+    {"port-errors", "adapter={adapter}", "network.link-errors", "a"},
+    {"adapter-corrupt", "adapter={adapter}", "network.corruption", "a"},
+    {"adapter-hang", "adapter={adapter}", "network.adapter-hang", "a"},
+    {"slow-adapter", "adapter={adapter},factor=0.85", "performance.adapter-bandwidth", "a"},
+    {"pcie-errors", "adapter={adapter}", "hardware.pcie", "a"},
+    {"switch-narrow", "gpu={gpu}", "hardware.pcie", ""},
+    {"gpudirect-off", "", "network.gpudirect-off", ""},
+    {"acs-on", "", "host.acs", ""},
+    {"iommu-on", "", "host.iommu", ""},
+    {"memlock-low", "", "host.memlock", ""},
+    {"rdma-missing", "", "network.no-rdma", ""},
 };
 
 }  // namespace gpuvet::test

@@ -116,7 +116,9 @@ class LogReader {
 
   void take(const LogLine& line) {
     if (sanity_.is_following(line)) sanity_.follow(line);
-    if (finder_.is_following() && finder_.take(line.number, line.text)) return;
+    if ((finder_.is_following() || DumpFinder::may_start_ibstat(line.text)) &&
+        finder_.take(line.number, line.text))
+      return;
     if (own_column_ && is_within_own_finding(line)) return;
     if (context_.is_following(line) && followed_++ < 2 * most_lines_per_clue) context_.follow(line);
     if (see_xid(line) || is_only_more_of_the_same(line)) return;

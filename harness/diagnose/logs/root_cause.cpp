@@ -107,7 +107,8 @@ void absorb(LogMatch& kept, const LogMatch& other) {
 
 bool may_be_one_part(const Subject& one, const Subject& other) {
   return (one.node.empty() || other.node.empty() || one.node == other.node) &&
-         (!one.gpu || !other.gpu || one.gpu->pci == other.gpu->pci);
+         (!one.gpu || !other.gpu || one.gpu->pci == other.gpu->pci) &&
+         (!one.part || !other.part || (one.part->label == other.part->label && one.port == other.port));
 }
 
 /// What Slurm did, and that ranks waited in vain, blames no part and is worth telling.
@@ -144,6 +145,9 @@ std::vector<Finding> rank_causes(std::vector<LogMatch> matches, const LogContext
       auto& subject = same->finding.subject;
       if (subject.node.empty()) subject.node = match.finding.subject.node;
       if (!subject.gpu) subject.gpu = match.finding.subject.gpu;
+      if (!subject.part)
+        std::tie(subject.part, subject.port) =
+            std::tie(match.finding.subject.part, match.finding.subject.port);
       same->ranks.insert(match.ranks.begin(), match.ranks.end());
       absorb(*same, match);
     } else if (!kept.empty() && only_follows(match, kept.front())) {

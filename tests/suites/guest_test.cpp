@@ -1,0 +1,88 @@
+// The network and host suites on a real kernel, with the real libibverbs and Soft-RoCE. Only the GPU is
+// simulated.
+#include "tests/support/cluster.hpp"
+
+namespace gpuvet::test {
+namespace {
+
+class Guest : public ClusterTest {
+ protected:
+  void SetUp() override {
+    if (!variable("CI") && !path_exists(source_folder / ".toolchain/guest/.complete"))
+      GTEST_SKIP() << "this needs scripts/install-guest";
+  }
+
+  static std::string blamed_adapter(const Outcome& outcome) {
+    return outcome.first_finding().at("subject").value("adapter", "");
+  }
+};
+
+// One story, since the guest takes a while to start.
+TEST_F(Guest, VerbsPassAndADroppedLinkAnAerErrorAndALowMemlockLimitAreNamed) {
+  write("peermem.json", R"({"preset": "single-h100", "network": "machine", "memory_mib": 32, "sms": 2})");
+  write(
+      "dma-buf.json",
+      R"({"preset": "single-h100", "network": "machine", "memory_mib": 32, "sms": 2, "behaviour": {"gpudirect": "dma-buf"}})");
+  write("topology.xml",
+        R"(<system><cpu><pci busid="ffff:ff:01.0"><pci busid="0000:07:00.0"/><pci busid="0000:01:00.0"/>
+                           <pci busid="0000:02:00.0"/></pci></cpu></system>)");
+  ASSERT_NO_FATAL_FAILURE(play_in_guest(R"sh(
+    check() { record "$1" gpuvet run --simulate "${node:-peermem.json}" --only network --only host --timeout 120 --out "$1" "${@:2}"; }
+    has_looked() { pgrep --full 'helper xid-watch' >/dev/null; }
+    ulimit -l unlimited
+    check host_memory
+    NCCL_TOPO_FILE=$PWD/topology.xml check gpu_memory
+    NCCL_TOPO_FILE=$PWD/topology.xml node=dma-buf.json check refused
+
+    # An unsupported request on the second card, once the run has had its first look.
+    check aer &
+    await has_looked
+    perl -e 'print pack("C3xL7", 2, 0, 0, 1 << 20, 0)' >/dev/aer_inject
+    wait
+
+    mkdir -m 777 /run/user /run/build
+    mount --bind "$GPUVET_BUILD" /run/build
+    install -m 644 peermem.json /run/user
+    as_user() { (cd /run/user && ulimit -l "$1" && TMPDIR=/run/user setpriv --reuid 65534 --regid 65534 --clear-groups \
+      /run/build/bin/gpuvet run --simulate peermem.json --only network --only host --timeout 120 --json); }
+    record user as_user unlimited
+    record limited as_user 64
+
+    mount -t tmpfs none /etc/libibverbs.d
+    check no_provider --level quick
+    umount /etc/libibverbs.d
+    ip link set eth1 down
+    check dropped --level quick
+    ibstat >down.txt
+    record explained gpuvet explain down.txt
+  )sh"));
+
+  for (const auto& [name, memory] :
+       Environment{{"host_memory", "host memory"}, {"gpu_memory", "the memory of gpu0"}}) {
+    ASSERT_THAT(recorded(name), Passes());
+    ASSERT_EQ(recorded(name).checks("network.verbs/").size(), 2);
+    for (const auto& check : recorded(name).checks("network.verbs/"))
+      EXPECT_THAT(check.at("reason"), HasSubstr("bytes right, within " + memory));
+  }
+  EXPECT_THAT(recorded("refused"), EndsWith(1, "network.gpudirect-off"));
+  ASSERT_THAT(recorded("aer"), EndsWith(1, "hardware.pcie"));
+  EXPECT_EQ(blamed_adapter(recorded("aer")), "rxe1");
+
+  const auto printed = [&](const char* name) {
+    auto outcome = recorded(name);
+    outcome.report = json::parse(outcome.out);
+    return outcome;
+  };
+  EXPECT_EQ(printed("user").statuses("network.verbs/"), "pass");
+  ASSERT_THAT(printed("limited"), EndsWith(1, "host.memlock"));
+  EXPECT_THAT(printed("limited").first_finding().at("message"), HasSubstr("64 KiB"));
+
+  ASSERT_THAT(recorded("no_provider"), EndsWith(1, "network.no-rdma"));
+  EXPECT_THAT(recorded("no_provider").first_finding().at("remedy"), HasSubstr("providers"));
+  ASSERT_EQ(recorded("dropped").codes(), Words{"network.port-down"});
+  EXPECT_EQ(blamed_adapter(recorded("dropped")), "rxe1");
+  EXPECT_THAT(recorded("explained").out, HasSubstr("network.port-down: rxe1"));
+}
+
+}  // namespace
+}  // namespace gpuvet::test
