@@ -13,6 +13,7 @@ add_library(gpuvet_core STATIC
   base/rendezvous.cpp
   base/stored_json.cpp
   base/text.cpp
+  base/trust.cpp
   diagnose/audit/audit.cpp
   diagnose/audit/engine_config.cpp
   diagnose/audit/engines.cpp
@@ -58,24 +59,37 @@ add_library(gpuvet_core STATIC
   experiments/rdma_writes.cpp
   experiments/record/queries.cpp
   experiments/record/record.cpp
+  experiments/site_command.cpp
   experiments/stopwatch.cpp
   experiments/teardown.cpp
   fleet/acceptance.cpp
   fleet/acceptance_plan.cpp
   fleet/cancellation.cpp
   fleet/compare.cpp
+  fleet/health_check.cpp
+  fleet/history.cpp
   fleet/holders_view.cpp
   fleet/hook.cpp
   fleet/job_script.cpp
+  fleet/job_wait.cpp
   fleet/job_window.cpp
   fleet/journal.cpp
+  fleet/ledger.cpp
   fleet/maintenance.cpp
   fleet/merge.cpp
+  fleet/node_service.cpp
+  fleet/node_tables.cpp
+  fleet/pair_jobs.cpp
   fleet/pairs.cpp
+  fleet/passive_look.cpp
+  fleet/retests.cpp
   fleet/site.cpp
+  fleet/site_tables.cpp
   fleet/sources.cpp
   fleet/speeds.cpp
+  fleet/state_folder.cpp
   fleet/summary.cpp
+  fleet/toml_values.cpp
   judge/arithmetic.cpp
   judge/availability.cpp
   judge/between_nodes.cpp
@@ -83,6 +97,8 @@ add_library(gpuvet_core STATIC
   judge/collectives.cpp
   judge/container.cpp
   judge/drain.cpp
+  judge/drain_policy.cpp
+  judge/drift.cpp
   judge/driver.cpp
   judge/floors.cpp
   judge/health.cpp
@@ -97,20 +113,25 @@ add_library(gpuvet_core STATIC
   judge/rdma.cpp
   judge/recommendation.cpp
   judge/repeats.cpp
+  judge/requirements.cpp
   judge/residue.cpp
   judge/saved_node.cpp
   judge/scheduler.cpp
+  judge/since_last_check.cpp
+  judge/site_command.cpp
   judge/speeds.cpp
   judge/teardown.cpp
   judge/transfers.cpp
   judge/verdict.cpp
   judge/visibility.cpp
+  judge/waivers.cpp
   judge/work_errors.cpp
   judge/xid.cpp
   model/adapter_roles.cpp
   model/allocation.cpp
   model/catalogue.cpp
   model/comparison.cpp
+  model/counters.cpp
   model/cuda_result.cpp
   model/figures.cpp
   model/layout.cpp
@@ -118,6 +139,7 @@ add_library(gpuvet_core STATIC
   model/pci_tree.cpp
   model/profile.cpp
   model/profile_file.cpp
+  model/site_rules.cpp
   model/snapshot.cpp
   model/topology.cpp
   model/work_error.cpp
@@ -127,6 +149,7 @@ add_library(gpuvet_core STATIC
   observe/holders.cpp
   observe/host_view.cpp
   observe/ibstat.cpp
+  observe/kernel_log.cpp
   observe/kernel_view.cpp
   observe/limits.cpp
   observe/network_view.cpp
@@ -151,6 +174,7 @@ add_library(gpuvet_core STATIC
   platform/slurm/client.cpp
   platform/slurm/config_file.cpp
   platform/slurm/grant.cpp
+  platform/slurm/past_job.cpp
   platform/slurm/process_jobs.cpp
   platform/slurm/records.cpp
   platform/slurm/step.cpp
@@ -162,6 +186,9 @@ add_library(gpuvet_core STATIC
   report/fleet_page.cpp
   report/fleet_terminal.cpp
   report/grouping.cpp
+  report/history_json.cpp
+  report/history_page.cpp
+  report/history_text.cpp
   report/json.cpp
   report/junit.cpp
   report/node_page.cpp
@@ -169,6 +196,7 @@ add_library(gpuvet_core STATIC
   report/prometheus.cpp
   report/read.cpp
   report/terminal.cpp
+  report/ticket.cpp
   run/check.cpp
   run/container_setup.cpp
   run/coordinator.cpp

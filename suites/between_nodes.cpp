@@ -75,7 +75,10 @@ class SeveralNodes : public Check {
 GPUVET_CHECK_F(SeveralNodes, nccl, between_nodes, .work = Work::on_gpus, .condition = Condition::multinode,
                .needs = {"nccl.all_reduce"}, .timeout = 180, .timed_phases = 6) {
   if (has_mig(owned())) GTEST_SKIP() << "NCCL does not run on MIG instances";
-  const auto offers = share(offer_of(owned(), host()), "offer");
+  auto offer = offer_of(owned(), host());
+  // The site's figure is for two whole nodes.
+  if (!shares_node(node())) offer.required_gbs = required().between_nodes_gbs.value_or(0);
+  const auto offers = share(offer, "offer");
   const auto are_all = [&](const auto& is_so) { return std::ranges::all_of(offers, is_so); };
   // Multi-node NVLink would keep the adapters idle, so it gets a job of its own.
   const bool has_both =
@@ -102,7 +105,7 @@ GPUVET_CHECK_F(SeveralNodes, nccl, between_nodes, .work = Work::on_gpus, .condit
   auto slowest = busbw;
   slowest.value = std::ranges::min(rates);
   if (slowest.value >= *busbw.min)
-    return note(fmt::format("{:.1f} GB/s, of the adapters' {:.0f}", busbw.value, *busbw.expected));
+    return note(fmt::format("{:.1f} GB/s, where {:.1f} is the least", busbw.value, *busbw.min));
   if (has(share(shares_node(node()), "neighbours"), true))
     return cannot_tell(judge_slow_nodes(slowest, {}, nodes).result().reason +
                        "; other jobs may be using the adapters");

@@ -21,12 +21,12 @@ class OnAdapter : public Check {
 };
 
 GPUVET_CHECK(network, adapters, .modes = Modes::host) {
-  EXPECT_THAT(record(judge_adapters(host())), HasNoError());
+  EXPECT_THAT(record(judge_adapters(host(), required())), HasNoError());
 }
 
 GPUVET_CHECK_F(OnAdapter, network, ports, .on = each_adapter, .modes = Modes::host,
                .after = {"network.adapters"}, .needs_only_nvml = true) {
-  EXPECT_THAT(record(judge_port(adapter(), host())), HasNoError());
+  EXPECT_THAT(record(judge_port(adapter(), host(), required())), HasNoError());
 }
 
 GPUVET_CHECK(network, libraries, .modes = Modes::host, .blocks_when_skipped = true) {

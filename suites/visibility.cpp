@@ -1,5 +1,6 @@
 // Are exactly the right GPUs there, and does every layer mean the same ones?
 #include "harness/judge/visibility.hpp"
+#include "harness/judge/requirements.hpp"
 #include "harness/run/check.hpp"
 
 namespace gpuvet {
@@ -7,6 +8,7 @@ namespace {
 
 // Only on the host: a GPU that is missing in a container alone is no fault of the hardware.
 GPUVET_CHECK(visibility, bus, .role = Role::foundation, .modes = Modes::host, .needs = {"container.launch"}) {
+  EXPECT_THAT(record(judge_required_gpus(required(), seen())), HasNoError());
   EXPECT_THAT(record(judge_pci_bus(seen(), settings().expected_gpus)), HasNoError());
 }
 

@@ -20,6 +20,9 @@ gpuvet_add_kernels(gpuvet_site_program "${example}/saxpy.cuh")
 add_executable(gpuvet_application "${example}/train.cpp")
 target_link_libraries(gpuvet_application PRIVATE gpuvet::harness)
 
+add_executable(gpuvet_cpu_only_python suites/cpu_only_python.cpp)
+target_link_options(gpuvet_cpu_only_python PRIVATE -Wl,--as-needed)
+
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp */*_test.cpp)
 add_executable(gpuvet_tests ${sources})
 target_link_libraries(gpuvet_tests PRIVATE
@@ -39,16 +42,17 @@ target_compile_definitions(gpuvet_tests PRIVATE
   GPUVET_CUOBJDUMP="${GPUVET_CUOBJDUMP}"
   GPUVET_CTEST="${CMAKE_CTEST_COMMAND}"
   GPUVET_CPACK="${CMAKE_CPACK_COMMAND}"
+  GPUVET_CPU_ONLY_PYTHON="$<TARGET_FILE:gpuvet_cpu_only_python>"
   GPUVET_JQ="${GPUVET_JQ}"
   GPUVET_PYTHON="${GPUVET_PYTHON}"
   GPUVET_CUDA_STUB="${GPUVET_CUDA_STUB}")
-add_dependencies(gpuvet_tests gpuvet gpuvet_application gpuvet_site_program)
+add_dependencies(gpuvet_tests gpuvet gpuvet_application gpuvet_cpu_only_python gpuvet_site_program)
 if(TARGET gpuvet_both_nccls)
   add_dependencies(gpuvet_tests gpuvet_both_nccls)
 endif()
 gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 TEST_PREFIX Slurm2411.
-  TEST_FILTER "Acceptance.*:Cancellation.*" PROPERTIES TIMEOUT 300 ENVIRONMENT GPUVET_TEST_SLURM=24.11)
+  TEST_FILTER "Acceptance.*:Cancellation.*:Everyday.*" PROPERTIES TIMEOUT 300 ENVIRONMENT GPUVET_TEST_SLURM=24.11)
 
 include(docs/ExtendingExample.cmake)
 
@@ -69,7 +73,8 @@ if(NOT GPUVET_SANITIZE)
     "-DGPUVET_verbs_INCLUDE=${GPUVET_verbs_INCLUDE}")
 endif()
 
-add_executable(gpuvet_benchmark benchmark/levels.cpp benchmark/logs.cpp benchmark/pages.cpp benchmark/slurm.cpp)
+add_executable(gpuvet_benchmark
+  benchmark/history.cpp benchmark/levels.cpp benchmark/logs.cpp benchmark/pages.cpp benchmark/slurm.cpp)
 target_link_libraries(gpuvet_benchmark PRIVATE gpuvet_core benchmark::benchmark)
 target_compile_definitions(gpuvet_benchmark PRIVATE GPUVET_PROGRAM="$<TARGET_FILE:gpuvet>"
   GPUVET_TEST_CLUSTER="${PROJECT_SOURCE_DIR}/scripts/test-cluster"

@@ -32,6 +32,16 @@ std::optional<fs::path> find_program(const std::string& name) {
   return std::nullopt;
 }
 
+std::string node_name_in_slurm() {
+  return variable("SLURMD_NODENAME") ? node_name() : split(node_name(), '.').front();
+}
+
+std::string kernel_release() {
+  utsname system{};
+  uname(&system);
+  return system.release;
+}
+
 std::string node_name() {
   if (auto name = variable("SLURMD_NODENAME"); name && !name->empty()) return *name;
   utsname system{};

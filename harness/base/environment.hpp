@@ -20,4 +20,10 @@ std::optional<fs::path> find_program(const std::string& name);
 /// Slurm's name for this node, or else the host name.
 std::string node_name();
 
+/// Slurm knows a node by its short host name, unless slurmd says otherwise.
+std::string node_name_in_slurm();
+
+/// As `uname -r` prints it.
+std::string kernel_release();
+
 }  // namespace gpuvet

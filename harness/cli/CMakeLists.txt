@@ -4,6 +4,8 @@ add_library(gpuvet_cli OBJECT
   fleet_commands.cpp
   googletest_options.cpp
   helpers.cpp
+  history_commands.cpp
+  hook_command.cpp
   main.cpp
   manual.cpp
   node_commands.cpp

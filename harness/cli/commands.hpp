@@ -32,6 +32,8 @@ CommandBody declare_accept(CLI::App& command);
 CommandBody declare_report(CLI::App& command);
 CommandBody declare_compare(CLI::App& command);
 CommandBody declare_profile(CLI::App& command);
+CommandBody declare_history(CLI::App& command);
+CommandBody declare_ticket(CLI::App& command);
 CommandBody declare_manual(CLI::App& command);
 CommandBody declare_bench(CLI::App& command);
 CommandBody declare_cancel(CLI::App& command);

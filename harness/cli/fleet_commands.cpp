@@ -11,6 +11,7 @@
 #include "harness/fleet/merge.hpp"
 #include "harness/judge/verdict.hpp"
 #include "harness/report/files.hpp"
+#include "harness/report/prometheus.hpp"
 #include "harness/report/terminal.hpp"
 
 namespace gpuvet {
@@ -51,8 +52,14 @@ AcceptOptions accept_options(AcceptRequest& request, const CLI::App& command) {
   run.image = site.image;
   run.whole_node = true;
   if (run.container_modes().empty()) site.runtime_arguments.clear();
+  // A glob may name what the site file gives to only some nodes.
+  run.rules.commands = mapped(site.rules.commands, &ForHosts<CommandCheck>::rule);
+  if (!site.rules.requirements.empty()) run.rules.requirements.gpus = 1;
   require_consistent(run);
 
+  if (options.limits.takes_only_idle && command.count("--window") == 0) options.limits.jobs = 4;
+  if (options.limits.takes_only_idle && command.count("--deadline") == 0)
+    options.limits.seconds_pending = 120;
   options.out = fs::absolute(request.out).lexically_normal();
   options.minutes = request.minutes.value_or(run.level == Level::quick ? 10 : 20);
   if (!request.minutes && run.level == Level::long_)
@@ -112,9 +119,22 @@ CommandBody declare_accept(CLI::App& command) {
   command.add_flag("--release-passed", options.releases_passed, "Take the nodes that pass out of it")
       ->needs(reservation);
   command.add_flag("--drain-failed", options.drains_failed, "Drain the nodes that have a fault of their own");
-  add_seconds(command, "--deadline", "How long a job may wait to start; 3600 if not given",
+  command.add_flag("--retry-failed", options.retries_failed,
+                   "Test again the nodes that failed earlier in the folder of --out");
+  command
+      .add_flag("--idle", options.limits.takes_only_idle,
+                "Test only nodes that are idle, and let users' jobs go first")
+      ->excludes("--pairs", "--resume-into-reservation");
+  add_whole_number<int>(command, "--older-than",
+                        "Test again the nodes whose result is at least this many days old", 0,
+                        [&](int days) { options.older_than_days = days; })
+      ->type_name("DAYS")
+      ->excludes("--pairs");
+  add_seconds(command, "--deadline",
+              "How long a job may wait to start; 3600 if not given, or 120 with --idle",
               [&](double seconds) { options.limits.seconds_pending = seconds; });
-  add_whole_number<std::size_t>(command, "--window", "Jobs in the queue at once; 100 if not given", 1,
+  add_whole_number<std::size_t>(command, "--window",
+                                "Jobs in the queue at once; 100 if not given, or 4 with --idle", 1,
                                 [&](std::size_t jobs) { options.limits.jobs = jobs; });
   add_whole_number<int>(command, "--minutes",
                         "Each job's time limit; 10 for quick, otherwise 20 and any --duration", 1,
@@ -135,6 +155,7 @@ CommandBody declare_report(CLI::App& command) {
     std::vector<std::string> sources;
     std::string before;
     std::string out;
+    std::string metrics_file;
     bool prints_json = false;
   };
   const auto request = std::make_shared<Request>();
@@ -142,6 +163,8 @@ CommandBody declare_report(CLI::App& command) {
   add_text(command, "--out", "DIR", "Write the fleet's reports here", request->out)->required();
   add_text(command, "--before", "DIR", "An earlier fleet or runs; the page shows what has changed since",
            request->before);
+  add_text(command, "--prometheus", "FILE", "Write each node's verdict and findings here, as metrics",
+           request->metrics_file);
   command.add_flag("--json", request->prints_json, "Print report.json instead of the summary");
   command.footer("Example: gpuvet report runs/* --out fleet");
 
@@ -158,6 +181,7 @@ CommandBody declare_report(CLI::App& command) {
     } catch (const UsageError&) {
       Outputs outputs;
       outputs.folder = request->out;
+      outputs.prometheus = request->metrics_file;
       outputs.set_earlier_pass_aside();
       throw;
     }
@@ -165,6 +189,7 @@ CommandBody declare_report(CLI::App& command) {
     if (!request->before.empty())
       fleet.since_before = compare_runs(before, nodes_of(fleet, fs::path{request->out} / json_file_name));
     write_reports(fleet, request->out);
+    if (!request->metrics_file.empty()) write_named_file(request->metrics_file, render_prometheus(fleet));
     return print_fleet(fleet, request->prints_json);
   };
 }

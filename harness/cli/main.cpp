@@ -62,7 +62,10 @@ int run_command(int count, char** words) {
     add("accept", "Test many nodes through Slurm, as after maintenance", declare_accept);
     add("report", "Merge runs into a fleet's report", declare_report);
     add("compare", "Say what changed between two runs, of a node or a fleet", declare_compare);
-    add("profile", "Print the speeds to expect, from a healthy fleet's reports", declare_profile);
+    add("profile", "Print the speeds or the requirements to expect, from a healthy fleet's reports",
+        declare_profile);
+    add("history", "Show the faults and the drift of each node and part over time", declare_history);
+    add("ticket", "Print what a hardware vendor asks for about a fault", declare_ticket);
     add("bench", "Measure speeds as Google Benchmark benchmarks", declare_bench);
     add("cancel", "Stop a Slurm job so that it can clean up", declare_cancel);
     add("snapshot", "Print what the driver says of this node's GPUs, as JSON", declare_snapshot);

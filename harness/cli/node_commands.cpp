@@ -1,4 +1,4 @@
-// The commands that only look at this node: snapshot, allocated, holders and hook.
+// The commands that only look at this node: snapshot, allocated and holders.
 #include <fmt/ranges.h>
 
 #include <iostream>
@@ -7,7 +7,6 @@
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
 #include "harness/fleet/holders_view.hpp"
-#include "harness/fleet/hook.hpp"
 #include "harness/judge/scheduler.hpp"
 #include "harness/judge/verdict.hpp"
 #include "harness/judge/work_errors.hpp"
@@ -26,8 +25,6 @@ struct LookRequest {
   RunOptions options;
   bool is_simulated = false;
   bool prints_uuids = false;
-  Hook hook = Hook::health;
-  double seconds_to_wait = 20;
 
   Snapshot look(SurveyTask task, Interruption& interruption) {
     is_simulated = node.enter(options).has_value();
@@ -76,8 +73,7 @@ int print_allocation(LookRequest& request, Interruption& interruption) {
 
 std::optional<SlurmNode> this_node_in_slurm(Interruption& interruption) {
   try {
-    // Slurm knows a node by its short host name, unless slurmd says otherwise.
-    const auto name = variable("SLURMD_NODENAME") ? node_name() : split(node_name(), '.').front();
+    const auto name = node_name_in_slurm();
     return Slurm{10, interruption.descriptor()}.nodes(name).at(name);
   } catch (const std::exception&) {
     return std::nullopt;  // Who holds the GPUs is worth knowing without Slurm too.
@@ -90,24 +86,6 @@ int print_holders(LookRequest& request, Interruption& interruption) {
   const auto view = view_holders(node, this_node_in_slurm(interruption));
   if (!interruption.signal()) std::cout << view.text;
   return exit_status_of(view.status, interruption.signal());
-}
-
-int answer_hook(LookRequest& request, Interruption& interruption) {
-  request.node.enter(request.options);
-  HookVerdict verdict;
-  try {
-    verdict = run_hook(request.hook, request.options, request.seconds_to_wait, interruption);
-  } catch (const std::exception& error) {
-    verdict.why_unknown = error.what();
-  }
-  if (!verdict.why_unknown.empty()) print_error("cannot tell: " + verdict.why_unknown);
-  if (verdict.faults.empty()) return 0;
-  // One line, fit to be a drain's reason.
-  const auto& cause = verdict.faults.front();
-  const auto more =
-      verdict.faults.size() == 1 ? "" : fmt::format(" (and {} more)", verdict.faults.size() - 1);
-  std::cout << printable(fmt::format("gpuvet: {}: {}{}", cause.code, cause.message, more)) << '\n';
-  return 1;
 }
 
 }  // namespace
@@ -132,24 +110,6 @@ CommandBody declare_holders(CLI::App& command) {
   request->node.declare(command);
   command.footer("Example: sudo gpuvet holders");
   return [request](Interruption& interruption) { return print_holders(*request, interruption); };
-}
-
-CommandBody declare_hook(CLI::App& command) {
-  const auto request = std::make_shared<LookRequest>();
-  LookRequest& own = *request;
-  add_choice<Hook>(command, "HOOK", "Which of Slurm's scripts this is",
-                   {{"prolog", Hook::prolog}, {"epilog", Hook::epilog}, {"health", Hook::health}},
-                   [&](Hook hook) { own.hook = hook; })
-      ->required();
-  add_seconds(command, "--timeout", "How long a fault must last; 20 if not given, and at most 10 for health",
-              [&](double seconds) { own.seconds_to_wait = seconds; });
-  add_whole_number<int>(command, "--expect-gpus", "For health: how many GPUs the node must have", 1,
-                        [&](int count) { own.options.expected_gpus = count; });
-  request->node.declare(command);
-  command.footer(
-      "Exits 1 for a confirmed fault of the node, and 0 if there is none or it cannot tell.\nExample: gpuvet "
-      "hook epilog");
-  return [request](Interruption& interruption) { return answer_hook(*request, interruption); };
 }
 
 }  // namespace gpuvet

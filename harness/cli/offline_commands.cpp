@@ -12,6 +12,7 @@
 #include "harness/diagnose/logs/line_reader.hpp"
 #include "harness/diagnose/logs/redact.hpp"
 #include "harness/judge/verdict.hpp"
+#include "harness/platform/slurm/past_job.hpp"
 #include "harness/report/json.hpp"
 #include "harness/report/terminal.hpp"
 
@@ -25,16 +26,42 @@ int print_diagnosis(const Report& report, bool as_json) {
   return exit_status_of(report.verdict, report.interrupted_by);
 }
 
+/// A file of that name comes first.
+LogSources sources_named(const std::vector<std::string>& names, Interruption& interruption) {
+  LogSources sources;
+  for (const auto& name : names) {
+    if (path_exists(name) || !is_job_id(name)) {
+      sources.files.push_back(name);
+      continue;
+    }
+    const auto job =
+        find_program("scontrol") ? find_job(name, Slurm{60, interruption.descriptor()}) : std::nullopt;
+    const auto logs = logs_of(name, job);
+    if (!job && logs.empty())
+      throw UsageError{fmt::format(
+          "there is no file '{0}', Slurm knows no job {0}, and this folder has no log of it", name)};
+    append(sources.files, logs);
+    sources.jobs.push_back({name, job, logs});
+  }
+  return sources;
+}
+
 }  // namespace
 
 CommandBody declare_explain(CLI::App& command) {
   const auto files = std::make_shared<std::vector<std::string>>();
-  command.add_option("FILE", *files, "Logs and commands' output, read as one story; - is standard input")
+  command
+      .add_option("FILE", *files,
+                  "Logs, commands' output or a job's id, read as one story; - is standard input")
       ->required();
+  const auto site_file = std::make_shared<std::string>();
+  declare_site_rules(command, *site_file);
   const auto* json = command.add_flag("--json")->description("Print JSON instead of the summary");
   command.footer("Example: dmesg | gpuvet explain slurm-4242.out -");
   return [=](Interruption& interruption) {
-    return print_diagnosis(explain_logs(*files, interruption), json->count() > 0);
+    const auto rules = site_rules_in(*site_file);
+    return print_diagnosis(explain_logs(sources_named(*files, interruption), interruption, rules),
+                           json->count() > 0);
   };
 }
 

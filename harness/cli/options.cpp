@@ -101,8 +101,17 @@ void require_consistent(const RunOptions& options) {
   require_meaningful_globs(options);
 }
 
+void declare_site_rules(CLI::App& command, std::string& file) {
+  add_text(command, "--site", "FILE", "The site's requirements, waivers and command checks, in TOML", file);
+}
+
+SiteRules site_rules_in(const std::string& file) {
+  return file.empty() ? SiteRules{} : read_site(file).rules;
+}
+
 void SiteChoice::declare(CLI::App& command) {
-  add_text(command, "--site", "FILE", "The site's account, partition, modules and so on, in TOML", file_);
+  add_text(command, "--site", "FILE", "The site's account, partition, requirements and so on, in TOML",
+           file_);
   // Left to itself, CLI11 takes an empty value for none.
   const auto add = [&](const char* name, std::optional<std::string>& value) {
     command

@@ -71,6 +71,11 @@ void declare_setting(CLI::App& command, RunOptions& options);
 /// Throws UsageError for options that contradict each other.
 void require_consistent(const RunOptions& options);
 
+/// --site, for a command that submits no job.
+void declare_site_rules(CLI::App& command, std::string& file);
+/// None for an empty name. Throws UsageError.
+SiteRules site_rules_in(const std::string& file);
+
 /// --site, and the options that override it.
 class SiteChoice {
  public:

@@ -15,19 +15,6 @@
 namespace gpuvet {
 namespace {
 
-/// The user may name a link, a pipe or /dev/null. Each must stay what it is.
-void write_named_file(const fs::path& path, const std::string& bytes) {
-  std::error_code missing;
-  if (fs::is_symlink(path, missing) && !path_exists(path))
-    return replace_file(path.parent_path() / fs::read_symlink(path), bytes);
-  if (!path_exists(path) || fs::is_regular_file(path, missing))
-    return replace_file(fs::weakly_canonical(path), bytes);
-  // A pipe that nobody reads gives an error, not an endless wait.
-  const Descriptor file{checked(open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC), "open")};
-  checked(fcntl(file.get(), F_SETFL, 0), "fcntl");
-  write_all(file.get(), bytes);
-}
-
 std::optional<StoredReport> report_in(const fs::path& folder) {
   try {
     return read_report(folder / json_file_name);
@@ -42,6 +29,18 @@ void set_aside(const fs::path& file) {
 }
 
 }  // namespace
+
+void write_named_file(const fs::path& path, const std::string& bytes) {
+  std::error_code missing;
+  if (fs::is_symlink(path, missing) && !path_exists(path))
+    return replace_file(path.parent_path() / fs::read_symlink(path), bytes);
+  if (!path_exists(path) || fs::is_regular_file(path, missing))
+    return replace_file(fs::weakly_canonical(path), bytes);
+  // A pipe that nobody reads gives an error, not an endless wait.
+  const Descriptor file{checked(open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC), "open")};
+  checked(fcntl(file.get(), F_SETFL, 0), "fcntl");
+  write_all(file.get(), bytes);
+}
 
 /// Only of this job, or from after our start. An older one is simply the folder's earlier run.
 std::optional<Report> Outputs::report_of_another_node(const Report& ours) const {

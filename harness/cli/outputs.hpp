@@ -11,6 +11,9 @@
 
 namespace gpuvet {
 
+/// The user may name a link, a pipe or /dev/null. Each stays what it is. Throws std::system_error.
+void write_named_file(const fs::path& path, const std::string& bytes);
+
 class Outputs {
  public:
   /// Each may be empty.

@@ -58,10 +58,12 @@ std::string checks_section() {
     text += markdown_row(
         {as_code({check.family}), parts_column(spec), fmt::to_string(spec.level),
          word_for(spec.modes, {"all", "host", "containers"}),
-         word_for(spec.condition,
-                  {"", "`--only` or `--require`", "`--whole-node`", "`--multinode`", "`gpuvet teardown`"}),
+         word_for(spec.condition, {"", "`--image`, `--only` or `--require`", "`--whole-node`",
+                                   "`--multinode`", "`gpuvet teardown`", "`[[node]]`", "`[[check]]`"}),
          word_for(spec.role, {"", "foundation", "before GPU work", "after the run"}), as_code(spec.needs),
-         spec.work == Work::judging ? "" : fmt::format("{:g} s", spec.timeout)});
+         spec.work == Work::judging || spec.condition == Condition::site_command
+             ? ""
+             : fmt::format("{:g} s", spec.timeout)});
   }
   return text;
 }

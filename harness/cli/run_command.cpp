@@ -28,6 +28,7 @@ struct RunRequest {
   bool lists_as_gtest = false;
   bool is_multinode = false;
   std::string gtest_output;
+  std::string site_file;
   int runs = 1;
 
   void declare_common(CLI::App& command) {
@@ -95,6 +96,7 @@ Report run_checks(const RunRequest& request, const std::optional<std::string>& s
 
 int check_node(RunRequest& request, Interruption& interruption) {
   auto& options = request.options;
+  options.rules = site_rules_in(request.site_file).for_node(node_name());
   require_consistent(options);
   const bool only_lists = request.lists || request.lists_as_gtest;
   const auto simulated = request.node.enter(options, !options.container_modes().empty() && !only_lists);
@@ -160,6 +162,7 @@ CommandBody declare_run(CLI::App& command) {
   const auto request = std::make_shared<RunRequest>();
   declare_selection(command, request->options);
   request->declare_common(command);
+  declare_site_rules(command, request->site_file);
   command.add_flag("--whole-node", request->options.whole_node,
                    "Fail unless every GPU on the PCI bus is ours");
   command

@@ -3,13 +3,15 @@
 
 #include <iostream>
 
+#include "harness/base/hostlist.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
 #include "harness/fleet/cancellation.hpp"
 #include "harness/fleet/job_script.hpp"
+#include "harness/fleet/job_wait.hpp"
 #include "harness/judge/verdict.hpp"
-#include "harness/platform/slurm/client.hpp"
+#include "harness/platform/slurm/past_job.hpp"
 
 namespace gpuvet {
 namespace {
@@ -21,27 +23,84 @@ struct SbatchRequest {
   std::optional<int> gpus;
   std::optional<int> nodes;
   std::string image;
+  std::string nodelist;
+  std::vector<std::string> runtime_arguments;
   bool submits = false;
+  bool waits = false;
 };
 
-int make_job(const SbatchRequest& request) {
+/// NFS may show an old folder for a while.
+constexpr double seconds_for_log = 10;
+
+int count_of_nodes(const SbatchRequest& request) {
+  const bool is_multinode = request.name == "multinode";
+  if (request.nodes && !is_multinode) throw UsageError{"only multinode takes --nodes"};
+  if (request.nodelist.empty()) return request.nodes.value_or(is_multinode ? 2 : 1);
+  const auto named = static_cast<int>(expand_hostlist(request.nodelist).size());
+  if (named == 0) throw UsageError{"--nodelist names no node"};
+  if (!is_multinode && named > 1)
+    throw UsageError{fmt::format("{} runs on one node, and --nodelist names {}; `gpuvet accept` tests many",
+                                 request.name, named)};
+  if (request.nodes && request.nodes < named) throw UsageError{"--nodelist names more nodes than --nodes"};
+  return request.nodes.value_or(is_multinode ? std::max(named, 2) : 1);
+}
+
+int show_result(const std::string& id, const std::string& log, Interruption& interruption) {
+  const auto job = await_job(id, interruption, print_error);
+  if (!job) {
+    print_error("cancelling job " + id);
+    Slurm{15}.call({"scancel", id});
+    return exit_status_of(Status::inconclusive, interruption.signal());
+  }
+  if (!job->nodes.empty()) poll_until(deadline_in(seconds_for_log), [&] { return path_exists(log); });
+  for (const auto& line : split(trim(read_file(log).value_or("")), '\n'))
+    std::cout << printable(line) << '\n';
+  std::cout << std::flush;
+  print_error(job->describe());
+  return exit_status_of(*job);
+}
+
+int submit_job(const JobScript& script, bool waits, Interruption& interruption) {
+  std::string id;
+  try {
+    id = Slurm{}.submit(script.text());
+    const auto log = script.log_of(id);
+    std::cout << "Submitted batch job " << id << '\n' << std::flush;
+    print_error("its log will be " + log);
+    return waits ? show_result(id, log, interruption) : 0;
+  } catch (const SlurmError& error) {
+    print_error(error.what());
+    if (contains(error.what(), "Invalid account"))
+      print_error("name an account with --account; `sacctmgr show associations user=$USER` lists yours");
+    return error.is_unanswered() || !id.empty() ? exit_inconclusive : 1;
+  }
+}
+
+int make_job(const SbatchRequest& request, Interruption& interruption) {
   auto site = request.site.site();
   if (!request.image.empty()) site.image = absolute_image(request.image);
   const bool is_multinode = request.name == "multinode";
-  if (request.nodes && !is_multinode) throw UsageError{"only multinode takes --nodes"};
+  const bool submits = request.submits || request.waits;
+  // Slurm itself says so if it needs one.
+  if (submits && !site.account) site.account = "";
+  if (!request.runtime_arguments.empty() && site.image.empty() && request.name != "preflight")
+    throw UsageError{"--runtime-arg needs an image"};
+  append(site.runtime_arguments, request.runtime_arguments);
   const auto usual_gpus = is_multinode || request.name == "node" ? site.gpus_per_node : 1;
 
   JobScript script{request.name, site};
-  script.request_gpus(request.gpus ? request.gpus : usual_gpus, request.nodes.value_or(is_multinode ? 2 : 1));
+  script.request_gpus(request.gpus ? request.gpus : usual_gpus, count_of_nodes(request));
+  script.set_directive("nodelist", compress_hostlist(expand_hostlist(request.nodelist)));
   script.set_variable("image", site.image);
   script.set_array("runtime_args", site.runtime_arguments);
   auto options = site.image.empty() && request.name != "preflight" ? std::vector<std::string>{}
                                                                    : container_options(site);
+  append(options, rule_options(site));
   append(options, request.node.arguments());
   script.set_array("options", options);
 
   const auto open = fmt::to_string(fmt::join(script.placeholders(), ", "));
-  if (!request.submits) {
+  if (!submits) {
     std::cout << script.text();
     if (!open.empty()) print_error("still to be filled in: " + open);
     return 0;
@@ -49,16 +108,10 @@ int make_job(const SbatchRequest& request) {
   if (!open.empty()) {
     throw UsageError{
         fmt::format("not submitted, since the script still has {}; give each in --site or as an option, "
-                    "and '' for an account or partition that is not needed",
+                    "and '' for Slurm's default partition",
                     open)};
   }
-  try {
-    std::cout << "Submitted batch job " << Slurm{}.submit(script.text()) << '\n';
-    return 0;
-  } catch (const SlurmError& error) {
-    print_error(error.what());
-    return error.is_unanswered() ? exit_inconclusive : 1;
-  }
+  return submit_job(script, request.waits, interruption);
 }
 
 }  // namespace
@@ -74,10 +127,15 @@ CommandBody declare_sbatch(CLI::App& command) {
   add_whole_number<int>(command, "--nodes", "Nodes for multinode; 2 if not given", 2,
                         [&nodes = request->nodes](int count) { nodes = count; });
   add_text(command, "--image", "SIF", "Check inside this image too", request->image);
+  add_repeatable(command, "--runtime-arg", "ARG", "One more argument for `apptainer exec`",
+                 request->runtime_arguments);
+  add_text(command, "--nodelist", "HOSTLIST", "Run on these nodes", request->nodelist);
   request->node.declare(command);
   command.add_flag("--submit", request->submits, "Submit the script instead of printing it");
+  command.add_flag("--wait", request->waits,
+                   "Submit it, show its log once it has ended, and return its exit status");
   command.footer("Example: gpuvet sbatch sanity --account lab7 --partition gpu --submit");
-  return [request](Interruption&) { return make_job(*request); };
+  return [request](Interruption& interruption) { return make_job(*request, interruption); };
 }
 
 CommandBody declare_cancel(CLI::App& command) {
@@ -93,10 +151,7 @@ CommandBody declare_cancel(CLI::App& command) {
 
   return [request](Interruption& interruption) {
     const auto job = trim(request->job);
-    const auto separator = job.find_first_of("_+");
-    if (parse_integer<std::uint32_t>(job.substr(0, separator)).value_or(0) == 0 ||
-        (separator != std::string::npos && !parse_integer<std::uint32_t>(job.substr(separator + 1))))
-      throw UsageError{fmt::format("'{}' is not a job's id, such as 4242 or 4242_7", job)};
+    if (!is_job_id(job)) throw UsageError{fmt::format("'{}' is not a job's id, such as 4242 or 4242_7", job)};
     const auto verdict = cancel_job(job, request->grace_seconds, interruption, [](const std::string& line) {
       std::cout << printable(line) << '\n' << std::flush;
     });

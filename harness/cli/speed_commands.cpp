@@ -6,6 +6,7 @@
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
 #include "harness/fleet/compare.hpp"
+#include "harness/fleet/node_tables.hpp"
 #include "harness/fleet/speeds.hpp"
 #include "harness/judge/verdict.hpp"
 #include "harness/model/profile_file.hpp"
@@ -39,11 +40,14 @@ CommandBody declare_compare(CLI::App& command) {
 CommandBody declare_profile(CLI::App& command) {
   const auto sources = std::make_shared<std::vector<std::string>>();
   command.add_option("DIR", *sources, "Runs, fleets, or folders that hold them")->required();
+  const auto* requirements = command.add_flag("--requirements")
+                                 ->description("Print the site file's [[node]] tables instead of the speeds");
   command.footer("Example: gpuvet profile healthy-fleet > site-profile.json");
-  return [sources](Interruption&) {
+  return [=](Interruption&) {
     std::vector<StoredNode> nodes;
     for (const auto& source : *sources) append(nodes, nodes_in(source));
-    std::cout << render_profiles(profiles_from(nodes));
+    std::cout << (requirements->count() > 0 ? render_node_tables(nodes)
+                                            : render_profiles(profiles_from(nodes)));
     return 0;
   };
 }

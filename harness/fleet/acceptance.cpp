@@ -2,13 +2,16 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/calendar.hpp"
 #include "harness/base/hostlist.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/fleet/maintenance.hpp"
-#include "harness/fleet/pairs.hpp"
+#include "harness/fleet/pair_jobs.hpp"
+#include "harness/fleet/retests.hpp"
 #include "harness/fleet/sources.hpp"
 #include "harness/fleet/summary.hpp"
+#include "harness/judge/waivers.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/evidence.hpp"
 #include "harness/report/files.hpp"
@@ -71,11 +74,17 @@ class Acceptance {
       results_[node.name] = {.node = node.name, .reason = unfinished_reason};
     recall_released();
     recall_other_nodes();
+    for (const auto& node : plan_.to_test) {
+      if (kept_report(node.name)) retests_.keep_or_replace(node.name);
+    }
+    retests_.keep_fleets_report();
     write_reports(with_earlier_blame(fleet()), options_.out);
 
     const bool has_finished = attempt([&] { test(); }) && !interruption_.signal();
     if (!has_finished) attempt([&] { window_.cancel_own_jobs(); });
+    if (flexible_reservation_) attempt([&] { flexible_reservation_->restore(); });
     for (auto& [name, result] : results_) {
+      if (result.reason == unfinished_reason) attempt([&, node = name] { take_back_earlier_result(node); });
       if (options_.tries_pairs && !has_finished && result.verdict == Status::pass &&
           !needs_no_pair_.contains(name))
         add_problem(result,
@@ -83,15 +92,13 @@ class Acceptance {
     }
 
     auto outcome = with_earlier_blame(fleet());
-    // Only the nodes that were named this time are drained or released.
-    auto named =
-        filtered(outcome.nodes, [&](const NodeResult& node) { return results_.contains(node.node); });
+    auto named = filtered(outcome.nodes, [&](const NodeResult& node) { return is_ours_to_change(node); });
     if (!attempt([&] { settle_drains(named, options_.drains_failed && has_finished, journal_); }))
       troubles_.emplace_back("nodes that did not pass may be undrained; run the same command again");
     if (options_.releases_passed && has_finished)
       attempt([&] { release_passed(named, options_.reservation, journal_); });
     for (auto changed = named.begin(); auto& node : outcome.nodes) {
-      if (results_.contains(node.node)) node = *changed++;
+      if (is_ours_to_change(node)) node = *changed++;
     }
     attempt([&] { write_reports(outcome, options_.out); });
     return {outcome, troubles_};
@@ -108,14 +115,26 @@ class Acceptance {
     }
   }
 
+  /// Only the nodes that were named this time are drained or released. On a patrol, a node with an old
+  /// failure may have been repaired and resumed since.
+  [[nodiscard]] bool is_ours_to_change(const NodeResult& node) const {
+    return results_.contains(node.node) && !(options_.patrols() && node.is_kept);
+  }
+
   [[nodiscard]] Fleet fleet() const {
     Fleet now{.interrupted_by = interruption_.signal(), .pairs = trials_};
     now.nodes = other_nodes_;
     for (const auto& [name, result] : results_) now.nodes.push_back(result);
+    for (auto& node : now.nodes) node.waivers = waivers_of(node.node);
     std::set<std::pair<std::string, std::string>> tried;
     for (const auto& trial : trials_) tried.insert(std::minmax(trial.one, trial.other));
+    // A trial of a node that has been tested again is among the earlier evidence.
+    const auto is_past = [&](const std::string& node) {
+      return plan_.to_repeat.contains(node) && !results_.at(node).is_kept;
+    };
     append(now.pairs, filtered(earlier_trials_, [&](const PairTrial& trial) {
-             return !tried.contains(std::minmax(trial.one, trial.other));
+             return !is_past(trial.one) && !is_past(trial.other) &&
+                    !tried.contains(std::minmax(trial.one, trial.other));
            }));
     conclude(now);
     return now;
@@ -146,12 +165,21 @@ class Acceptance {
       for (auto& node : nodes_of(stored, file)) {
         if (results_.contains(node.summary.node)) continue;
         node.reconcile();
-        other_nodes_.push_back(node.summary);
+        other_nodes_.emplace_back(node.summary).is_kept = true;
       }
     });
   }
 
-  static void add_problem(NodeResult& result, const Problem& problem) {
+  [[nodiscard]] std::vector<Waiver> waivers_of(const std::string& node) const {
+    return options_.site.rules.for_node(node).waivers;
+  }
+
+  void add_problem(NodeResult& result, Problem problem) const {
+    if (problem.finding && waive(*problem.finding, waivers_of(result.node), local_day())) {
+      if (!has(result.findings, problem.finding->code, &Finding::code))
+        result.findings.push_back(*problem.finding);
+      return;
+    }
     result.verdict = problem.status;
     result.reason = problem.reason;
     if (problem.finding) result.findings.insert(result.findings.begin(), *problem.finding);
@@ -167,9 +195,17 @@ class Acceptance {
     for (const auto& node : plan_.settled) {
       const auto report = kept_report(node.node);
       if (!report || report->verdict != Status::pass || !journal_.released.contains(node.node)) continue;
-      results_[node.node] = summarise(*report);
+      (results_[node.node] = summarise(*report)).is_kept = true;
       needs_no_pair_.insert(node.node);
     }
+  }
+
+  bool take_back_earlier_result(const std::string& node) {
+    const auto earlier = retests_.take_back(node);
+    if (!earlier) return false;
+    results_[node] = *earlier;
+    needs_no_pair_.insert(node);
+    return true;
   }
 
   void test() {
@@ -200,13 +236,7 @@ class Acceptance {
   JobRequest request_for(const std::string& key, const std::vector<SlurmNode>& nodes,
                          const fs::path& folder) {
     return {key, mapped(nodes, &SlurmNode::name), [=, this](const std::string& job_name) {
-              // What was measured between nodes is no truer than the nodes' own results.
-              if (nodes.size() == 1)
-                std::erase_if(journal_.jobs,
-                              [&](const auto& entry) { return has(split(entry.first, '+'), key); });
-              fs::create_directories(folder);
-              for (const char* stale : {json_file_name, junit_file_name, html_file_name, "job.log"})
-                fs::remove(folder / stale);
+              retests_.clear_folder(key, nodes.size() > 1, folder);
               auto script = plan_.script_for(nodes, folder);
               script.set_directive("job-name", job_name);
               replace_file(folder / "job.sbatch", script.text());
@@ -223,7 +253,22 @@ class Acceptance {
                 [&](const JobRequest& request, const JobEnd& end) { return judge_node(request.key, end); });
   }
 
+  /// For a node that has an earlier result to fall back on, or that a patrol may leave for another time.
+  std::optional<FollowUp> judge_node_without_job(const std::string& node, const JobEnd& end) {
+    if ((end.never_started || end.was_refused) && take_back_earlier_result(node)) {
+      tell_one(fmt::format("{} keeps its earlier result: {}", node, end.trouble));
+      if (end.was_refused || !options_.limits.takes_only_idle)
+        troubles_.push_back(fmt::format("{} was not tested again: {}", node, end.trouble));
+      return FollowUp::keep;
+    }
+    if (!end.never_started || !options_.limits.takes_only_idle) return std::nullopt;
+    results_[node] = put_off(node, end.trouble);
+    tell_one(fmt::format("{} {}", node, results_[node].reason));
+    return FollowUp::forget;
+  }
+
   FollowUp judge_node(const std::string& node, const JobEnd& end) {
+    if (const auto follow_up = judge_node_without_job(node, end)) return *follow_up;
     const auto folder = folder_of_node(options_.out, node);
     const auto [report, gap] = end.job.empty() ? JobOutput{} : job_output_in(folder, node, end.job);
     if (!report && may_still_appear(end)) return FollowUp::ask_again;
@@ -242,20 +287,55 @@ class Acceptance {
     const auto* cause = result.verdict == Status::fail
                             ? find_by(result.findings, Severity::error, &Finding::severity)
                             : nullptr;
-    tell_one(fmt::format("{} {}: {}", node, result.verdict, cause == nullptr ? result.reason : cause->code));
+    result.is_kept = end.was_adopted && retests_.keeps(node);
+    tell_one(fmt::format("{} {}{}: {}", node, result.verdict, result.is_kept ? " (kept)" : "",
+                         cause == nullptr ? result.reason : cause->code));
     if (report && has_mig(report->gpus)) needs_no_pair_.insert(node);
     results_[node] = std::move(result);
     return is_final ? FollowUp::keep : FollowUp::forget;
   }
 
-  void test_pairs() {
-    std::map<std::pair<std::string, std::size_t>, std::vector<std::string>> alike;
-    for (const auto& result : fleet().nodes) {
-      if (result.verdict == Status::pass && results_.contains(result.node) &&
-          !needs_no_pair_.contains(result.node))
-        alike[{result.gpu_model, result.gpu_count}].push_back(result.node);
+  /// With --retry-failed, a node that passed earlier needs no new proof, and can serve as a partner.
+  [[nodiscard]] PairCandidates pair_candidates() const {
+    PairCandidates candidates;
+    std::set<std::string> proven;
+    std::vector<NodeResult> busy;
+    for (const auto& node : fleet().nodes) {
+      if (node.verdict != Status::pass) continue;
+      if (options_.retries_failed && node.is_kept && !journal_.blamed_by_pairs.contains(node.node))
+        proven.insert(node.node);
+      const auto in_slurm = window_.nodes().find(node.node);
+      if (results_.contains(node.node) && !needs_no_pair_.contains(node.node)) {
+        candidates.to_prove.push_back(node);
+      } else if (proven.contains(node.node) && in_slurm != window_.nodes().end() &&
+                 !in_slurm->second.is_out_of_service()) {
+        (in_slurm->second.is_idle() ? candidates.partners : busy).push_back(node);
+      }
     }
-    auto pairings = mapped(alike, [](const auto& entry) { return Pairing{entry.second}; });
+    // A partner that is back in service may be busy for days.
+    if (candidates.partners.size() < 2) append(candidates.partners, busy);
+    candidates.proofs = filtered(earlier_trials_, [&](const PairTrial& trial) {
+      return trial.status == Status::pass && proven.contains(trial.one) && proven.contains(trial.other);
+    });
+    return candidates;
+  }
+
+  /// A partner that has passed may have been released from the reservation.
+  SlurmNode reach_for_pair(const std::string& name) {
+    if (const auto* named = find_by(plan_.to_test, name, &SlurmNode::name)) return *named;
+    const auto& reservation = options_.reservation;
+    if (!reservation.empty() && !flexible_reservation_ &&
+        !has(Slurm{}.reservation(reservation).nodes, name)) {
+      news_.tell(fmt::format("reservation {} gets the flag FLEX for now, so that {} can be a partner",
+                             reservation, name));
+      flexible_reservation_.emplace(reservation);
+    }
+    return window_.nodes().at(name);
+  }
+
+  void test_pairs() {
+    const auto candidates = pair_candidates();
+    auto pairings = pairings_for(candidates);
     for (int round = 1; try_round(round, pairings); ++round) {
       if (interruption_.signal()) return;
     }
@@ -265,12 +345,11 @@ class Acceptance {
       problems.merge(pairing.problems());
       append(trials_, pairing.judged_trials());
     }
-    for (const auto& [kind, nodes] : alike) {
-      for (const auto& node : nodes) {
-        if (!problems.contains(node)) journal_.blamed_by_pairs.erase(node);
-      }
+    for (const auto& node : candidates.to_prove) {
+      if (!problems.contains(node.node)) journal_.blamed_by_pairs.erase(node.node);
     }
     for (const auto& [node, own] : problems) {
+      if (!has(candidates.to_prove, node, &NodeResult::node)) continue;
       for (const auto& problem : own) add_problem(results_[node], problem);
       if (own.back().finding) journal_.blamed_by_pairs[node] = *own.back().finding;
     }
@@ -284,11 +363,8 @@ class Acceptance {
     for (auto& pairing : pairings) {
       for (const auto& pair : pairing.next_round()) {
         const auto key = pair.one + "+" + pair.other;
-        const auto node_of = [&](const std::string& name) {
-          return *find_by(plan_.to_test, name, &SlurmNode::name);
-        };
-        requests.push_back(
-            request_for(key, {node_of(pair.one), node_of(pair.other)}, options_.out / "pairs" / key));
+        requests.push_back(request_for(key, {reach_for_pair(pair.one), reach_for_pair(pair.other)},
+                                       options_.out / "pairs" / key));
         owners[key] = &pairing;
       }
     }
@@ -334,6 +410,8 @@ class Acceptance {
   Interruption& interruption_;
   const AcceptanceNews& news_;
   Journal journal_{options_.out, options_.run_options};
+  Retests retests_{plan_, journal_};
+  std::optional<FlexibleReservation> flexible_reservation_;
   JobWindow window_{options_.limits, journal_, interruption_,
                     [this](std::size_t running, std::size_t pending) {
                       news_.progress(fmt::format("[{}/{}] {}: {} running, {} pending", done_, total_, phase_,

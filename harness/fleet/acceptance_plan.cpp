@@ -4,11 +4,13 @@
 
 #include <set>
 
+#include "harness/base/calendar.hpp"
 #include "harness/base/hostlist.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/fleet/maintenance.hpp"
+#include "harness/fleet/retests.hpp"
 #include "harness/report/files.hpp"
 #include "harness/report/terminal.hpp"
 
@@ -16,6 +18,8 @@ namespace gpuvet {
 namespace {
 
 constexpr int pair_minutes = 10;
+/// Any user's job goes first.
+constexpr const char* nice_of_patrol = "1000000";
 /// For Slurm to kill a job at its limit, and for a slow epilog.
 constexpr double seconds_past_limit = 600;
 
@@ -66,7 +70,40 @@ std::optional<Reservation> reservation_for(const AcceptOptions& options, const S
   }
 }
 
+bool has_final_result(const AcceptancePlan& plan, const std::string& node) {
+  const auto earlier = plan.earlier.find(node);
+  return earlier != plan.earlier.end() &&
+         (earlier->second.verdict == Status::pass || earlier->second.verdict == Status::fail);
+}
+
+bool is_due_again(const NodeResult& earlier, const AcceptOptions& options) {
+  const auto age = std::time(nullptr) - seconds_since_epoch(earlier.started).value_or(0);
+  return (options.retries_failed && earlier.verdict == Status::fail) ||
+         (options.older_than_days && age >= *options.older_than_days * seconds_per_day);
+}
+
+/// For a node that has GPUs, and that is within the command's reach.
+void place_in_plan(const SlurmNode& node, AcceptancePlan& plan) {
+  const auto& options = plan.options;
+  const bool has_result = has_final_result(plan, node.name);
+  const bool is_due = has_result && is_due_again(plan.earlier.at(node.name), options);
+  const bool is_free = node.is_idle() && (!options.reservation.empty() || !node.is("RESERVED"));
+  const bool is_put_off = options.limits.takes_only_idle && !is_free;
+  if (has_result && (is_put_off || (options.patrols() && !is_due))) {
+    plan.settled.push_back(plan.earlier.at(node.name));
+  } else if (is_put_off) {
+    plan.settled.push_back(put_off(node.name, "the node is " + node.describe_state()));
+  } else {
+    plan.to_test.push_back(node);
+    if (is_due) plan.to_repeat.insert(node.name);
+  }
+}
+
 }  // namespace
+
+NodeResult put_off(const std::string& node, const std::string& why) {
+  return {.node = node, .verdict = Status::skip, .reason = "not tested, since " + why};
+}
 
 JobScript AcceptancePlan::script_for(const std::vector<SlurmNode>& nodes, const fs::path& folder) const {
   const bool is_pair = nodes.size() > 1;
@@ -91,6 +128,10 @@ JobScript AcceptancePlan::script_for(const std::vector<SlurmNode>& nodes, const 
   auto run_options = is_pair ? options.pair_options : options.run_options;
   if (!options.has_expected_count)
     run_options.push_back(fmt::format("--expect-gpus={}", nodes.front().nvidia_gpus));
+  append(run_options, rule_options(site));
+  // A waiver must not hide from us which pair was slow. It is applied to the node that gets the blame.
+  if (is_pair && !site.rules.waivers.empty()) run_options.emplace_back("--require=nccl.between_nodes");
+  if (options.limits.takes_only_idle) script.set_directive("nice", nice_of_patrol);
   script.set_array("options", run_options);
   script.set_variable("out", folder);
   return script;
@@ -99,6 +140,7 @@ JobScript AcceptancePlan::script_for(const std::vector<SlurmNode>& nodes, const 
 AcceptancePlan plan_acceptance(AcceptOptions options, const Slurm& slurm) {
   AcceptancePlan plan{.options = std::move(options)};
   auto& limits = plan.options.limits;
+  plan.earlier = earlier_results_in(plan.options.out);
   const auto nodes = chosen_nodes(plan.options, slurm);
   const auto reservation = reservation_for(plan.options, slurm);
   limits.seconds_running = (60.0 * plan.options.minutes) + seconds_past_limit;
@@ -113,12 +155,12 @@ AcceptancePlan plan_acceptance(AcceptOptions options, const Slurm& slurm) {
       plan.settled.push_back({.node = node.name,
                               .reason = fmt::format("the node is {}, and not in reservation {}",
                                                     node.describe_state(), reservation->name)});
-    } else if (!reservation && node.is("MAINTENANCE")) {
+    } else if (!reservation && node.is("MAINTENANCE") && !limits.takes_only_idle) {
       plan.settled.push_back({.node = node.name,
                               .reason = fmt::format("the node is {}; name its reservation with --reservation",
                                                     node.describe_state())});
     } else {
-      plan.to_test.push_back(node);
+      place_in_plan(node, plan);
     }
   }
   std::ranges::stable_partition(plan.to_test, [](const SlurmNode& node) { return node.is("IDLE"); });
@@ -138,6 +180,12 @@ std::string render_plan(const AcceptancePlan& plan) {
       alike["no job, inconclusive: the node is " + node.describe_state()].push_back(node.name);
       continue;
     }
+    if (has_final_result(plan, node.name) && !plan.to_repeat.contains(node.name) && !is_resumed) {
+      alike[fmt::format("no job unless the site file has changed, kept: {}",
+                        plan.earlier.at(node.name).verdict)]
+          .push_back(node.name);
+      continue;
+    }
     ++jobs;
     gpus += static_cast<std::size_t>(node.gpus);
     alike[fmt::format("{}one exclusive job with {}", is_resumed ? "resume, then " : "",
@@ -145,11 +193,14 @@ std::string render_plan(const AcceptancePlan& plan) {
         .push_back(node.name);
   }
   for (const auto& node : plan.settled)
-    alike[fmt::format("no job, {}: {}", node.verdict, node.reason)].push_back(node.node);
+    alike[node.is_kept ? fmt::format("no job, kept: {}", node.verdict)
+                       : fmt::format("no job, {}: {}", node.verdict, node.reason)]
+        .push_back(node.node);
 
   std::string text;
   for (const auto& [what, nodes] : alike) text += wrap(compress_hostlist(nodes) + ": " + what, "");
   auto words = options.run_options;
+  append(words, rule_options(options.site));
   words.insert(words.begin(), {"gpuvet", "run", "--whole-node"});
   text += '\n' + printable("Each job runs: " + shell_line(words)) + '\n';
   text += fmt::format("Cost: at most {} GPU-minutes, for {} of {} minutes, {} at a time.\n",

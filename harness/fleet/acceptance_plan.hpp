@@ -1,6 +1,8 @@
 // Which nodes an acceptance run will test, and with which jobs. Making a plan changes nothing.
 #pragma once
 
+#include <set>
+
 #include "harness/fleet/job_script.hpp"
 #include "harness/fleet/job_window.hpp"
 #include "harness/model/fleet.hpp"
@@ -23,8 +25,13 @@ struct AcceptOptions {
   bool resumes = false;
   bool releases_passed = false;
   bool drains_failed = false;
+  bool retries_failed = false;
+  std::optional<int> older_than_days;
   int minutes = 20;
   WindowLimits limits;
+
+  /// It goes round a cluster that is in service.
+  [[nodiscard]] bool patrols() const { return limits.takes_only_idle || older_than_days.has_value(); }
 };
 
 struct AcceptancePlan {
@@ -33,10 +40,17 @@ struct AcceptancePlan {
   std::vector<SlurmNode> to_test;
   /// The nodes that get their verdict without a job.
   std::vector<NodeResult> settled;
+  /// What the folder holds from earlier commands.
+  std::map<std::string, NodeResult> earlier;
+  /// Those of `to_test` whose earlier result is to be replaced.
+  std::set<std::string> to_repeat;
 
   /// For one node, or between two.
   [[nodiscard]] JobScript script_for(const std::vector<SlurmNode>& nodes, const fs::path& folder) const;
 };
+
+/// The result of a node that --idle has to leave for another time.
+NodeResult put_off(const std::string& node, const std::string& why);
 
 /// Throws UsageError and SlurmError.
 AcceptancePlan plan_acceptance(AcceptOptions options, const Slurm& slurm);

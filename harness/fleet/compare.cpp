@@ -19,6 +19,15 @@ Effect effect_of(Status before, Status after) {
   return before == Status::skip && after == Status::skip ? neutral : unknown;
 }
 
+/// Every other difference follows from this one.
+const Finding* dead_driver_in(const NodeResult& node) {
+  const auto* cause = find_by(node.findings, Severity::error, &Finding::severity);
+  const bool is_dead =
+      node.verdict == Status::fail && node.gpu_count == 0 && cause != nullptr &&
+      (is_in_layer_of(cause->code, codes::driver_not_loaded) || cause->code == codes::runtime_hang);
+  return is_dead ? cause : nullptr;
+}
+
 class NodeComparison {
  public:
   NodeComparison(std::string node, std::vector<Change>& changes)
@@ -26,6 +35,12 @@ class NodeComparison {
 
   /// Gives the number of speeds that it compared.
   std::size_t compare(const StoredNode& before, const StoredNode& after) {
+    if (const auto* cause = dead_driver_in(after.summary)) {
+      const bool was_dead = dead_driver_in(before.summary) != nullptr;
+      add(was_dead ? neutral : regression, cause->code, fmt::to_string(before.summary.verdict),
+          cause->message);
+      return 0;
+    }
     compare_summaries(before.summary, after.summary);
     const auto earlier = before.run();
     const auto later = after.run();

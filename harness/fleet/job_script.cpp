@@ -98,11 +98,22 @@ std::string JobScript::text() const {
   return fmt::to_string(fmt::join(filtered(lines_, is_needed), "\n"));
 }
 
+std::string JobScript::log_of(const std::string& job) const {
+  auto name = value_after(text(), directive_mark + "output=").value_or("slurm-%j.out");
+  if (const auto mark = name.find("%j"); mark != std::string::npos) name.replace(mark, 2, job);
+  return fs::absolute(name);
+}
+
 std::vector<std::string> container_options(const Site& site) {
   std::vector<std::string> options;
   if (!site.image.empty()) options.push_back("--image=" + site.image);
   for (const auto& argument : site.runtime_arguments) options.push_back("--runtime-arg=" + argument);
   return options;
+}
+
+std::vector<std::string> rule_options(const Site& site) {
+  if (site.file_with_tables.empty()) return {};
+  return {"--site=" + site.file_with_tables};
 }
 
 }  // namespace gpuvet

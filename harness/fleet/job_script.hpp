@@ -23,6 +23,8 @@ class JobScript {
   /// The directives that are still to be filled in.
   [[nodiscard]] std::vector<std::string> placeholders() const;
   [[nodiscard]] std::string text() const;
+  /// Where the template has Slurm write the output of that job, submitted from this folder.
+  [[nodiscard]] std::string log_of(const std::string& job) const;
 
  private:
   std::vector<std::string>::iterator line_starting(const std::string& start);
@@ -34,5 +36,7 @@ class JobScript {
 
 /// The options of `gpuvet run` that check the site's image.
 std::vector<std::string> container_options(const Site& site);
+/// Those that apply the site file's tables.
+std::vector<std::string> rule_options(const Site& site);
 
 }  // namespace gpuvet

@@ -7,12 +7,6 @@
 #include "harness/base/text.hpp"
 
 namespace gpuvet {
-namespace {
-
-/// Long enough for a controller to restart, or for its backup to take over.
-constexpr double longest_silence = 300;
-
-}  // namespace
 
 std::string JobWindow::job_name(const std::string& key) const {
   return fmt::format("gpuvet-{}-{}", journal_.run, key);
@@ -88,6 +82,7 @@ void JobWindow::note_endings() {
         trouble = fmt::format("the job ended as {}{}", job->state, trouble.empty() ? "" : "; " + trouble);
     } else if (const auto trouble = trouble_with(submitted, *job); !trouble.empty()) {
       endings[&submitted] = trouble;
+      submitted.end.never_started = job->state == "PENDING";
       if (job->state != "COMPLETING") scancel.push_back(job->id);
     }
   }
@@ -126,6 +121,9 @@ void JobWindow::submit_more(const Judge& judge) {
   while (!waiting_.empty() && submitted_.size() < limits_.jobs && !interruption_.signal()) {
     const JobRequest& request = *waiting_.front();
     JobEnd end{.trouble = trouble_with_nodes(request)};
+    if (end.trouble.empty() && limits_.takes_only_idle && !nodes_.at(request.nodes.front()).is_idle())
+      end.trouble = "the node is " + nodes_.at(request.nodes.front()).describe_state();
+    end.never_started = !end.trouble.empty();
     try {
       if (end.trouble.empty()) end.job = Slurm{}.submit(request.make_script(job_name(request.key)));
     } catch (const SlurmError& error) {

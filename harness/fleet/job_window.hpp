@@ -25,6 +25,8 @@ struct JobEnd {
   /// In Slurm's own words, what went wrong, if anything. A job that Slurm has forgotten has no trouble.
   std::string trouble;
   bool was_refused = false;
+  /// Its node was not free, or not in service.
+  bool never_started = false;
   /// It was submitted by an earlier run.
   bool was_adopted = false;
   /// Since we first saw that it had ended.
@@ -41,6 +43,7 @@ struct WindowLimits {
   double seconds_running = 0;
   /// When the reservation is about to end.
   Deadline last_moment = Deadline::max();
+  bool takes_only_idle = false;
 };
 
 class JobWindow {

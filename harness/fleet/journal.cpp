@@ -69,6 +69,7 @@ Journal::Journal(const fs::path& folder, std::vector<std::string> options)
     earlier.at("drain_reasons").get_to(drain_reasons);
     earlier.at("on_trial").get_to(on_trial);
     earlier.at("released").get_to(released);
+    site_rules = earlier.value("site_rules", site_rules);
     const auto blamed = earlier.value("blamed_by_pairs", nlohmann::json::object());
     for (const auto& [node, blame] : blamed.items()) blamed_by_pairs[node] = blame_from(blame);
   } catch (const nlohmann::json::exception&) {
@@ -87,6 +88,7 @@ void Journal::save() const {
                                     {"drain_reasons", drain_reasons},
                                     {"on_trial", on_trial},
                                     {"released", released},
+                                    {"site_rules", site_rules},
                                     {"blamed_by_pairs", blamed}}));
 }
 

@@ -30,6 +30,8 @@ class Journal {
   std::set<std::string> released;
   /// For each node that the pairs have blamed, the finding. Only a sound pair clears it.
   std::map<std::string, Finding> blamed_by_pairs;
+  /// For each node, the fingerprint of the site file's tables when its job was submitted. Empty for none.
+  std::map<std::string, std::string> site_rules;
 
  private:
   fs::path file_;

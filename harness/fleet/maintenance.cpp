@@ -10,14 +10,21 @@
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/judge/drain.hpp"
+#include "harness/judge/drain_policy.hpp"
 
 namespace gpuvet {
 namespace {
 
 constexpr double seconds_to_restore = 60;
-const std::string our_reason_mark = "gpuvet: ";
 
-/// An administrator's words outrank ours.
+/// Our own words stand at the end, and are replaced each time.
+std::string words_of_administrator(const std::string& reason) {
+  const auto ours = ("; " + reason).find("; " + own_reason_mark);
+  if (ours == std::string::npos) return reason;
+  return reason.substr(0, std::max<std::size_t>(ours, 2) - 2);
+}
+
+/// An administrator's words come before ours.
 std::optional<std::string> reason_to_drain(const NodeResult& result, const SlurmNode& now, bool drains_failed,
                                            const Journal& journal) {
   const bool was_resumed = journal.on_trial.contains(result.node);
@@ -25,17 +32,23 @@ std::optional<std::string> reason_to_drain(const NodeResult& result, const Slurm
   const auto standing = now.is_out_of_service() ? now.reason : "";
   auto earlier = was_resumed ? journal.drain_reasons.at(result.node) : standing;
   // Someone may have drained it anew meanwhile.
-  if (!contains(earlier, standing)) earlier += "; " + standing;
-  const bool is_ours_to_word = earlier.empty() || earlier.starts_with(our_reason_mark);
+  if (!contains(earlier, standing)) {
+    const auto theirs = words_of_administrator(earlier);
+    earlier = theirs.empty() || contains(standing, theirs) ? standing : theirs + "; " + standing;
+  }
   // One fault that does not drain must not hide another that does.
   const auto* cause = find_by(result.findings, true, calls_for_drain);
-  if (drains_failed && result.verdict == Status::fail && !result.is_only_slower && is_ours_to_word &&
-      cause != nullptr) {
-    return printable(fmt::format("{}{}{}: {:.200}", our_reason_mark, result.simulated ? "SIMULATED " : "",
-                                 cause->code, cause->message));
+  const bool is_new_drain = drains_failed && cause != nullptr && !result.is_only_slower;
+  if (cause == nullptr) cause = find_by(result.findings, Severity::error, &Finding::severity);
+  if (result.verdict == Status::fail && cause != nullptr && (is_new_drain || was_resumed)) {
+    const auto theirs = words_of_administrator(earlier);
+    return fmt::format(
+        "{}{}", theirs.empty() ? "" : theirs + "; ",
+        printable(fmt::format("{}{}{}: {:.200}", own_reason_mark, result.simulated ? "SIMULATED " : "",
+                              cause->code, cause->message)));
   }
   if (!was_resumed || result.verdict == Status::pass) return std::nullopt;
-  return earlier.empty() ? our_reason_mark + "not accepted" : earlier;
+  return earlier.empty() ? own_reason_mark + "not accepted" : earlier;
 }
 
 }  // namespace
@@ -93,9 +106,7 @@ void settle_drains(std::vector<NodeResult>& results, bool drains_failed, Journal
   std::string error_text;
   for (const auto& [reason, alike] : by_reason) {
     try {
-      // scontrol takes one pair of quotes off, if there is one.
-      slurm.call({"scontrol", "update", "NodeName=" + compress_hostlist(mapped(alike, &NodeResult::node)),
-                  "State=DRAIN", "Reason=\"" + reason + '"'});
+      slurm.drain(compress_hostlist(mapped(alike, &NodeResult::node)), reason);
       for (auto* result : alike) {
         result->change = fmt::format("drained ({})", reason);
         journal.on_trial.erase(result->node);
@@ -107,6 +118,15 @@ void settle_drains(std::vector<NodeResult>& results, bool drains_failed, Journal
   }
   journal.save();
   if (!error_text.empty()) throw SlurmError{error_text};
+}
+
+FlexibleReservation::FlexibleReservation(std::string name) : name_{std::move(name)} {
+  if (has(Slurm{}.reservation(name_).flags, "FLEX")) name_.clear();
+  if (!name_.empty()) Slurm{}.call({"scontrol", "update", "ReservationName=" + name_, "Flags+=FLEX"});
+}
+
+void FlexibleReservation::restore() const {
+  if (!name_.empty()) Slurm{}.call({"scontrol", "update", "ReservationName=" + name_, "Flags-=FLEX"});
 }
 
 void release_passed(std::vector<NodeResult>& results, const std::string& reservation, Journal& journal) {

@@ -23,6 +23,17 @@ void resume_nodes(const std::vector<SlurmNode>& nodes, Journal& journal);
 /// fault of their own.
 void settle_drains(std::vector<NodeResult>& results, bool drains_failed, Journal& journal);
 
+/// Lets a job in the reservation take nodes outside it too, with the flag FLEX.
+class FlexibleReservation {
+ public:
+  explicit FlexibleReservation(std::string name);
+  void restore() const;
+
+ private:
+  /// Empty if it had the flag already.
+  std::string name_;
+};
+
 /// Slurm has no empty reservation, so the last node's release deletes it.
 void release_passed(std::vector<NodeResult>& results, const std::string& reservation, Journal& journal);
 

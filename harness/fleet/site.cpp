@@ -1,39 +1,24 @@
 #include "harness/fleet/site.hpp"
 
 #include <fmt/ranges.h>
-#include <toml++/toml.h>
+#include <unistd.h>
 
 #include <array>
-#include <functional>
-#include <map>
-#include <set>
 
 #include "harness/base/environment.hpp"
 #include "harness/base/files.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
+#include "harness/base/trust.hpp"
 #include "harness/base/usage_error.hpp"
+#include "harness/fleet/site_tables.hpp"
 
 namespace gpuvet {
 namespace {
 
-constexpr std::size_t largest_site_file = std::size_t{16} << 10U;
+constexpr std::size_t largest_site_file = std::size_t{1} << 20U;
+constexpr std::size_t longest_site_line = std::size_t{16} << 10U;
 constexpr int most_gpus_per_node = 1024;
-
-std::string text_in(const toml::node& value) {
-  // Some sites' accounts are numbers.
-  if (const auto number = value.value_exact<std::int64_t>()) return std::to_string(*number);
-  const auto text = value.value_exact<std::string>();
-  if (!text) throw UsageError{"must be text in quotes"};
-  return *text;
-}
-
-std::vector<std::string> list_in(const toml::node& value) {
-  if (!value.is_array()) return {text_in(value)};
-  std::vector<std::string> texts;
-  for (const auto& entry : *value.as_array()) texts.push_back(text_in(entry));
-  return texts;
-}
 
 GpuRequest request_in(const toml::node& value) {
   constexpr auto names = std::to_array<std::string_view>({"gres", "gpus", "gpus-per-node"});
@@ -41,13 +26,6 @@ GpuRequest request_in(const toml::node& value) {
   const auto* found = std::ranges::find(names, text.substr(text.starts_with("--") ? 2 : 0));
   if (found == names.end()) throw UsageError{fmt::format("must be one of {}", fmt::join(names, ", "))};
   return static_cast<GpuRequest>(found - names.begin());
-}
-
-int count_in(const toml::node& value) {
-  const auto count = parse_integer<int>(value.is_integer() || value.is_string() ? trim(text_in(value)) : "");
-  if (!count || *count < 1 || *count > most_gpus_per_node)
-    throw UsageError{fmt::format("must be a whole number from 1 to {}", most_gpus_per_node)};
-  return *count;
 }
 
 /// A job starts in another folder, so a relative path is taken from the file's.
@@ -64,45 +42,52 @@ std::string path_in(const toml::node& value, const fs::path& file) {
 Site site_from(const toml::table& table, const fs::path& file) {
   Site site;
   using Value = const toml::node&;
-  const std::map<std::string, std::function<void(Value)>> keys{
+  KeyReaders keys{
       {"account", [&](Value value) { site.account = trim(text_in(value)); }},
       {"partition", [&](Value value) { site.partition = trim(text_in(value)); }},
       {"qos", [&](Value value) { site.qos = trim(text_in(value)); }},
       {"modules", [&](Value value) { site.modules = list_in(value); }},
       {"gpu_request", [&](Value value) { site.gpu_request = request_in(value); }},
       {"gpu_type", [&](Value value) { site.gpu_type = trim(text_in(value)); }},
-      {"gpus_per_node", [&](Value value) { site.gpus_per_node = count_in(value); }},
+      {"gpus_per_node",
+       [&](Value value) { site.gpus_per_node = whole_number_in(value, 1, most_gpus_per_node); }},
       {"image", [&](Value value) { site.image = path_in(value, file); }},
       {"runtime_args", [&](Value value) { site.runtime_arguments = list_in(value); }},
       {"gpuvet", [&](Value value) { site.program = path_in(value, file); }},
   };
-  std::set<std::string> seen;
-  for (const auto& [written, value] : table) {
-    const auto key = spelled_with('_', written.str());
-    try {
-      if (!keys.contains(key)) {
-        throw UsageError{
-            fmt::format("is unknown; the keys, outside any [table], are {}",
-                        fmt::join(mapped(keys, [](const auto& entry) { return entry.first; }), ", "))};
-      }
-      if (!seen.insert(key).second) throw UsageError{"is given twice"};
-      keys.at(key)(value);
-    } catch (const UsageError& error) {
-      throw UsageError{
-          fmt::format("line {}: '{}' {}", written.source().begin.line, written.str(), error.what())};
-    }
-  }
+  keys.merge(readers_of_tables(site.rules));
+  read_keys(table, keys, "outside any [table]");
   return site;
+}
+
+/// The parser follows a key with many dots on the stack.
+void refuse_long_lines(const std::string& text) {
+  for (int number = 1; const auto& line : split(text, '\n')) {
+    if (line.size() > longest_site_line)
+      throw UsageError{fmt::format("line {} is longer than 16 KiB", number)};
+    ++number;
+  }
 }
 
 }  // namespace
 
 Site read_site(const std::string& path) {
   try {
-    const auto text = read_file(path, largest_site_file + 1);
+    // Through a link, the file that was found safe could be swapped for another.
+    std::error_code is_no_file;
+    const auto real_path = fs::canonical(path, is_no_file);
+    const auto danger =
+        geteuid() == 0 ? why_others_can_change(is_no_file ? fs::absolute(path) : real_path) : std::nullopt;
+    const auto text = read_file(is_no_file ? fs::path{path} : real_path, largest_site_file + 1);
     if (!text) throw UsageError{"it cannot be read"};
-    if (text->size() > largest_site_file) throw UsageError{"it is larger than 16 KiB"};
-    return site_from(toml::parse(*text), path);
+    if (text->size() > largest_site_file) throw UsageError{"it is larger than 1 MiB"};
+    refuse_long_lines(*text);
+    auto site = site_from(toml::parse(*text), path);
+    if (site.rules.has_tables()) site.file_with_tables = fs::absolute(path).lexically_normal();
+    for (auto& command : site.rules.commands) {
+      if (danger) command.rule.refusal = "root runs no command from this site file, since " + *danger;
+    }
+    return site;
   } catch (const toml::parse_error& error) {
     throw UsageError{fmt::format("site file '{}': line {}: not TOML in UTF-8: {}", path,
                                  error.source().begin.line, error.description())};

@@ -1,10 +1,12 @@
-// What a site's jobs need, from its TOML file.
+// What a site's jobs need and its nodes must have, from its TOML file.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "harness/model/site_rules.hpp"
 
 namespace gpuvet {
 
@@ -23,6 +25,9 @@ struct Site {
   std::vector<std::string> runtime_arguments;
   /// gpuvet's path on the compute nodes, if it is not this program's.
   std::string program;
+  SiteRules rules;
+  /// The file's full path, for jobs to read its tables. Empty if it has none.
+  std::string file_with_tables;
 };
 
 /// Throws UsageError.

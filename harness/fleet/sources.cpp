@@ -15,13 +15,6 @@ namespace {
 /// Enough for DIR/RUN/nodes/NAME.
 constexpr int deepest_search = 3;
 
-/// A report under another name, as `cp report.json n2.json` leaves it. Its verdict comes early in the file.
-bool is_loose_report(const fs::path& file) {
-  std::error_code error;
-  return file.extension() == ".json" && file.filename() != json_file_name &&
-         fs::is_regular_file(file, error) && contains(read_file(file, 4096).value_or(""), "\"verdict\"");
-}
-
 /// `may_be_empty` holds below a report, where any other folder may lie.
 std::vector<fs::path> files_below(const fs::path& source, const fs::path& out, int depth, bool may_be_empty) {
   std::error_code error;
@@ -32,8 +25,10 @@ std::vector<fs::path> files_below(const fs::path& source, const fs::path& out, i
   std::vector<fs::path> files;
   if (has_report) files.push_back(source / json_file_name);
   for (const auto& entry : list_folder(source).value_or(std::vector<fs::path>{})) {
-    // The report of an acceptance run has already weighed its pairs.
-    if (entry.filename().string().starts_with('.') || (has_report && entry.filename() == "pairs")) continue;
+    // The report of an acceptance run has already weighed its pairs, and has replaced its earlier results.
+    const bool is_settled =
+        has_report && (entry.filename() == "pairs" || entry.filename() == earlier_folder_name);
+    if (entry.filename().string().starts_with('.') || is_settled) continue;
     if (fs::is_directory(entry, error)) {
       if (depth < deepest_search)
         append(files, files_below(entry, out, depth + 1, may_be_empty || has_report));
@@ -53,6 +48,13 @@ StoredReport read_named(const fs::path& file) {
 }
 
 }  // namespace
+
+// Its verdict comes early in the file.
+bool is_loose_report(const fs::path& file) {
+  std::error_code error;
+  return file.extension() == ".json" && file.filename() != json_file_name &&
+         fs::is_regular_file(file, error) && contains(read_file(file, 4096).value_or(""), "\"verdict\"");
+}
 
 std::vector<fs::path> report_files(const fs::path& source, const fs::path& out) {
   return files_below(source, out, 0, false);

@@ -9,6 +9,9 @@ namespace gpuvet {
 /// folder without any stands for the one that it lacks.
 std::vector<fs::path> report_files(const fs::path& source, const fs::path& out = {});
 
+/// A report under another name, as `cp report.json n2.json` leaves it.
+bool is_loose_report(const fs::path& file);
+
 struct StoredNode {
   NodeResult summary;
   fs::path file;

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "harness/base/calendar.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
+#include "harness/judge/waivers.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/check_name.hpp"
 #include "harness/model/figures.hpp"
@@ -25,6 +27,15 @@ CheckResult medians_of(const ValuesByFigure& values) {
   return {.measurements = mapped(values, [](const auto& entry) {
             return speed(entry.first.first, median_of(entry.second), entry.first.second);
           })};
+}
+
+void add_slowness(NodeResult& node, Finding slow) {
+  if (!waive(slow, node.waivers, local_day())) {
+    if (!std::exchange(node.is_only_slower, true)) node.reason = slow.message;
+    node.verdict = Status::fail;
+  }
+  const auto kind = [](const Finding& found) { return std::pair{found.code, found.severity}; };
+  if (!has(node.findings, kind(slow), kind)) node.findings.insert(node.findings.begin(), slow);
 }
 
 /// What the healthy runs on one model of GPU have shown.
@@ -99,10 +110,7 @@ void fail_slow_nodes(std::vector<NodeResult>& nodes) {
                                 describe_figure(own.name, own.conditions), describe_rate(own.value, own.unit),
                                 describe_share(own.value, reference), describe_rate(reference, own.unit),
                                 counted(values.at({own.name, own.conditions}).size(), "identical node")));
-        if (!std::exchange(node->is_only_slower, true)) node->reason = slow.message;
-        node->verdict = Status::fail;
-        if (!has(node->findings, slow.code, &Finding::code))
-          node->findings.insert(node->findings.begin(), slow);
+        add_slowness(*node, slow);
       }
     }
   }

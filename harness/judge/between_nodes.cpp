@@ -48,18 +48,26 @@ NetworkOffer offer_of(const std::vector<Gpu>& gpus, const Snapshot& node) {
 
 Measurement busbw_with_floor(double busbw, const std::string& transport, int ranks,
                              const std::vector<NetworkOffer>& offers) {
+  Measurement speed{.name = "busbw", .value = busbw, .unit = "GB/s", .conditions = {transport}};
+  if (const double required = std::ranges::min(mapped(offers, &NetworkOffer::required_gbs)); required > 0) {
+    speed.min = speed.expected = required;
+    speed.judged_by = "site";
+    return speed;
+  }
   const auto weakest =
       std::ranges::min(offers, {}, [](const NetworkOffer& one) { return one.gbs * one.least_share; });
-  return with_floor({.name = "busbw", .value = busbw, .unit = "GB/s", .conditions = {transport}}, weakest.gbs,
+  return with_floor(speed, weakest.gbs,
                     ranks <= most_ranks_at_full_speed ? weakest.least_share : least_share_of_any_ring);
 }
 
 Judgement judge_slow_nodes(const Measurement& busbw, const std::vector<Rail>& rails,
                            const std::vector<std::string>& nodes) {
   Judgement verdict;
-  const auto summary = fmt::format(
-      "the all-reduce over {} reached {}, where the adapters should give at least {}",
-      compress_hostlist(nodes), describe_rate(busbw.value, "GB/s"), describe_rate(*busbw.min, "GB/s"));
+  const auto summary =
+      fmt::format("the all-reduce over {} reached {}, where {} at least {}", compress_hostlist(nodes),
+                  describe_rate(busbw.value, "GB/s"),
+                  busbw.judged_by == "site" ? "the site file asks for" : "the adapters should give",
+                  describe_rate(*busbw.min, "GB/s"));
   const double best = rails.empty() ? 0 : std::ranges::max(mapped(rails, &Rail::busbw));
   // One job cannot tell which end of a path is at fault, so these findings drain no node.
   for (const auto& rail : rails) {

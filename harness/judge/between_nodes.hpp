@@ -16,8 +16,10 @@ struct NetworkOffer {
   std::size_t adapters = 0;
   /// Empty without multi-node NVLink.
   std::string nvlink_domain;
+  /// What the site file asks of a pair, in GB/s; 0 if nothing.
+  double required_gbs = 0;
 };
-GPUVET_WIRE(NetworkOffer, gbs, least_share, adapters, nvlink_domain)
+GPUVET_WIRE(NetworkOffer, gbs, least_share, adapters, nvlink_domain, required_gbs)
 
 NetworkOffer offer_of(const std::vector<Gpu>& gpus, const Snapshot& node);
 

@@ -15,8 +15,8 @@
 namespace gpuvet {
 namespace {
 
-/// A sound link resends a packet now and then.
-constexpr std::uint64_t most_bad_packets = 100;
+/// A sound link resends a packet now and then: 100 in ten minutes, or in any shorter time.
+double most_bad_packets(double seconds) { return 100 * std::max(1.0, seconds / 600); }
 
 /// PCIe allows one wrong bit in 10^12, and each costs a replay. DCGM's limit is the same.
 double most_pcie_replays(const Health& health, double seconds) {
@@ -27,9 +27,9 @@ double most_pcie_replays(const Health& health, double seconds) {
   return std::ceil(gigabits * std::max(seconds, 60.0) / 1000);
 }
 
-Finding on_link(const NvLink& link, const Gpu& gpu, const Snapshot& node, const std::string& event) {
-  auto found =
-      finding(codes::hardware_nvlink, "link {} of {} {} during the run", link.index, gpu.label, event);
+Finding on_link(const NvLink& link, const Gpu& gpu, const Snapshot& node, const std::string& event,
+                std::string_view when = during_the_run) {
+  auto found = finding(codes::hardware_nvlink, "link {} of {} {} {}", link.index, gpu.label, event, when);
   found.subject.link = link.index;
   const bool is_direct = !link.to_switch && !link.remote_pci.empty();
   return is_direct ? found.between(gpu, gpu_at(link.remote_pci, node)) : found.on(gpu);
@@ -54,7 +54,7 @@ std::optional<Problem> why_out_of_sight(const Gpu& gpu, const Snapshot& after) {
 }  // namespace
 
 Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot& after,
-                         double seconds_between) {
+                         double seconds_between, std::string_view when) {
   Judgement verdict;
   if (const auto problem = why_out_of_sight(gpu, after)) return verdict.report(*problem);
   const auto& earlier = *nvml_device_of(gpu, before);
@@ -76,15 +76,15 @@ Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot&
   const auto errors =
       std::max(growth_of(&Health::uncorrected_errors), growth_of(&Health::lifetime_uncorrected_errors));
   if (errors != 0) {
-    verdict.fail(finding(codes::hardware_ecc_uncorrectable, "{} had {} during the run", gpu.label,
-                         counted(errors, "uncorrectable error"))
+    verdict.fail(finding(codes::hardware_ecc_uncorrectable, "{} had {} {}", gpu.label,
+                         counted(errors, "uncorrectable error"), when)
                      .on(gpu));
   }
   const auto replays = growth_of(&Health::pcie_replays);
   if (const double limit = most_pcie_replays(earlier.health, seconds_between);
       static_cast<double>(replays) > limit) {
-    verdict.fail(finding(codes::hardware_pcie, "{} had {} during the run; a healthy link has at most {}",
-                         gpu.label, counted(replays, "PCIe replay"), limit)
+    verdict.fail(finding(codes::hardware_pcie, "{} had {} {}; a healthy link has at most {}", gpu.label,
+                         counted(replays, "PCIe replay"), when, limit)
                      .on(gpu));
   }
   for (const auto& link : earlier.active_links()) {
@@ -95,8 +95,9 @@ Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot&
     const auto recoveries = growth(link.recoveries, now->recoveries);
     auto noisy = on_link(link, gpu, before,
                          fmt::format("had {} and retrained {}", counted(bad_packets, "bad packet"),
-                                     counted(recoveries, "time")));
-    if (bad_packets > most_bad_packets || recoveries > 0) {
+                                     counted(recoveries, "time")),
+                         when);
+    if (static_cast<double>(bad_packets) > most_bad_packets(seconds_between) || recoveries > 0) {
       verdict.fail(noisy);
     } else if (bad_packets > 0) {
       verdict.warn(noisy.advising(Action::fix_config,

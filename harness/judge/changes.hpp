@@ -8,7 +8,7 @@ namespace gpuvet {
 
 /// What was counted before the first snapshot may be months old, so only growth is judged.
 Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot& after,
-                         double seconds_between);
+                         double seconds_between, std::string_view when = during_the_run);
 
 /// Fails for each fault that the second snapshot shows and the first did not.
 Judgement judge_new_faults(const Gpu& gpu, const Snapshot& before, const Snapshot& after);

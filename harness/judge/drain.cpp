@@ -3,6 +3,7 @@
 #include <array>
 
 #include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 #include "harness/model/catalogue.hpp"
 
 namespace gpuvet {
@@ -14,7 +15,9 @@ bool is_broken_set_up(const std::string& code) {
                           // MIG is on and has no instances, or too few.
                           codes::visibility_no_device, codes::visibility_fewer_than_allocated,
                           // The compute mode is "prohibited".
-                          codes::runtime_device_busy});
+                          codes::runtime_device_busy,
+                          // The site has said so.
+                          codes::host_requirement, codes::site_command});
 }
 
 }  // namespace
@@ -26,6 +29,10 @@ bool calls_for_drain(const Finding& found) {
 }
 
 bool may_pass_after_boot(const Finding& found) {
+  // No service changes a version or a model.
+  if (found.code == codes::host_requirement)
+    return !contains(found.message, "'s driver is ") && !contains(found.message, "'s model is ") &&
+           !contains(found.message, "'s VBIOS is ");
   // A port takes a while to train its link.
   return !found.is_fault_of_node() || is_in_layer_of(found.code, codes::network_port_down);
 }

@@ -184,16 +184,17 @@ Judgement judge_pcie_hops(const std::vector<Gpu>& gpus, const Snapshot& node) {
   return verdict.note(counted(hops.size(), "link") + " of switches and adapters judged");
 }
 
-Judgement judge_pcie_changes(const std::vector<Gpu>& gpus, const Snapshot& before, const Snapshot& after) {
+Judgement judge_pcie_changes(const std::vector<Gpu>& gpus, const Snapshot& before, const Snapshot& after,
+                             std::string_view when) {
   Judgement verdict;
   const auto ends = addresses_of(gpus, before);
   for (const auto& hop : steady_hops(ends, before)) {
     const auto* now = pci_device_at(hop.lower->pci, after);
     if (now == nullptr || now->link_gbs() == 0 || now->link_gbs() >= hop.lower->link_gbs()) continue;
-    verdict.fail(on_pci_device(finding(codes::hardware_pcie, "{}; it fell from {} during the run",
-                                       describe_hop({hop.upper, now}, before),
-                                       describe_pcie_link(hop.lower->transfers, hop.lower->lanes)),
-                               now->pci, before));
+    verdict.fail(on_pci_device(
+        finding(codes::hardware_pcie, "{}; it fell from {} {}", describe_hop({hop.upper, now}, before),
+                describe_pcie_link(hop.lower->transfers, hop.lower->lanes), when),
+        now->pci, before));
   }
 
   std::set<std::string> on_the_way{ends.begin(), ends.end()};
@@ -210,8 +211,8 @@ Judgement judge_pcie_changes(const std::vector<Gpu>& gpus, const Snapshot& befor
       const auto first = earlier->*counter;
       if (!first.is_known() || !(later->*counter).is_above(first.value)) return std::nullopt;
       return on_pci_device(
-          finding(codes::hardware_pcie, "{} reported {} through AER during the run",
-                  describe_pci_device(pci, before), counted((later->*counter).value - first.value, kind)),
+          finding(codes::hardware_pcie, "{} reported {} through AER {}", describe_pci_device(pci, before),
+                  counted((later->*counter).value - first.value, kind), when),
           pci, before);
     };
     if (const auto found = new_errors(&PciDevice::uncorrected_errors, "uncorrectable PCIe error")) {

@@ -8,7 +8,8 @@ namespace gpuvet {
 
 /// Every link above these GPUs and their adapters. A GPU's own link slows down when idle, so it is left out.
 Judgement judge_pcie_hops(const std::vector<Gpu>& gpus, const Snapshot& node);
-Judgement judge_pcie_changes(const std::vector<Gpu>& gpus, const Snapshot& before, const Snapshot& after);
+Judgement judge_pcie_changes(const std::vector<Gpu>& gpus, const Snapshot& before, const Snapshot& after,
+                             std::string_view when = during_the_run);
 
 Judgement judge_acs(const std::vector<Gpu>& gpus, const Snapshot& node);
 Judgement judge_iommu(const std::vector<Gpu>& gpus, const Snapshot& node);

@@ -9,6 +9,9 @@
 
 namespace gpuvet {
 
+/// For the messages of a judge that compares two snapshots.
+inline constexpr std::string_view during_the_run = "during the run";
+
 /// It starts as a pass. A failure outranks "inconclusive", which outranks a skip.
 class [[nodiscard]] Judgement {
  public:

@@ -29,10 +29,12 @@ bool is_usual_layout(const std::vector<Adapter>& sound, const Snapshot& node) {
   return std::has_single_bit(sound.size()) && shares.size() <= 1;
 }
 
-Judgement judge_inactive_port(const Adapter& port, const Snapshot& node) {
+Judgement judge_inactive_port(const Adapter& port, const Snapshot& node, const Requirements& required) {
   Judgement verdict;
   const auto all = job_adapters(node);
   const auto active = filtered(all, &Adapter::is_active);
+  if (required.adapters && active.size() >= *required.adapters && !port.was_used)
+    return verdict.skip(port.label() + " has had no link, and the site file asks for no more ports");
   auto down =
       on_adapter(finding(codes::network_port_down, "{} is {}{}; {} of {} for jobs {} active", port.label(),
                          port.state == "down" ? "down" : "in the state " + port.state,
@@ -169,13 +171,13 @@ Judgement& fail_if_built_for_rdma(Judgement& verdict, const Finding& found, cons
       Action::fix_config, "This matters only if jobs are meant to use RoCE here. " + found.remedy));
 }
 
-Judgement judge_adapters(const Snapshot& node) {
+Judgement judge_adapters(const Snapshot& node, const Requirements& required) {
   Judgement verdict;
   if (const auto problem = why_adapters_are_unknown(node.network)) return verdict.report(*problem);
   const auto adapters = job_adapters(node);
   judge_adapters_on_bus(adapters, node, verdict);
   if (adapters.empty()) return verdict.skip(no_adapter_reason);
-  judge_adapter_count(adapters, node, verdict);
+  if (!required.adapters) judge_adapter_count(adapters, node, verdict);
   judge_firmware(adapters, verdict);
   verdict.measure({.name = "adapters", .value = static_cast<double>(adapters.size()), .unit = "count"});
   verdict.note(fmt::format("for jobs, over {}: {}", adapters.front().link_layer, adapter_labels(adapters)));
@@ -185,10 +187,10 @@ Judgement judge_adapters(const Snapshot& node) {
   return others.empty() ? verdict : verdict.note("not judged: " + adapter_labels(others));
 }
 
-Judgement judge_port(const Adapter& port, const Snapshot& node) {
+Judgement judge_port(const Adapter& port, const Snapshot& node, const Requirements& required) {
   Judgement verdict;
   if (port.state.empty()) return verdict.cannot_tell("the state of " + port.label() + " is unknown");
-  if (!port.is_active()) return judge_inactive_port(port, node);
+  if (!port.is_active()) return judge_inactive_port(port, node, required);
   for (const auto& member : port.members_down) {
     fail_if_built_for_rdma(
         verdict,
@@ -198,17 +200,19 @@ Judgement judge_port(const Adapter& port, const Snapshot& node) {
   }
   if (port.gbps == 0) return verdict.note("active; its rate is unknown");
   verdict.measure({.name = "port_rate", .value = port.gbps, .unit = "Gb/s"});
-  if (!port.is_software && port.members_down.empty()) judge_rate(port, node, verdict);
+  if (!port.is_software && port.members_down.empty() && !required.adapter_gbps)
+    judge_rate(port, node, verdict);
   return verdict.note(fmt::format("active at {:g} Gb/s", port.gbps));
 }
 
-Judgement judge_port_link_changes(const Adapter& port, const Snapshot& before, const Snapshot& after) {
+Judgement judge_port_link_changes(const Adapter& port, const Snapshot& before, const Snapshot& after,
+                                  std::string_view when) {
   Judgement verdict;
   if (!port.is_active()) return verdict.skip(port.label() + " was not active at the start");
   if (const auto problem = why_adapters_are_unknown(after.network)) return verdict.report(*problem);
   const auto blame = [&](const FindingType& type, const std::string& event) -> Judgement& {
     return fail_if_built_for_rdma(
-        verdict, on_adapter(finding(type, "{} {} during the run", port.label(), event), port), before);
+        verdict, on_adapter(finding(type, "{} {} {}", port.label(), event, when), port), before);
   };
   const auto* now = find_by(after.network.adapters, port.label(), &Adapter::label);
   if (now == nullptr && after.cut_short) return verdict.cannot_tell("the last look at the node did not end");
@@ -222,8 +226,8 @@ Judgement judge_port_link_changes(const Adapter& port, const Snapshot& before, c
 }
 
 Judgement judge_port_changes(const Adapter& port, const Snapshot& before, const Snapshot& after,
-                             double seconds_between) {
-  auto verdict = judge_port_link_changes(port, before, after);
+                             double seconds_between, std::string_view when) {
+  auto verdict = judge_port_link_changes(port, before, after, when);
   if (verdict.result().status != Status::pass || !verdict.result().findings.empty()) return verdict;
   const auto* now = find_by(after.network.adapters, port.label(), &Adapter::label);
   std::size_t compared = 0;
@@ -240,11 +244,10 @@ Judgement judge_port_changes(const Adapter& port, const Snapshot& before, const 
     const auto growth = now->counters.at(name) - std::min(first, now->counters.at(name));
     const double limit = counter.most_per_hour * std::max(seconds_between, shortest_counting_seconds) / 3600;
     if (static_cast<double>(growth) <= limit) continue;
-    auto noisy =
-        on_adapter(finding(codes::network_link_errors,
-                           "{} of {} grew by {} during the run; on a healthy link it grows by at most {:.0f}",
-                           name, port.label(), growth, limit),
-                   port);
+    auto noisy = on_adapter(finding(codes::network_link_errors,
+                                    "{} of {} grew by {} {}; on a healthy link it grows by at most {:.0f}",
+                                    name, port.label(), growth, when, limit),
+                            port);
     if (counter.severity == Severity::error) return fail_if_built_for_rdma(verdict, noisy, before);
     verdict.warn(noisy.advising(Action::fix_config, "Watch whether the counts of `perfquery` keep rising."));
   }

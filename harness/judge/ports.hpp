@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/judge/judgement.hpp"
+#include "harness/model/site_rules.hpp"
 
 namespace gpuvet {
 
@@ -11,16 +12,17 @@ inline const std::string no_adapter_reason = "this node has no RDMA adapter that
 Judgement& fail_if_built_for_rdma(Judgement& verdict, const Finding& found, const Snapshot& node);
 
 /// Whether all adapters are there and answer, and have one firmware.
-Judgement judge_adapters(const Snapshot& node);
+Judgement judge_adapters(const Snapshot& node, const Requirements& required = {});
 
-/// A port's state and rate.
-Judgement judge_port(const Adapter& port, const Snapshot& node);
+/// A port's state and rate. Where the site asks for a count or a rate, these two do not guess at one.
+Judgement judge_port(const Adapter& port, const Snapshot& node, const Requirements& required = {});
 
 /// Whether a port has kept its link and its rate between two looks.
-Judgement judge_port_link_changes(const Adapter& port, const Snapshot& before, const Snapshot& after);
+Judgement judge_port_link_changes(const Adapter& port, const Snapshot& before, const Snapshot& after,
+                                  std::string_view when = during_the_run);
 
 /// That, and the growth of its error counters.
 Judgement judge_port_changes(const Adapter& port, const Snapshot& before, const Snapshot& after,
-                             double seconds_between);
+                             double seconds_between, std::string_view when = during_the_run);
 
 }  // namespace gpuvet

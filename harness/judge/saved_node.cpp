@@ -5,6 +5,7 @@
 #include "harness/judge/links.hpp"
 #include "harness/judge/ports.hpp"
 #include "harness/judge/rdma.hpp"
+#include "harness/judge/requirements.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
 
@@ -50,17 +51,20 @@ std::vector<Gpu> whole_gpus(const Snapshot& node) {
   return gpus;
 }
 
-Judgement judge_saved_adapters(const Snapshot& node) {
+Judgement judge_saved_adapters(const Snapshot& node, const Requirements& required) {
   Judgement verdict;
-  add_findings(verdict, judge_adapters(node));
-  for (const auto& port : job_adapters(node)) add_findings(verdict, judge_port(port, node));
+  add_findings(verdict, judge_adapters(node, required));
+  for (const auto& port : job_adapters(node)) add_findings(verdict, judge_port(port, node, required));
+  add_findings(verdict, judge_required_adapters(required, node));
   return verdict;
 }
 
-Judgement judge_saved_node(const Snapshot& node) {
+Judgement judge_saved_node(const Snapshot& node, const Requirements& required) {
   Judgement verdict;
   judge_driver_state(node, verdict);
   const auto add = [&](const Judgement& part) { add_findings(verdict, part); };
+  add(judge_required_gpus(required, node));
+  add(judge_required_settings(required, node, true));
   add(judge_fabric_registration(node));
   for (const auto& gpu : whole_gpus(node)) {
     const auto& health = nvml_device_of(gpu, node)->health;
@@ -70,7 +74,7 @@ Judgement judge_saved_node(const Snapshot& node) {
     add(judge_links(gpu, node, {}));
   }
   add(judge_persistence(node.nvml.devices));
-  add(judge_saved_adapters(node));
+  add(judge_saved_adapters(node, required));
   for (const auto judge : {judge_pcie_hops, judge_acs, judge_iommu, judge_memlock, judge_clique,
                            judge_verbs_library, judge_gpudirect})
     add(judge(whole_gpus(node), node));

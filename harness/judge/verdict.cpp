@@ -17,11 +17,7 @@ bool is_comparison(const Finding& finding) { return finding.code == codes::conta
 auto identity_of(const Finding& finding) {
   const auto label = [](const std::optional<Gpu>& gpu) { return gpu ? gpu->label : std::string{}; };
   auto ends = std::pair{label(finding.subject.gpu), label(finding.subject.peer)};
-  // A link that is down, or a pair without access, is one fault seen from both ends. Corruption and speed
-  // have a direction.
-  const bool has_direction =
-      finding.code == codes::peer_corruption || finding.code == codes::performance_peer_bandwidth;
-  if (!has_direction && ends.second < ends.first) std::swap(ends.first, ends.second);
+  if (!has_direction(finding) && ends.second < ends.first) std::swap(ends.first, ends.second);
   return std::tuple{finding.code,
                     finding.severity,
                     finding.action,
@@ -91,6 +87,10 @@ int exit_status_of(Status verdict, std::optional<int> interrupted_by) {
   if (interrupted_by) return 128 + *interrupted_by;
   if (verdict == Status::pass) return 0;
   return verdict == Status::fail ? 1 : exit_inconclusive;
+}
+
+bool has_direction(const Finding& found) {
+  return is_one_of(found.code, {codes::peer_corruption, codes::performance_peer_bandwidth});
 }
 
 bool is_same_finding(const Finding& one, const Finding& other) {

@@ -24,6 +24,10 @@ void give_verdict(Report& report);
 
 int exit_status_of(Status verdict, std::optional<int> interrupted_by = std::nullopt);
 
+/// Corruption and speed have one. A link that is down, or a pair without access, is one fault seen from both
+/// ends.
+bool has_direction(const Finding& found);
+
 /// Whether they name the same fault of the same part.
 bool is_same_finding(const Finding& one, const Finding& other);
 

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "harness/base/pattern.hpp"
 #include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 #include "harness/model/catalogue.hpp"
 
 namespace gpuvet {
@@ -78,6 +80,32 @@ std::optional<Finding> diagnose_xid(int number) {
   auto found = finding(*group->type, "Xid {}: {}", number, group->meaning);
   found.severity = group->severity;
   return group->action ? found.advising(*group->action, std::string{group->remedy}) : found;
+}
+
+// By hand, which is many times faster than capturing.
+std::optional<LoggedXid> xid_in(std::string_view line) {
+  LoggedXid xid{line, line.find("Xid (")};
+  if (xid.start == std::string_view::npos || !line.substr(0, xid.start).ends_with("NVRM: "))
+    return std::nullopt;
+  xid.end = line.find("): ", xid.start);
+  if (xid.end == std::string_view::npos) return std::nullopt;
+  const auto digits = line.substr(xid.end + 3, 4);
+  const auto* stop = std::from_chars(digits.data(), digits.data() + digits.size(), xid.number).ptr;
+  // A number that ends the file may have been cut.
+  if (xid.number <= 0 || stop == line.data() + line.size()) return std::nullopt;
+  return xid;
+}
+
+std::optional<Finding> diagnose_logged_xid(const LoggedXid& xid) {
+  static const Pattern address{R"(([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}))"};
+  static const Pattern fatal{R"(\bFatal\b)"};
+  auto found = diagnose_xid(xid.number);
+  if (!found) return found;
+  if (std::string pci; address.in(xid.line.substr(xid.start, xid.end - xid.start), &pci))
+    found->on({.pci = to_lower(pci) + ".0"});
+  if (found->code == codes::hardware_nvlink && fatal.in(xid.line)) found->severity = Severity::error;
+  if (xid.number == 149 && contains(xid.line, "Nonfatal")) found->severity = Severity::warning;
+  return found;
 }
 
 }  // namespace gpuvet

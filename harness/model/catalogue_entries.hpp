@@ -244,6 +244,9 @@ GPUVET_FINDING(host_clique, "host.clique", fix_config,
                "unused for some.",
                "Compare ClusterUUID and CliqueId in `nvidia-smi -q` with the rack's NVLink partitions. Reset "
                "the GPUs after a change.")
+GPUVET_FINDING(host_requirement, "host.requirement", fix_config,
+               "The node does not have what the site file asks for.",
+               "Give the node that version or setting, or correct its [[node]] table in the site file.")
 GPUVET_FINDING(
     host_imex, "host.imex", fix_config,
     "NVLink reaches other nodes, but there is no IMEX channel through which to share memory with them.",
@@ -364,3 +367,5 @@ GPUVET_FINDING(
     framework_no_device, "framework.no-device", fix_job, "PyTorch does not see the GPUs that CUDA sees.",
     "Check that PyTorch's CUDA version suits the driver, and that nothing changes CUDA_VISIBLE_DEVICES as "
     "Python starts.")
+GPUVET_FINDING(site_command, "site.command", fix_config, "One of the site file's commands failed.",
+               "Run the command of that [[check]] table on the node, and fix what it reports.")

@@ -43,6 +43,9 @@ void visit_fields(Visitor& visitor, Gpu& gpu) {
   visitor.field("name", gpu.name, always);
   visitor.field("memory_mib", gpu.memory_bytes, if_set, InMebibytes{});
   visitor.field("vbios", gpu.vbios, if_set);
+  visitor.field("serial", gpu.serial, if_set);
+  visitor.field("part_number", gpu.part_number, if_set);
+  visitor.field("board_position", gpu.board_position, if_set);
 }
 
 template <typename Visitor>
@@ -67,6 +70,7 @@ void visit_fields(Visitor& visitor, Subject& subject) {
     visitor.field("uuid", gpu.uuid, if_set);
     visitor.field("mig_uuid", gpu.mig_uuid, if_set);
     visitor.field("pci", gpu.pci, if_set);
+    visitor.field("serial", gpu.serial, if_set);
   });
   visitor.inline_object("peer", subject.peer, [&](Gpu& peer) {
     visitor.field("peer", peer.position, always);
@@ -88,6 +92,12 @@ void visit_fields(Visitor& visitor, Evidence& evidence) {
 }
 
 template <typename Visitor>
+void visit_fields(Visitor& visitor, Counter& counter) {
+  visitor.field("name", counter.name, Presence::required);
+  visitor.field("value", counter.value, Presence::required);
+}
+
+template <typename Visitor>
 void visit_fields(Visitor& visitor, Finding& finding) {
   using enum Presence;
   visitor.field("code", finding.code, required);
@@ -99,6 +109,9 @@ void visit_fields(Visitor& visitor, Finding& finding) {
   visitor.field("modes", finding.modes, always);
   visitor.field("evidence", finding.evidence, always);
   visitor.field("corrections", finding.corrections, if_set);
+  visitor.field("counters", finding.counters, if_set);
+  visitor.field("waived", finding.waived, if_set);
+  visitor.field("waived_until", finding.waived_until, if_set);
 }
 
 template <typename Visitor>

@@ -10,6 +10,11 @@
 
 namespace gpuvet {
 
+/// "waived until 2027-01-31 (RMA 4411)".
+inline std::string describe_waiver(const Finding& found) {
+  return "waived until " + found.waived_until + " (" + found.waived + ")";
+}
+
 /// Why something could not be done: a failure, or something that leaves the question open.
 struct Problem {
   Status status = Status::fail;

@@ -5,6 +5,7 @@
 
 #include "harness/model/changes.hpp"
 #include "harness/model/report.hpp"
+#include "harness/model/site_rules.hpp"
 
 namespace gpuvet {
 
@@ -35,6 +36,10 @@ struct NodeResult {
   std::vector<Measurement> speeds;
   /// It failed only in comparison with identical nodes, and was not measured again: no reason to drain it.
   bool is_only_slower = false;
+  /// The result is that of an earlier command in the same folder.
+  bool is_kept = false;
+  /// For what only the comparison with other nodes finds. Not stored.
+  std::vector<Waiver> waivers;
 
   /// In a fleet's reports each node is one check. Its own checks are in its own files.
   [[nodiscard]] CheckResult as_check() const {

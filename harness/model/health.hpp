@@ -88,6 +88,7 @@ struct Health {
   Reading default_power_limit_milliwatts;
 
   Reading persistence_mode;
+  Reading ecc_mode;
   /// We run in a virtual machine, which shows nothing of the host's PCI bus.
   Reading is_virtual;
   /// NVLink-C2C joins the GPU to its CPU, so data does not cross the PCIe link.
@@ -131,6 +132,7 @@ inline constexpr auto health_fields = std::to_array<HealthField>({
     {"power_limit_milliwatts", &Health::power_limit_milliwatts},
     {"default_power_limit_milliwatts", &Health::default_power_limit_milliwatts},
     {"persistence_mode", &Health::persistence_mode},
+    {"ecc_mode", &Health::ecc_mode},
     {"is_virtual", &Health::is_virtual},
     {"has_c2c", &Health::has_c2c},
 });

@@ -53,6 +53,8 @@ std::vector<PlacedPart> layout_of(const std::vector<Gpu>& gpus, const Snapshot& 
   for (const auto& adapter : adapters_serving(gpus, node)) {
     auto& placed = layout.emplace_back(placed_in_tree(part_of_adapter(adapter), node));
     placed.part.label = adapter.label();
+    placed.model = adapter.model;
+    placed.firmware = adapter.firmware;
     placed.connection = adapter.is_active() ? fmt::format("{}, {:g} Gb/s", adapter.link_layer, adapter.gbps)
                                             : adapter.link_layer + ", not active";
   }

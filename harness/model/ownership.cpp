@@ -54,6 +54,9 @@ Gpu gpu_at(const std::string& pci, const Snapshot& snapshot) {
     gpu.name = device->name;
     gpu.memory_bytes = device->usage.total_bytes;
     gpu.vbios = device->vbios;
+    gpu.serial = device->serial;
+    gpu.part_number = device->part_number;
+    gpu.board_position = device->board_position;
   }
   return gpu;
 }

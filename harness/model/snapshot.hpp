@@ -179,6 +179,9 @@ struct NvmlDevice {
   /// "Hopper", as nvidia-smi writes it.
   std::string architecture;
   std::string vbios;
+  std::string serial;
+  std::string part_number;
+  std::optional<int> board_position;
   std::string pci;
   std::optional<int> minor;
   int compute_mode = 0;
@@ -193,8 +196,8 @@ struct NvmlDevice {
   [[nodiscard]] std::vector<NvLink> active_links() const { return filtered(links, &NvLink::active); }
   [[nodiscard]] bool has_switch_link() const { return has(active_links(), true, &NvLink::to_switch); }
 };
-GPUVET_STORED(NvmlDevice, uuid, name, architecture, vbios, pci, minor, compute_mode, usage, links, health,
-              fabric, can_mig, mig_enabled, instances)
+GPUVET_STORED(NvmlDevice, uuid, name, architecture, vbios, serial, part_number, board_position, pci, minor,
+              compute_mode, usage, links, health, fabric, can_mig, mig_enabled, instances)
 
 struct NvmlView {
   LoadedLibrary library;

@@ -75,6 +75,10 @@ void read_settings(const NvmlApi& nvml, nvmlDevice_t handle, Health& health) {
   health.power_limit_milliwatts = reading_of<unsigned>(nvml.power_limit, handle);
   health.default_power_limit_milliwatts = reading_of<unsigned>(nvml.default_power_limit, handle);
   health.persistence_mode = reading_of<nvmlEnableState_t>(nvml.persistence_mode, handle);
+  nvmlEnableState_t current{};
+  nvmlEnableState_t after_reboot{};
+  health.ecc_mode.result = nvml.ecc_mode(handle, &current, &after_reboot);
+  health.ecc_mode.value = current;
   health.has_c2c = reading_of<unsigned>(nvml.c2c_mode, handle);
   const auto mode = reading_of<nvmlGpuVirtualizationMode_t>(nvml.virtualization_mode, handle);
   const bool is_guest = mode.value == NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH ||

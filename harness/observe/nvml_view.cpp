@@ -121,7 +121,16 @@ std::vector<MigInstance> read_instances(const NvmlApi& nvml, nvmlDevice_t parent
   return instances;
 }
 
+void read_board(const NvmlApi& nvml, nvmlDevice_t handle, NvmlDevice& device) {
+  if (Text serial{}; nvml.serial(handle, serial.data(), nvml_text_size) == NVML_SUCCESS)
+    device.serial = serial.data();
+  if (Text number{}; nvml.part_number(handle, number.data(), nvml_text_size) == NVML_SUCCESS)
+    device.part_number = number.data();
+  if (unsigned id = 0; nvml.module_id(handle, &id) == NVML_SUCCESS) device.board_position = id;
+}
+
 void read_details(const NvmlApi& nvml, nvmlDevice_t handle, NvmlDevice& device) {
+  read_board(nvml, handle, device);
   if (Text name{}; nvml.name(handle, name.data(), nvml_text_size) == NVML_SUCCESS) device.name = name.data();
   if (unsigned code = 0; nvml.architecture(handle, &code) == NVML_SUCCESS && code < architecture_names.size())
     device.architecture = architecture_names.at(code);

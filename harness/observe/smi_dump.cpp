@@ -185,6 +185,7 @@ Health health_in(const DumpFields& gpu) {
                       "gpu_power_readings/default_power_limit", "power_readings/default_power_limit"},
                      1000),
       .persistence_mode = gpu.flag({"persistence mode", "persistence_mode"}),
+      .ecc_mode = gpu.flag({"ecc mode/current", "ecc_mode/current_ecc"}),
       .is_virtual = gpu.choice(
           {"gpu virtualization mode/virtualization mode", "gpu_virtualization_mode/virtualization_mode"},
           {{"none", 0}, {"host vgpu", 0}, {"host vsga", 0}, {"pass-through", 1}, {"vgpu", 1}}),
@@ -201,12 +202,21 @@ Health health_in(const DumpFields& gpu) {
 NvmlDevice device_in(const DumpFields& gpu) {
   const auto minor = gpu.number({"minor number", "minor_number"});
   const auto mig = gpu.flag({"mig mode/current", "mig_mode/current_mig"});
+  const auto module =
+      gpu.number({"module id", "platform info/module id", "gpu_module_id", "platforminfo/module_id"});
+  const auto known_text = [&](DumpFields::Paths keys) {
+    const auto text = gpu.text(keys);
+    return text == "N/A" ? "" : text;
+  };
   constexpr double mebibyte = 1U << 20U;
   NvmlDevice device{
       .uuid = gpu.text({"gpu uuid", "uuid"}),
       .name = gpu.text({"product name", "product_name"}),
       .architecture = gpu.text({"product architecture", "product_architecture"}),
       .vbios = gpu.text({"vbios version", "vbios_version"}),
+      .serial = known_text({"serial number", "serial"}),
+      .part_number = known_text({"board part number", "board_part_number"}),
+      .board_position = module.is_known() ? std::optional{static_cast<int>(module.value)} : std::nullopt,
       .pci = canonical_pci(gpu.address),
       .minor = minor.is_known() ? std::optional{static_cast<int>(minor.value)} : std::nullopt,
       .usage = {.total_bytes =

@@ -11,6 +11,8 @@ namespace gpuvet {
 inline constexpr const char* json_file_name = "report.json";
 inline constexpr const char* junit_file_name = "junit.xml";
 inline constexpr const char* html_file_name = "report.html";
+/// Where `gpuvet accept` keeps the results that it has replaced.
+inline constexpr const char* earlier_folder_name = "earlier";
 
 /// These two throw std::system_error, and then leave the earlier reports as they were.
 void write_reports(const Report& report, const fs::path& folder);

@@ -97,7 +97,8 @@ void add_nodes(Element body, const Fleet& fleet, const fs::path& folder) {
     } else {
       row.add("td", node.node);
     }
-    row.add("td", node.verdict, format_as(node.verdict));
+    auto verdict = row.add("td", node.verdict, format_as(node.verdict));
+    if (node.is_kept) verdict.say(", kept from " + node.started.substr(0, node.started.find('T')));
     auto why = distinct(mapped(node.findings, &Finding::code));
     if (node.verdict != Status::pass) why.insert(why.begin(), node.reason);
     if (!node.change.empty()) why.push_back(node.change);

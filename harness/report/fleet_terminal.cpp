@@ -72,6 +72,7 @@ std::string fleet_remarks(const Fleet& fleet) {
                           odd.value, odd.usual),
               odd.node);
   for (const auto& node : fleet.nodes) {
+    if (node.is_kept) alike.add("kept: not tested again, so the result is an earlier one", node.node);
     if (!node.change.empty()) alike.add(node.change, node.node);
   }
   std::string text;

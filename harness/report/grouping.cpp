@@ -75,7 +75,7 @@ std::vector<Cause> causes_in(const Fleet& fleet) {
     for (const auto& node : fleet.nodes) {
       for (const auto& found : node.findings) {
         if (found.severity != severity) continue;
-        const Key key{severity, found.code, found.remedy};
+        const Key key{severity, found.code, found.remedy + found.waived + found.waived_until};
         alike.add(key, node.node);
         examples.try_emplace(key, &found);
       }

@@ -30,7 +30,8 @@ std::string describe_findings(const std::vector<Finding>& findings) {
   const auto add_line = [&](const std::string& line) { text += printable(line) + '\n'; };
   for (const auto& finding : findings) {
     add_line(fmt::format("{} {}: {}", finding.severity, finding.code, finding.message));
-    if (finding.subject.gpu) add_line("part: " + describe_part(finding.subject));
+    if (!finding.waived.empty()) add_line(describe_waiver(finding));
+    if (finding.subject.gpu || finding.subject.part) add_line("part: " + describe_part(finding.subject));
     for (const auto& evidence : finding.evidence) add_line("> " + evidence.text);
     add_line(fmt::format("{}: {}", finding.action, finding.remedy));
   }

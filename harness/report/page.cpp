@@ -72,6 +72,7 @@ Element Element::add_finding(const Finding& finding, const std::string& where) {
   card.add("p", fmt::format("{}{}{}", where, where.empty() || part.empty() ? "" : " · ", part))
       .set("class", "aside");
   card.add("p", finding.message);
+  if (!finding.waived.empty()) card.add("p").add("strong", describe_waiver(finding));
   auto remedy = card.add("p");
   remedy.add("strong", fmt::format("{}: ", finding.action));
   remedy.say(finding.remedy);
@@ -81,17 +82,27 @@ Element Element::add_finding(const Finding& finding, const std::string& where) {
   return card;
 }
 
-Page::Page(const std::string& subject, Status verdict, const std::string& reason, bool is_simulated) {
-  const auto word = render_verdict(verdict, false);
+Element Page::begin(const std::string& title, const std::string& summary, bool is_simulated) {
   Element root{document_};
-  root.add("title", fmt::format("{}{}: {} · gpuvet", is_simulated ? "SIMULATED " : "", word, subject));
+  root.add("title", fmt::format("{}{} · gpuvet", is_simulated ? "SIMULATED " : "", title));
   auto top = root.add("main").add("header");
   if (is_simulated)
     top.add("p", "SIMULATED: nothing here was measured on a real GPU.").set("id", "simulated");
   auto heading = top.add("h1");
+  top.add("p", summary);
+  return heading;
+}
+
+Page::Page(const std::string& subject, Status verdict, const std::string& reason, bool is_simulated) {
+  const auto word = render_verdict(verdict, false);
+  auto heading = begin(word + ": " + subject, reason, is_simulated);
   heading.add("span", verdict, word);
   heading.say(" " + subject);
-  top.add("p", reason);
+}
+
+Page::Page(const std::string& title, const std::string& summary, bool is_simulated, std::string json_file)
+    : json_file_{std::move(json_file)} {
+  begin(title, summary, is_simulated).say(title);
 }
 
 std::string Page::html(std::string_view script) const {
@@ -102,11 +113,11 @@ std::string Page::html(std::string_view script) const {
 <style>
 {}</style></head><body>
 {}
-<footer>gpuvet {}. The same results are in report.json.</footer>
+<footer>gpuvet {}. The same results are in {}.</footer>
 <script>{}</script></body></html>
 )",
                      markup_of(document_.child("title")), static_cast<const char*>(gpuvet_page_style),
-                     markup_of(document_.child("main")), gpuvet_version, script);
+                     markup_of(document_.child("main")), gpuvet_version, json_file_, script);
 }
 
 }  // namespace gpuvet

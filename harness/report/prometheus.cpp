@@ -2,9 +2,10 @@
 
 #include <fmt/ranges.h>
 
-#include <ctime>
 #include <map>
 
+#include "harness/base/calendar.hpp"
+#include "harness/base/pattern.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/model/check_name.hpp"
@@ -24,39 +25,54 @@ std::string label_text(const Labels::value_type& label) {
   return fmt::format("{}=\"{}\"", label.first, value);
 }
 
-double seconds_since_epoch(const std::string& time) {
-  std::tm parts{};
-  strptime(time.c_str(), "%FT%T", &parts);
-  return static_cast<double>(timegm(&parts));
-}
+/// Writes gauges whose series all have some labels in common.
+class Metrics {
+ public:
+  Metrics(bool is_simulated, Labels common) : common_{std::move(common)} {
+    if (is_simulated) common_["simulated"] = "true";
+  }
 
-}  // namespace
-
-std::string render_prometheus(const Report& report) {
-  std::string text;
-  const auto gauge = [&](const char* name, const char* help, const Series& series) {
-    if (!series.empty()) text += fmt::format("# HELP gpuvet_{0} {1}\n# TYPE gpuvet_{0} gauge\n", name, help);
+  void gauge(const char* name, const char* help, const Series& series) {
+    if (!series.empty()) text_ += fmt::format("# HELP gpuvet_{0} {1}\n# TYPE gpuvet_{0} gauge\n", name, help);
     for (const auto& [own, value] : series) {
       auto labels = own;
-      if (report.simulated) labels["simulated"] = "true";
+      labels.insert(common_.begin(), common_.end());
       const auto list = fmt::format("{{{}}}", fmt::join(mapped(labels, label_text), ","));
-      text += fmt::format("gpuvet_{}{} {}\n", name, labels.empty() ? "" : list, value);
+      text_ += fmt::format("gpuvet_{}{} {}\n", name, labels.empty() ? "" : list, value);
     }
-  };
+  }
 
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  Labels common_;
+  std::string text_;
+};
+
+Series series_of(Status actual) {
   Series verdicts;
   for (const Status verdict : {Status::pass, Status::fail, Status::inconclusive})
-    verdicts[{{"verdict", fmt::to_string(verdict)}}] = verdict == report.verdict ? 1 : 0;
+    verdicts[{{"verdict", fmt::to_string(verdict)}}] = verdict == actual ? 1 : 0;
+  return verdicts;
+}
+
+Labels labels_of_finding(const Finding& found) {
+  Labels labels{{"code", found.code},
+                {"severity", fmt::to_string(found.severity)},
+                {"action", fmt::to_string(found.action)},
+                {"gpu", found.subject.gpu ? found.subject.gpu->label : ""}};
+  if (const auto& part = found.subject.part; part && part->kind == "adapter") labels["adapter"] = part->label;
+  if (!found.waived.empty()) labels["waived"] = "true";
+  return labels;
+}
+
+double as_timestamp(const std::string& time) {
+  return static_cast<double>(seconds_since_epoch(time).value_or(0));
+}
+
+Metrics metrics_of(const Report& report, const Labels& common) {
   Series findings;
-  for (const auto& found : report.findings) {
-    Labels labels{{"code", found.code},
-                  {"severity", fmt::to_string(found.severity)},
-                  {"action", fmt::to_string(found.action)},
-                  {"gpu", found.subject.gpu ? found.subject.gpu->label : ""}};
-    if (const auto& part = found.subject.part; part && part->kind == "adapter")
-      labels["adapter"] = part->label;
-    ++findings[labels];
-  }
+  for (const auto& found : report.findings) ++findings[labels_of_finding(found)];
   Series checks;
   std::map<std::string, Series> by_unit;
   for (const auto& check : report.checks) {
@@ -69,19 +85,55 @@ std::string render_prometheus(const Report& report) {
     }
   }
 
-  gauge("verdict", "1 for the verdict of the last run.", verdicts);
-  gauge("run_start_time_seconds", "When it began, since the epoch.",
-        {{Labels{}, seconds_since_epoch(report.started)}});
-  gauge("run_duration_seconds", "How long it took.", {{Labels{}, report.seconds}});
-  gauge("gpus", "The GPUs that it owned.", {{Labels{}, static_cast<double>(report.gpus.size())}});
-  gauge("checks", "The parts of a check that ended with this status.", checks);
-  gauge("findings", "The findings with this code.", findings);
-  gauge("bandwidth_bytes_per_second", "For a collective, at the largest message.", by_unit["GB/s"]);
-  gauge("tensor_operations_per_second", "The tensor cores' throughput.", by_unit["TFLOPS"]);
-  gauge("teardown_seconds", "From the signal until this was so.", by_unit["s"]);
-  return text;
+  Metrics metrics{report.simulated.has_value(), common};
+  metrics.gauge("verdict", "1 for the verdict of the last run.", series_of(report.verdict));
+  metrics.gauge("run_start_time_seconds", "When it began, since the epoch.",
+                {{Labels{}, as_timestamp(report.started)}});
+  metrics.gauge("run_duration_seconds", "How long it took.", {{Labels{}, report.seconds}});
+  metrics.gauge("gpus", "The GPUs that it owned.", {{Labels{}, static_cast<double>(report.gpus.size())}});
+  metrics.gauge("checks", "The parts of a check that ended with this status.", checks);
+  metrics.gauge("findings", "The findings with this code.", findings);
+  metrics.gauge("bandwidth_bytes_per_second", "For a collective, at the largest message.", by_unit["GB/s"]);
+  metrics.gauge("tensor_operations_per_second", "The tensor cores' throughput.", by_unit["TFLOPS"]);
+  metrics.gauge("teardown_seconds", "From the signal until this was so.", by_unit["s"]);
+  return metrics;
 }
 
-bool says_pass(const std::string& metrics) { return contains(metrics, "verdict=\"pass\"} 1\n"); }
+}  // namespace
+
+std::string render_prometheus(const Report& report) { return metrics_of(report, {}).text(); }
+
+std::string render_hook_metrics(const Report& report, const std::string& hook, bool has_missed_drain) {
+  auto metrics = metrics_of(report, {{"hook", hook}});
+  metrics.gauge("drain_missed", "1 if the node has a fault, and --drain did not drain it.",
+                {{Labels{}, has_missed_drain ? 1 : 0}});
+  return metrics.text();
+}
+
+std::string render_prometheus(const Fleet& fleet) {
+  Series verdicts;
+  Series times;
+  Series findings;
+  for (const auto& node : fleet.nodes) {
+    verdicts[{{"node", node.node}, {"verdict", fmt::to_string(node.verdict)}}] = 1;
+    if (!node.started.empty()) times[{{"node", node.node}}] = as_timestamp(node.started);
+    for (const auto& found : node.findings) {
+      auto labels = labels_of_finding(found);
+      labels["node"] = node.node;
+      ++findings[labels];
+    }
+  }
+  Metrics metrics{fleet.is_simulated(), {}};
+  metrics.gauge("fleet_verdict", "1 for the verdict of the fleet.", series_of(fleet.verdict));
+  metrics.gauge("node_status", "1 for the verdict of each node.", verdicts);
+  metrics.gauge("node_run_start_time_seconds", "When its run began, since the epoch.", times);
+  metrics.gauge("node_findings", "Its findings with this code.", findings);
+  return metrics.text();
+}
+
+bool says_pass(const std::string& metrics) {
+  static const Pattern pass{R"((?m)^gpuvet_(?:fleet_)?verdict\{.*verdict="pass"\} 1$)"};
+  return pass.in(metrics);
+}
 
 }  // namespace gpuvet

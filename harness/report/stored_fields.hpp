@@ -91,6 +91,8 @@ void visit_fields(Visitor& visitor, PlacedPart& placed) {
   visitor.field("pcie_link", placed.pcie_link, if_set);
   visitor.field("connection", placed.connection, if_set);
   visitor.field("nvlinks_to", placed.nvlinks_to, if_set);
+  visitor.field("model", placed.model, if_set);
+  visitor.field("firmware", placed.firmware, if_set);
 }
 
 template <typename Visitor>
@@ -113,6 +115,7 @@ void visit_fields(Visitor& visitor, Report& report) {
   }
   if (!Visitor::writes || report.runs > 1) visitor.field("runs", report.runs, always);
   visitor.field("driver", report.driver_version, if_set);
+  visitor.field("kernel", report.kernel_version, if_set);
   visitor.field("gpus", report.gpus, always);
   visitor.field("layout", report.layout, if_set);
   visitor.field("checks", report.checks, always);
@@ -139,6 +142,7 @@ void visit_fields(Visitor& visitor, NodeResult& node) {
   visitor.field("working_flags", node.working_flags, always, AsOptions{});
   visitor.field("flag", node.flag_to_use, if_set, AsOption{});
   visitor.field("change", node.change, if_set);
+  visitor.field("kept", node.is_kept, if_set);
 }
 
 template <typename Visitor>

@@ -136,6 +136,7 @@ std::string render_finding(const Finding& finding, const std::string& where, boo
                                     where.empty() ? "" : " [" + where + "]")) +
               '\n';
   text += wrap(finding.message, "  ");
+  if (!finding.waived.empty()) text += wrap(describe_waiver(finding), "  ");
   for (const auto& evidence : finding.evidence) {
     // A run's evidence is from output that is gone.
     const auto place = finding.modes.empty() && evidence.line > 0

@@ -55,6 +55,8 @@ class Check : public testing::Test {
 
  protected:
   [[nodiscard]] const RunSettings& settings() const { return order_->settings; }
+  [[nodiscard]] const Requirements& required() const { return settings().rules.requirements; }
+  [[nodiscard]] const std::string& name() const { return assignment_->name; }
   [[nodiscard]] const NodeView& node() const { return order_->node; }
   [[nodiscard]] const Snapshot& seen() const { return node().seen; }
   [[nodiscard]] const Snapshot& host() const { return node().host; }
@@ -84,8 +86,8 @@ class Check : public testing::Test {
   /// All checks of this worker.
   [[nodiscard]] const std::vector<Assignment>& assignments() const { return order_->assignments; }
   /// Whether this worker is to run that check too.
-  [[nodiscard]] bool is_ordered(const std::string& name) const {
-    return has(order_->assignments, name, &Assignment::name);
+  [[nodiscard]] bool is_ordered(const std::string& other) const {
+    return has(order_->assignments, other, &Assignment::name);
   }
   /// Follows from --seed, and differs for every check, part and mode.
   [[nodiscard]] std::uint64_t seed() const;

@@ -24,6 +24,8 @@ enum class Input : std::uint8_t { container, launch, earlier_results, last_look 
 enum class Work : std::uint8_t {
   /// Only judges what the supervisor has already observed.
   judging,
+  /// Runs in the mode's own environment, but needs no GPU. On the host, no fault blocks it.
+  without_gpus,
   /// Runs in the mode's own environment, and has its GPUs to itself.
   on_gpus,
   /// Runs on the host, with all owned GPUs, and launches the mode itself.
@@ -48,12 +50,16 @@ enum class Modes : std::uint8_t { all, host, containers };
 
 enum class Condition : std::uint8_t {
   always,
-  /// Only if --only or --require names its suite.
+  /// Only if --only or --require names its suite. With --image it is tried anyway, and can then only warn.
   on_request,
   whole_node,
   multinode,
   /// For `gpuvet teardown`: in the containers if there are any, since the command may exist only there.
   user_command,
+  /// If the site file asks something of this node. Then it runs even if it is not selected.
+  requirements,
+  /// Once for each of the site file's commands, under that command's name.
+  site_command,
 };
 
 /// A named case of a node-wide check, which becomes the part of its name.
@@ -100,6 +106,9 @@ struct CheckSpec {
   bool blocks_when_skipped = false;
   /// Only for a site's check, whose work we do not know to be correct.
   std::optional<Advice> sites_advice;
+
+  [[nodiscard]] bool uses_gpus() const { return work == Work::on_gpus || work == Work::launching; }
+  [[nodiscard]] bool runs_inside_mode() const { return work == Work::on_gpus || work == Work::without_gpus; }
 };
 
 }  // namespace gpuvet

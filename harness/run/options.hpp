@@ -12,6 +12,7 @@
 #include "harness/model/host_paths.hpp"
 #include "harness/model/modes.hpp"
 #include "harness/model/profile.hpp"
+#include "harness/model/site_rules.hpp"
 #include "harness/model/user_command.hpp"
 #include "harness/platform/containers/runtime.hpp"
 
@@ -29,6 +30,9 @@ struct RunOptions {
   bool whole_node = false;
   Rendezvous rendezvous;
   UserCommand command;
+  NodeRules rules;
+  /// Also selects every check of the site that needs no GPU, at any level.
+  bool is_health_check = false;
   /// Empty for our minimal image.
   std::string image;
   std::optional<GpuFlag> gpu_flag;

@@ -23,16 +23,27 @@ bool applies_in(Modes modes, Mode mode) {
   return modes == Modes::all || (modes == Modes::host) == (mode == Mode::host);
 }
 
+bool joins_health_check(const CheckSpec& spec, const RunOptions& options) {
+  return options.is_health_check && spec.work == Work::without_gpus;
+}
+
 bool is_planned(const CheckSpec& spec, Mode mode, const RunOptions& options) {
-  if (spec.level > options.level || !applies_in(spec.modes, mode)) return false;
+  if ((spec.level > options.level && !joins_health_check(spec, options)) || !applies_in(spec.modes, mode))
+    return false;
+  if (spec.condition == Condition::requirements) return !options.rules.requirements.is_empty();
   if (spec.condition == Condition::whole_node) return options.whole_node;
   if (spec.condition == Condition::multinode) return !options.rendezvous.folder.empty();
   if (spec.condition != Condition::user_command) return true;
   return !options.command.words.empty() && (mode != Mode::host || options.container_modes().empty());
 }
 
-Plan instances_of(const RegisteredCheck& check, Mode mode, const Hardware& hardware) {
+Plan instances_of(const RegisteredCheck& check, Mode mode, const Hardware& hardware, const NodeRules& rules) {
   const CheckSpec& spec = check.spec;
+  if (spec.condition == Condition::site_command) {
+    return mapped(rules.commands, [&](const CommandCheck& command) {
+      return PlannedCheck{.assignment = {command.name}, .registered = &check, .batch = command.name};
+    });
+  }
   Plan instances;
   const auto add = [&](Assignment assignment, const std::string& suffix,
                        const std::string& batch) -> PlannedCheck& {
@@ -64,6 +75,7 @@ Plan instances_of(const RegisteredCheck& check, Mode mode, const Hardware& hardw
 bool is_selected(const PlannedCheck& check, const RunOptions& options) {
   const auto& name = check.assignment.name;
   if (any_glob_matches(options.skipped, name)) return false;
+  if (joins_health_check(check.spec(), options)) return true;
   if (check.spec().condition != Condition::on_request) {
     return options.only.empty() || any_glob_matches(options.only, name) ||
            any_glob_matches(options.required, name);
@@ -72,6 +84,14 @@ bool is_selected(const PlannedCheck& check, const RunOptions& options) {
     return to_lower(glob).starts_with(suite_of(name)) && glob_matches(glob, name);
   };
   return std::ranges::any_of(options.only, requests) || std::ranges::any_of(options.required, requests);
+}
+
+/// A check that nobody asked for is still tried in the user's own image.
+bool is_offered(const PlannedCheck& check, const RunOptions& options) {
+  const auto& name = check.assignment.name;
+  return check.spec().condition == Condition::on_request && !options.image.empty() &&
+         check.mode != Mode::host && options.only.empty() && !any_glob_matches(options.skipped, name) &&
+         !any_glob_matches(options.required, name);
 }
 
 /// Neighbours stay together, since bridges join them.
@@ -146,6 +166,12 @@ void PlannedCheck::add_sites_advice() {
   }
 }
 
+void PlannedCheck::soften() {
+  if (!result || !is_problem(result->status)) return;
+  result->status = Status::skip;
+  for (auto& found : result->findings) found.severity = Severity::warning;
+}
+
 void PlannedCheck::settle_as_blocked_by(const CheckResult& cause) {
   settle({.status = cause.status == Status::inconclusive ? Status::inconclusive : Status::skip,
           .reason = fmt::format("blocked by {} ({}): {}", cause.name, cause.mode, cause.reason)});
@@ -162,18 +188,24 @@ Plan plan_checks(const RunOptions& options, const Hardware& hardware,
   for (const Mode mode : modes) {
     for (const auto& check : checks) {
       if (!is_planned(check.spec, mode, options)) continue;
-      append(plan, instances_of(check, mode, check.spec.needs_only_nvml ? known_to_nvml : hardware));
+      append(plan,
+             instances_of(check, mode, check.spec.needs_only_nvml ? known_to_nvml : hardware, options.rules));
     }
   }
-  for (auto& check : plan) check.is_selected = is_selected(check, options);
+  for (auto& check : plan) {
+    check.only_advises = is_offered(check, options);
+    check.is_selected = check.only_advises || is_selected(check, options);
+  }
   // The instances of one GPU share its device file, by which the teardown checks find its holders.
   if (options.level < Level::long_ && !has_mig(gpus)) share_out_gpus(plan, gpus);
 
   const auto selected = filtered(plan, &PlannedCheck::is_selected);
-  const bool gives_gpus_work = std::ranges::any_of(
-      selected, [](const PlannedCheck& check) { return check.spec().work != Work::judging; });
+  const bool gives_gpus_work =
+      std::ranges::any_of(selected, [](const PlannedCheck& check) { return check.spec().uses_gpus(); });
   return filtered(plan, [&](const PlannedCheck& check) {
     if (check.is_selected || check.spec().role == Role::foundation) return true;
+    if (check.spec().condition == Condition::requirements)
+      return !any_glob_matches(options.skipped, check.assignment.name);
     // Work that breaks a GPU must not pass, whatever was selected.
     if (check.spec().role == Role::after_run) return gives_gpus_work;
     return check.spec().role == Role::before_gpu_work &&
@@ -190,7 +222,7 @@ std::optional<std::string> example_of(const std::string& glob, const RunOptions&
     for (const auto& check : registered_checks()) {
       for (const Mode mode : {Mode::host, container}) {
         if (!is_planned(check.spec, mode, options)) continue;
-        for (const auto& instance : instances_of(check, mode, hardware)) {
+        for (const auto& instance : instances_of(check, mode, hardware, options.rules)) {
           if (is_selected(instance, narrowed)) return instance.assignment.name;
           // The names of other parts than GPUs cannot be known before the node has been looked at.
           const bool has_other_parts =
@@ -204,6 +236,11 @@ std::optional<std::string> example_of(const std::string& glob, const RunOptions&
 }
 
 void require_meaningful_globs(const RunOptions& options) {
+  for (const auto& command : options.rules.commands) {
+    if (has(registered_checks(), command.name, &RegisteredCheck::family))
+      throw UsageError{
+          fmt::format("the site file has a [[check]] {}, and this program has one too", command.name)};
+  }
   auto globs = options.only;
   append(globs, options.required);
   for (const auto& glob : globs) {
@@ -217,12 +254,17 @@ void require_meaningful_globs(const RunOptions& options) {
     if (example_of(glob, widest)) hint = "it needs --image or --gpu-flag";
     widest = options;
     widest.skipped.clear();
+    if (to_lower(glob).starts_with("site") || glob == "host.requirements")
+      hint = "it needs --site, with a table for this node";
     if (example_of(glob, widest)) hint = "--skip leaves out all that it names";
     throw UsageError{fmt::format("'{}' matches no check; {}", glob, hint)};
   }
   // One list of checks to skip should serve at every level, so only a name that no run has is refused.
-  const RunOptions any_run{
-      .level = Level::long_, .whole_node = true, .rendezvous = {.folder = "any"}, .gpu_flag = GpuFlag::both};
+  const RunOptions any_run{.level = Level::long_,
+                           .whole_node = true,
+                           .rendezvous = {.folder = "any"},
+                           .rules = {.requirements = {.gpus = 1}, .commands = options.rules.commands},
+                           .gpu_flag = GpuFlag::both};
   for (const auto& glob : options.skipped) {
     if (!example_of(glob, any_run))
       throw UsageError{fmt::format("'{}' matches no check to skip; --list shows the names", glob)};
@@ -238,6 +280,7 @@ bool plan_matches(const Plan& plan, const std::string& glob) {
 
 const PlannedCheck* blocker_of(const PlannedCheck& check, const Plan& plan) {
   if (check.spec().needs_only_nvml && !check.assignment.parts.empty()) return nullptr;
+  if (check.spec().work == Work::without_gpus && check.mode == Mode::host) return nullptr;
   for (const auto& lower : plan) {
     if (!lower.result || lower.was_blocked() || lower.result->status == Status::pass) continue;
     if (lower.result->status == Status::skip && !lower.spec().blocks_when_skipped) continue;

@@ -21,6 +21,8 @@ struct PlannedCheck {
   std::string batch;
   /// Otherwise it runs only because a selected check rests on it, and is reported only if it finds something.
   bool is_selected = false;
+  /// Nobody asked for it, so it has no say in the verdict.
+  bool only_advises = false;
 
   std::optional<CheckResult> result;
   /// Until then, a timed check that passed has only been measured.
@@ -36,6 +38,8 @@ struct PlannedCheck {
   /// Gives a site's failed check its finding. Its hang or crash may be its own bug, so that gets its advice
   /// too.
   void add_sites_advice();
+  /// Makes a problem a skip, and its findings warnings.
+  void soften();
   void settle_as_blocked_by(const CheckResult& cause);
 };
 

@@ -39,8 +39,7 @@ class CheckGraph {
       for (const auto& check : checks_) {
         if (check.spec.role != Role::after_run && glob_matches(glob, check.family)) named.push_back(&check);
       }
-      // Most programs have no checks of a site.
-      if (named.size() == before && glob != "site") refuse_name(glob, user);
+      if (named.size() == before) refuse_name(glob, user);
     }
     return named;
   }
@@ -78,7 +77,7 @@ class CheckGraph {
  private:
   static bool is_needed_by_role(const RegisteredCheck& lower, const RegisteredCheck& check) {
     if (lower.spec.role == Role::foundation) return check.spec.role != Role::foundation;
-    return lower.spec.role == Role::before_gpu_work && check.spec.work != Work::judging && &lower != &check;
+    return lower.spec.role == Role::before_gpu_work && check.spec.uses_gpus() && &lower != &check;
   }
 
   [[noreturn]] static void refuse_name(const std::string& name, const RegisteredCheck& user) {

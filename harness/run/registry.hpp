@@ -11,6 +11,9 @@ namespace gpuvet {
 
 class Check;
 
+/// The one registered check that runs all commands of the site file.
+inline constexpr const char* site_commands_family = "site.NAME";
+
 struct RegisteredCheck {
   /// "peer.integrity".
   std::string family;

@@ -70,7 +70,7 @@ bool detail::add_site_check(const char* name, const SiteCheckOptions& options, v
   return register_check(
       {.family = std::string{"site."} + name,
        .spec = {.on = options.per_gpu ? each_gpu : nullptr,
-                .work = Work::on_gpus,
+                .work = options.per_gpu ? Work::on_gpus : Work::without_gpus,
                 .modes = options.in_containers ? Modes::all : Modes::host,
                 .level = options.level,
                 .after = {"nccl"},

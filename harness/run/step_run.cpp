@@ -83,7 +83,7 @@ std::string StepRun::current() const {
 bool StepRun::has_room_for(const Batch& batch) const {
   const auto parts_of = [&](const Batch& other) {
     const PlannedCheck& check = *other.checks.front();
-    if (check.spec().work == Work::judging) return std::vector<Part>{};
+    if (!check.spec().uses_gpus()) return std::vector<Part>{};
     const bool takes_all = check.assignment.parts.empty() || check.spec().timing == Timing::together;
     return takes_all ? mapped(common_.node.owned, part_of) : check.assignment.parts;
   };
@@ -129,7 +129,7 @@ bool StepRun::times_pcie(const Batch& batch) const {
 void StepRun::settle_blocked(Batch& batch) {
   std::erase_if(batch.checks, [&](PlannedCheck* check) {
     const auto* blocker = blocker_of(*check, plan_);
-    if (blocker == nullptr && (own_ != nullptr || check->spec().work != Work::on_gpus)) return false;
+    if (blocker == nullptr && (own_ != nullptr || !check->spec().runs_inside_mode())) return false;
     if (blocker != nullptr) {
       check->settle_as_blocked_by(*blocker->result);
     } else {
@@ -154,7 +154,7 @@ void StepRun::start(Batch& batch) {
   if (spec.work == Work::judging) allowed = seconds_to_judge;
   if (spec.timing == Timing::sustained) allowed += common_.settings.duration;
   if (spec.condition == Condition::user_command) allowed += common_.settings.command.longest_seconds();
-  WorkerPool& pool = spec.work == Work::on_gpus ? *own_ : host_;
+  WorkerPool& pool = spec.runs_inside_mode() ? *own_ : host_;
   batch.worker = order.keeps_contexts_on.empty() ? nullptr : idle_workers_.take_for(*batch.checks.front());
   if (batch.worker != nullptr) {
     pool.tell(*batch.worker, order, allowed);
@@ -188,7 +188,8 @@ void StepRun::finish(Batch& batch) {
   const auto error = batch.worker->error(batch.activity);
   auto problem = error ? std::optional{judge_work_error(*error)} : std::nullopt;
   // Whatever stops a check that only judges, it is not the node's GPUs.
-  if (problem && batch.checks.front()->spec().work == Work::judging)
+  const CheckSpec& spec = batch.checks.front()->spec();
+  if (problem && (spec.work == Work::judging || spec.condition == Condition::site_command))
     problem = Problem::inconclusive(problem->reason);
 
   auto open = filtered(batch.checks, [](const PlannedCheck* check) { return !check->result; });

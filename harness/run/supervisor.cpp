@@ -2,13 +2,17 @@
 
 #include <fmt/chrono.h>
 
+#include "harness/base/calendar.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/diagnose/container_launch.hpp"
 #include "harness/judge/recommendation.hpp"
 #include "harness/judge/verdict.hpp"
+#include "harness/judge/waivers.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/model/check_name.hpp"
+#include "harness/model/counters.hpp"
 #include "harness/model/layout.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/observe/survey.hpp"
@@ -125,8 +129,8 @@ void Supervisor::survey_host() {
 }
 
 void Supervisor::await_our_turn() {
-  const bool only_looks = std::ranges::all_of(
-      plan_, [](const PlannedCheck& check) { return check.spec().work == Work::judging; });
+  const bool only_looks =
+      std::ranges::all_of(plan_, [](const PlannedCheck& check) { return !check.spec().uses_gpus(); });
   // The user's own command may begin with a preflight.
   if (only_looks || !options_.command.words.empty()) return;
   if (claim_.take(owned_, options_.paths)) return;
@@ -222,8 +226,19 @@ void Supervisor::run_steps(Mode mode, const std::function<bool(const CheckSpec&)
     checks.front().spec().work == Work::launching&& xid_listener_ ? xid_listener_->ignore_during(run_checks)
                                                                   : run_checks();
     review_speeds(plan_, step, common.node, profiles_, [this] { dismiss_idle_workers(); }, run_checks);
+    excuse_problems(mode, step);
   }
   dismiss_idle_workers();
+}
+
+// After each step, so that a waived fault blocks no later check.
+void Supervisor::excuse_problems(Mode mode, int step) {
+  for (auto& check : plan_) {
+    if (check.mode != mode || check.step() != step || !check.result) continue;
+    if (check.only_advises) check.soften();
+    if (!any_glob_matches(options_.required, check.assignment.name))
+      waive(*check.result, options_.rules.waivers, local_day());
+  }
 }
 
 void Supervisor::dismiss_idle_workers() {
@@ -257,7 +272,9 @@ WorkOrder Supervisor::order_for(Mode mode, const Plan& checks) const {
                    .profiles = profiles_,
                    .our_nccl = mode == Mode::host ? options_.our_nccl.string() : nccl_inside(container_),
                    .rendezvous = options_.rendezvous,
-                   .command = options_.command},
+                   .command = options_.command,
+                   .whole_node = options_.whole_node,
+                   .rules = options_.rules},
       .node = {.mode = mode,
                .host = host(),
                .seen = snapshots_.contains(mode) ? snapshots_.at(mode) : Snapshot{},
@@ -279,11 +296,24 @@ CheckInputs Supervisor::inputs_for(Mode mode, const Plan& checks) const {
   if (is_used(Input::earlier_results)) {
     inputs.earlier_results.emplace();
     for (const auto& check : plan_) {
-      if (check.result && (check.mode == mode || check.mode == Mode::host))
+      if (check.result && !check.only_advises && (check.mode == mode || check.mode == Mode::host))
         inputs.earlier_results->push_back(*check.result);
     }
   }
   return inputs;
+}
+
+void Supervisor::add_details(Report& report) const {
+  const bool has_looked_again = last_look_.snapshot && !last_look_.snapshot->cut_short;
+  for (auto& found : report.findings)
+    found.counters =
+        counters_behind(found, has_looked_again ? *last_look_.snapshot : host(), last_look_.xids);
+  // One lost GPU can keep CUDA from starting, and the vendor still asks for the others.
+  const auto is_lost_gpu = [](const Finding& found) {
+    return is_one_of(found.code, {codes::hardware_fallen_off_bus, codes::hardware_gpu_missing});
+  };
+  if (report.gpus.empty() && std::ranges::any_of(report.findings, is_lost_gpu))
+    report.gpus = listed_gpus(host());
 }
 
 Report Supervisor::report() const {
@@ -294,7 +324,8 @@ Report Supervisor::report() const {
                 .seconds = seconds_since(began_),
                 .level = options_.level,
                 .seed = options_.seed,
-                .gpus = owned_};
+                .gpus = owned_,
+                .kernel_version = kernel_release()};
   const bool has_surveyed = snapshots_.contains(Mode::host);
   if (has_surveyed) {
     report.driver_version = host().nvml.driver_version;
@@ -320,9 +351,10 @@ Report Supervisor::report() const {
                              .reason = "we have " + labels_of(owned_)});
   }
   conclude(report, options_.required);
+  if (has_surveyed) add_details(report);
   report.recommendation = recommend_mode(
       launches_, container_.is_minimal_image,
-      mapped(filtered(plan_, [](const PlannedCheck& check) { return check.result.has_value(); }),
+      mapped(filtered(plan_, [](const PlannedCheck& check) { return check.result && !check.only_advises; }),
              [](const PlannedCheck& check) { return *check.result; }));
   if (interrupted_by_) report.recommendation.reset();
   return report;

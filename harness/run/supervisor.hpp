@@ -56,7 +56,9 @@ class Supervisor {
   /// Runs the steps of this mode that have a check that is due and has no result yet.
   void run_steps(Mode mode, const std::function<bool(const CheckSpec&)>& is_due);
   void run_step(int step, const WorkOrder& common);
+  void excuse_problems(Mode mode, int step);
   void dismiss_idle_workers();
+  void add_details(Report& report) const;
   [[nodiscard]] WorkOrder order_for(Mode mode, const Plan& checks) const;
   [[nodiscard]] CheckInputs inputs_for(Mode mode, const Plan& checks) const;
 

@@ -12,6 +12,7 @@
 #include "harness/model/node_view.hpp"
 #include "harness/model/profile.hpp"
 #include "harness/model/report.hpp"
+#include "harness/model/site_rules.hpp"
 #include "harness/model/user_command.hpp"
 #include "harness/run/scopes.hpp"
 
@@ -35,9 +36,11 @@ struct RunSettings {
   std::string our_nccl;
   Rendezvous rendezvous;
   UserCommand command;
+  bool whole_node = false;
+  NodeRules rules;
 };
 GPUVET_WIRE(RunSettings, node, paths, is_contested, expected_gpus, level, seed, duration, profiles, our_nccl,
-            rendezvous, command)
+            rendezvous, command, whole_node, rules)
 
 /// Each is there only if a check has asked for it, in CheckSpec::uses.
 struct CheckInputs {

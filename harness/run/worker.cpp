@@ -1,5 +1,6 @@
 #include "harness/run/worker.hpp"
 
+#include "harness/base/pattern.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/model/check_name.hpp"
@@ -10,6 +11,17 @@ namespace {
 
 /// GoogleTest never forgets a test, so those of a worker's later orders end in this and the order's number.
 constexpr char order_mark = '#';
+
+/// GoogleTest puts what a check streams into EXPECT after the failed expression. A drain reason is cut short,
+/// and the check's own words say more.
+std::string with_own_words_first(const std::string& message) {
+  static const Pattern failure{
+      R"((?s)^(?:Failed|(Value of: .*?\n(?:Expected: [^\n]*\n  Actual: [^\n]*|  Actual: [^\n]*\nExpected: [^\n]*)|Expected: \([^\n]*, actual: [^\n]*|Expected equality of these values:(?:\n  [^\n]*)+))\n(\S.*)$)"};
+  std::string expression;
+  std::string own_words;
+  if (!failure.in(message, &expression, &own_words)) return message;
+  return expression.empty() ? own_words : own_words + "\n(" + expression + ")";
+}
 
 /// Streams results as they happen, since GoogleTest's own report is lost in a crash.
 class ResultStream : public testing::EmptyTestEventListener {
@@ -28,7 +40,7 @@ class ResultStream : public testing::EmptyTestEventListener {
   }
 
   void OnTestPartResult(const testing::TestPartResult& part) override {
-    if (part.failed()) verdict_.report({Status::fail, trim(part.message())});
+    if (part.failed()) verdict_.report({Status::fail, with_own_words_first(trim(part.message()))});
     if (part.skipped()) verdict_.skip(trim(part.message()));
   }
 
@@ -66,8 +78,10 @@ int run_worker(ParentLink& parent) {
   for (int number = 0;; ++number) {
     const auto suffix = number == 0 ? "" : fmt::format("{}{}", order_mark, number);
     for (const auto& assignment : order.assignments) {
+      const bool is_command = has(order.settings.rules.commands, assignment.name, &CommandCheck::name);
       const auto* registered =
-          find_by(registered_checks(), family_of(assignment.name), &RegisteredCheck::family);
+          find_by(registered_checks(), is_command ? site_commands_family : family_of(assignment.name),
+                  &RegisteredCheck::family);
       if (registered == nullptr) throw std::logic_error{"no check is called " + assignment.name};
       const auto suite = suite_of(assignment.name);
       testing::RegisterTest(suite.c_str(), (assignment.name.substr(suite.size() + 1) + suffix).c_str(),

@@ -47,6 +47,11 @@ struct Gpu {
   std::string name;
   std::uint64_t memory_bytes = 0;
   std::string vbios;
+  /// These three are of the board, where the driver tells them.
+  std::string serial;
+  std::string part_number;
+  /// Its socket on an HGX baseboard: NVML's module id.
+  std::optional<int> board_position;
 
   /// What CUDA_VISIBLE_DEVICES and NVML call it.
   [[nodiscard]] std::string id() const { return mig_uuid.empty() ? uuid : mig_uuid; }
@@ -85,6 +90,11 @@ struct Evidence {
   std::string text;
 };
 
+struct Counter {
+  std::string name;
+  std::uint64_t value = 0;
+};
+
 /// What is wrong, where, and what to do. `gpuvet catalogue` lists the codes.
 struct Finding {
   std::string code;
@@ -98,6 +108,11 @@ struct Finding {
   std::vector<Mode> modes;
   /// Lines to put in a configuration file, each after the file's name.
   std::vector<std::string> corrections;
+  /// What the driver or the kernel had counted for its part.
+  std::vector<Counter> counters;
+  /// For an error that the site file turns into a warning: the waiver's reason, and its last day.
+  std::string waived;
+  std::string waived_until;
 
   /// As opposed to one of a job or of the configuration. Only such a finding may drain a node.
   [[nodiscard]] bool is_fault_of_node() const {
@@ -149,7 +164,8 @@ struct Measurement {
   Conditions conditions;
   std::optional<double> min;
   std::optional<double> expected;
-  /// Where `min` comes from: "profile", "siblings", "host" or "hardware". Empty if the speed was not judged.
+  /// Where `min` comes from: "profile", "siblings", "host", "hardware" or "site". Empty if the speed was not
+  /// judged.
   std::string judged_by;
 };
 
@@ -195,6 +211,9 @@ struct PlacedPart {
   std::string connection;
   /// Where a GPU's NVLinks lead: "NVSwitch", or the labels of other GPUs.
   std::vector<std::string> nvlinks_to;
+  /// These two only for an adapter.
+  std::string model;
+  std::string firmware;
 };
 
 struct Report {
@@ -222,6 +241,7 @@ struct Report {
   int runs = 1;
   /// The GPUs of the run and the adapters that serve them.
   std::vector<PlacedPart> layout;
+  std::string kernel_version;
 };
 
 }  // namespace gpuvet

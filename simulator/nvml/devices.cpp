@@ -144,6 +144,24 @@ GPUVET_EXPORT nvmlDeviceGetVbiosVersion(nvmlDevice_t device, char* version, unsi
                [&](const State& state, Handle) { return give_text(state.vbios.data(), version, size); });
 }
 
+GPUVET_EXPORT nvmlDeviceGetSerial(nvmlDevice_t device, char* serial, unsigned size) {
+  return query(device, [&](const State& state, Handle handle) {
+    // Real ones have 13 digits.
+    const auto digits = std::hash<std::string>{}(uuid_of(state, {handle.position, -1})) % 1'000'000'000'000;
+    return give_text(std::to_string(1'000'000'000'000 + digits), serial, size);
+  });
+}
+
+GPUVET_EXPORT nvmlDeviceGetBoardPartNumber(nvmlDevice_t device, char* number, unsigned size) {
+  return query(device, [&](const State&, Handle) { return give_text("000-00000-0000-SIM", number, size); });
+}
+
+GPUVET_EXPORT nvmlDeviceGetModuleId(nvmlDevice_t device, unsigned* id) {
+  return query(device, [&](const State& state, Handle handle) {
+    return answer(id, state.topology == Topology::nvswitch ? handle.position + 1 : 1);
+  });
+}
+
 GPUVET_EXPORT nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned size) {
   return query(device, [&](const State& state, Handle handle) {
     return give_text(uuid_of(state, handle), uuid, size);

@@ -21,7 +21,7 @@ Health sound_health(const State& state) {
   health.clock_reasons = Reading::of(clock_reason::power_cap);
   health.celsius = health.memory_celsius = Reading::of(60);
   health.power_limit_milliwatts = health.default_power_limit_milliwatts = Reading::of(default_milliwatts);
-  health.persistence_mode = Reading::of(1);
+  health.persistence_mode = health.ecc_mode = Reading::of(1);
 
   const Reading unsupported{Reading::not_supported};
   health.has_c2c = unsupported;
@@ -166,6 +166,12 @@ GPUVET_EXPORT nvmlDeviceGetPowerManagementDefaultLimit(nvmlDevice_t device, unsi
 
 GPUVET_EXPORT nvmlDeviceGetPersistenceMode(nvmlDevice_t device, nvmlEnableState_t* mode) {
   return tell(device, mode, &Health::persistence_mode);
+}
+
+GPUVET_EXPORT nvmlDeviceGetEccMode(nvmlDevice_t device, nvmlEnableState_t* current,
+                                   nvmlEnableState_t* pending) {
+  const nvmlReturn_t result = tell(device, current, &Health::ecc_mode);
+  return result == NVML_SUCCESS ? tell(device, pending, &Health::ecc_mode) : result;
 }
 
 GPUVET_EXPORT nvmlDeviceGetVirtualizationMode(nvmlDevice_t device, nvmlGpuVirtualizationMode_t* mode) {

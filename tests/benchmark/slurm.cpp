@@ -1,4 +1,4 @@
-// What the commands for Slurm cost: an epilog, a merge, and the controller's load under `accept`.
+// What the commands for Slurm cost: the hooks, a merge, and the controller's load under `accept`.
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -29,6 +29,18 @@ void epilog_on_clean_node(benchmark::State& state) {
   for ([[maybe_unused]] const auto iteration : state) {
     state.SetIterationTime(figures_from(state, {GPUVET_PROGRAM, "simulate", "dgx-a100", "--"},
                                         R"sh(time SLURM_JOB_ID=1 SLURM_JOB_GPUS=0-7 "$0" hook epilog)sh", 1)
+                               .front());
+  }
+}
+
+/// With a requirement, a command and a state, as a site would call it. The first call only writes the state.
+void health_on_healthy_node(benchmark::State& state) {
+  for ([[maybe_unused]] const auto iteration : state) {
+    state.SetIterationTime(figures_from(state, {GPUVET_PROGRAM, "simulate", "dgx-a100", "--"}, R"sh(
+      printf '[[node]]\ngpus = 8\n[[check]]\nname = "true"\ncommand = "true"\n' >site.toml
+      check() { "$0" hook health --site site.toml --state state --drain --resume --prometheus health.prom; }
+      check; time check; grep -q 'verdict="pass"} 1' health.prom)sh",
+                                        1)
                                .front());
   }
 }
@@ -109,6 +121,7 @@ void poll_controller(benchmark::State& state) {
 }
 
 BENCHMARK(epilog_on_clean_node)->UseManualTime()->Unit(benchmark::kSecond)->Iterations(1)->Repetitions(5);
+BENCHMARK(health_on_healthy_node)->UseManualTime()->Unit(benchmark::kSecond)->Iterations(1)->Repetitions(5);
 BENCHMARK(merge_reports)->UseManualTime()->Unit(benchmark::kSecond)->Iterations(3);
 BENCHMARK(poll_controller)->Arg(10)->Arg(1000)->UseManualTime()->Unit(benchmark::kSecond)->Iterations(1);
 

@@ -54,6 +54,16 @@ TEST_F(SiteChecks, AFailureIsInEveryReportAndTheStockProgramMergesIt) {
               EndsWith(1, "site.fails-on-gpu1"));
 }
 
+TEST_F(SiteChecks, OneThatNeedsNoGpuRunsInTheHealthCheckAndItsOwnWordsLeadTheReason) {
+  const Words hook{site_program, "hook", "health", "--timeout", "0.1", "--simulate", small_dgx()};
+  EXPECT_EQ(execute(hook).status, 0);
+  for (const char* trouble : {"ne", "false", "eq", "fail"}) {
+    environment["LICENCE"] = trouble;
+    EXPECT_THAT(execute(hook).out, testing::StartsWith("gpuvet: site.licence: the licence has ended"))
+        << trouble;
+  }
+}
+
 TEST_F(SiteChecks, ItsOwnHangOrCrashFailsTheRunButNotTheNode) {
   const auto outcome = only("site.hangs/gpu0", {"--only", "site.crashes/gpu0", "--only", "site.saxpy"});
   ASSERT_THAT(outcome.codes(), testing::UnorderedElementsAre("runtime.hang", "runtime.crash"));

@@ -29,7 +29,9 @@ for node in n1 n2; do SLURMD_NODENAME=$node on-node $node gpuvet run --only memo
 cp -r reader/runs reader/healthy-fleet
 for copy in before-upgrade after-upgrade; do cp -r reader/runs/n1 reader/$copy; done
 on-node n1 gpuvet run --only driver --out reader/before >/dev/null
-sbatch --partition=gpu --output=/dev/null --wrap='sleep 100' >/dev/null
+gpuvet run --simulate dgx-a100 --fault ecc:gpu=1 --only health.ecc --out reader/faulty-node >/dev/null || true
+printf '[[node]]\nmodel = "NVIDIA A100*"\n' >reader/site.toml
+sbatch --partition=gpu --output=reader/slurm-%j.out --open-mode=append --wrap='sleep 100' >/dev/null
 await job_is 4242 RUNNING
 scancel 4242
 

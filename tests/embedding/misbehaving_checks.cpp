@@ -11,6 +11,15 @@ GPUVET_SITE_CHECK(Fails_on_gpu1) { EXPECT_NE(check.gpu().label, "gpu1") << "<b>n
 
 GPUVET_SITE_CHECK(fails_in_nv, .per_gpu = false) { ASSERT_NE(check.mode(), gpuvet::Mode::nv); }
 
+GPUVET_SITE_CHECK(licence, .per_gpu = false, .level = gpuvet::Level::standard,
+                  .action = gpuvet::Action::repair) {
+  const std::string trouble = std::getenv("LICENCE") == nullptr ? "" : std::getenv("LICENCE");
+  EXPECT_NE(trouble, "ne") << "the licence has ended";
+  EXPECT_FALSE(trouble == "false") << "the licence has ended";
+  EXPECT_EQ(trouble == "eq" ? trouble : "", "") << "the licence has ended";
+  if (trouble == "fail") FAIL() << "the licence has ended";
+}
+
 GPUVET_SITE_CHECK(hangs, .timeout = 1) { pause(); }
 
 GPUVET_SITE_CHECK(crashes, .remedy = "Mend the check.") { std::raise(SIGSEGV); }

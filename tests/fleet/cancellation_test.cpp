@@ -128,7 +128,7 @@ TEST_F(Cancellation, ThePrologMindsOnlyItsJobsGpusAndTheHealthScriptKeepsAReason
     touch empty.conf
     record lost on-node n2 env SLURM_CONF="$PWD/empty.conf" sh health
     sed -i "s|^slurm_conf=|&$SLURM_CONF|" health
-    for node in n2 n3 n4; do on-node "$node" env -u SLURM_CONF sh health; done
+    for node in n2 n3 n4; do on-node "$node" env -u SLURM_CONF sh health || [[ $node != n4 ]]; done
     sed 's|^gpuvet=.*|gpuvet=/no/such/gpuvet|' health >missing
     record missing sh missing
     record states node_states

@@ -1,5 +1,7 @@
 // Our reports and recipes, as other people's programs read them.
 #include <fmt/format.h>
+#include "harness/report/json.hpp"
+#include "tests/support/invented_history.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {
@@ -214,6 +216,53 @@ TEST_F(Views, TheSuitesRunUnderCtest) {
   EXPECT_NE(outcome.status, 0);
   for (const char* line : {"visibility[ .]+Passed", "memory[ .*]+Failed", "peer[ .*]+Skipped"})
     EXPECT_THAT(outcome.out, testing::ContainsRegex(line));
+}
+
+TEST_F(Views, TheHistorysPageRanksTheOffendersAndPlotsTheDecline) {
+  for (const auto& [name, report] : invented_history()) write(name, render_json(report));
+  execute({program, "history", folder() / "runs", "--out", folder() / "history"});
+  const auto seen = ask(folder() / "history/history.html", R"js({
+      first: said("#offenders h3")[0], plots: said("#declines figcaption"), nodes: all("#records tbody tr").length,
+      falls: all("#declines polyline").map((line) => line.points.length == 12 && line.points[0].y < line.points[11].y),
+      foreign: all("#x, [src], link").length})js");
+  EXPECT_THAT(seen.at("first"), HasSubstr("GPU-1-2"));
+  EXPECT_THAT(seen.at("plots").get<Words>(), testing::ElementsAre(HasSubstr("GPU-3-5")));
+  EXPECT_EQ(seen.at("falls"), json::array({true}));
+  EXPECT_EQ(seen.at("nodes"), 6);
+  EXPECT_EQ(seen.at("foreign"), 0);
+}
+
+// promtool runs our alert rules over the series that gpuvet has just written.
+TEST_F(Views, TheAlertRulesFireForTheMetricsOfHooksAndFleets) {
+  const Words broken{"--simulate", small_dgx(), "--fault", "ecc:gpu=1"};
+  execute(Words{"env", "PATH=/no/slurm", program, "hook", "health", "--timeout", "0.1", "--drain",
+                "--prometheus", folder() / "hook.prom"} +
+          broken);
+  const auto place = run_as(awkward_name, broken[1], "run", {"--only", "health.ecc", broken[2], broken[3]});
+  execute({program, "report", place, "--out", folder() / "fleet", "--prometheus", folder() / "fleet.prom"});
+
+  auto series = json::array();
+  for (const char* name : {"hook.prom", "fleet.prom"}) {
+    const auto lint = execute({"sh", "-c", R"(promtool check metrics <"$0")", folder() / name});
+    EXPECT_EQ(lint.status, 0) << lint.err;
+    for (auto line : split(trim(read_file(folder() / name).value_or("")), '\n')) {
+      if (line.starts_with('#')) continue;
+      line.replace(line.find("simulated="), 9, "pretended");
+      series.push_back(
+          {{"series", line.substr(0, line.rfind(' '))}, {"values", line.substr(line.rfind(' ') + 1)}});
+    }
+  }
+  const auto rules = build_folder / "share/gpuvet/alerts.yml";
+  json expected = json::array();
+  for (const char* alert : {"GpuvetFaultyNodeInService", "GpuvetNodeFailed", "GpuvetNodeFailedAcceptance"})
+    expected.push_back({{"labels", fmt::format(R"({{alertname="{}"}})", alert)}, {"value", 1}});
+  const json question{
+      {"expr", "count by (alertname) (ALERTS)"}, {"eval_time", "1m"}, {"exp_samples", expected}};
+  const json story{
+      {"rule_files", {rules}},
+      {"tests", {{{"interval", "1m"}, {"input_series", series}, {"promql_expr_test", {question}}}}}};
+  const auto outcome = execute({"promtool", "test", "rules", write("story.yml", story.dump())});
+  EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
 }
 
 }  // namespace

@@ -51,6 +51,20 @@ TEST_F(Framework, ComparesPyTorchsGpusWithCudas) {
   EXPECT_THAT(too_new.first_finding().at("message"), HasSubstr("too old"));
 }
 
+TEST_F(Framework, TheImagesPyTorchIsTriedUnaskedButCanThenOnlyWarn) {
+  const auto image = own_image();
+  // The image has no Python, so a program stands in that answers as the probe does.
+  fs::copy_file(GPUVET_CPU_ONLY_PYTHON, fs::path{image} / "usr/bin/python3");
+  const Words options{"--image",  image,    "--gpu-flag", "nv",     "--skip",
+                      "teardown", "--skip", "nccl",       "--skip", "memory"};
+  const auto unasked = quick(tiny("single-h100", 1), options);
+  EXPECT_THAT(unasked, Passes());
+  EXPECT_THAT(unasked.codes("warning"), testing::Contains("framework.cpu-only-build"));
+  EXPECT_EQ(unasked.checks("framework.").size(), 1);
+  EXPECT_THAT(quick(tiny("single-h100", 1), options + Words{"--only", "framework"}),
+              EndsWith(1, "framework.cpu-only-build"));
+}
+
 TEST_F(Framework, APythonThatDiesIsInconclusive) {
   EXPECT_EQ(with_torch("'12.8'", "[]", "import os; os.abort()").status, 3);
 }

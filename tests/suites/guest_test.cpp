@@ -48,6 +48,14 @@ TEST_F(Guest, VerbsPassAndADroppedLinkAnAerErrorAndALowMemlockLimitAreNamed) {
     record user as_user unlimited
     record limited as_user 64
 
+    # Root may write to the kernel's log, but not as the kernel.
+    gpuvet simulate peermem.json -- bash -ec 'ln -s /dev/kmsg "$GPUVET_SIMULATED_NODE/dev/kmsg"
+      read_up_to() { gpuvet hook health --state /run/state; grep -o "next_message.:[0-9]*" /run/state/health.json | cut -d: -f2; }
+      first=$(read_up_to)
+      echo "<4>NVRM: Xid (PCI:0000:07:00): 79, pid=1, GPU has fallen off the bus." >/dev/kmsg
+      second=$(read_up_to)
+      echo "$((first > 100)) $((second > first))"' >kernel_log.txt
+
     mount -t tmpfs none /etc/libibverbs.d
     check no_provider --level quick
     umount /etc/libibverbs.d
@@ -76,6 +84,8 @@ TEST_F(Guest, VerbsPassAndADroppedLinkAnAerErrorAndALowMemlockLimitAreNamed) {
   EXPECT_EQ(printed("user").statuses("network.verbs/"), "pass");
   ASSERT_THAT(printed("limited"), EndsWith(1, "host.memlock"));
   EXPECT_THAT(printed("limited").first_finding().at("message"), HasSubstr("64 KiB"));
+
+  EXPECT_EQ(text_of("kernel_log.txt"), "1 1\n");
 
   ASSERT_THAT(recorded("no_provider"), EndsWith(1, "network.no-rdma"));
   EXPECT_THAT(recorded("no_provider").first_finding().at("remedy"), HasSubstr("providers"));

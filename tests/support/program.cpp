@@ -131,6 +131,12 @@ Outcome ProgramTest::quick_after(const std::string& shell_command, const std::st
                  options);
 }
 
+std::string ProgramTest::keep_out() {
+  const auto kept = folder() / fmt::format("kept{}", ++kept_folders_);
+  fs::rename(out(), kept);
+  return kept;
+}
+
 std::string ProgramTest::node_like(const std::string& preset, json changes) {
   changes["preset"] = preset;
   return write(fmt::format("node{}.json", ++node_files_), changes.dump());

@@ -64,6 +64,9 @@ class ProgramTest : public testing::Test {
   /// Waits for a process from command_for.
   Outcome finish(Child& child);
 
+  /// Moves the last reports out of the way of the next command, and gives their new folder.
+  std::string keep_out();
+
   /// A node file: the preset with these changes.
   std::string node_like(const std::string& preset, json changes);
   std::string small_dgx(int gpus = 2) { return node_like("dgx-a100", {{"gpus", gpus}}); }
@@ -100,6 +103,7 @@ class ProgramTest : public testing::Test {
   ScratchFolder folder_{"gpuvet-test"};
   std::mt19937 random_;
   int node_files_ = 0;
+  int kept_folders_ = 0;
 };
 
 /// The exit status, and the first finding's code.

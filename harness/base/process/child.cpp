@@ -129,8 +129,10 @@ Child::Child(const Command& command) {
   pid_ = checked(fork(), "cannot start a process");
   if (pid_ == 0) {
     detach_from(parent, command.dies_with_parent);
-    become_standard_streams({command.input.value_or(input.reader.get()),
-                             command.output.value_or(messages.writer.get()), errors.writer.get()});
+    become_standard_streams(
+        {command.input.value_or(input.reader.get()),
+         command.output.value_or((command.joins_streams ? errors : messages).writer.get()),
+         errors.writer.get()});
     execve(arguments.front(), arguments.data(), environment.data());
     [[maybe_unused]] const auto written = write(STDERR_FILENO, error_text.data(), error_text.size());
     _exit(cannot_execute);

@@ -25,6 +25,9 @@ struct Command {
   /// For a program that does not speak in messages: files to take the place of those two pipes.
   std::optional<int> input;
   std::optional<int> output;
+  /// For such a program too: its standard output joins its standard error, so that the lines keep their
+  /// order.
+  bool joins_streams = false;
 };
 
 /// As exec takes them. They point into `strings`.

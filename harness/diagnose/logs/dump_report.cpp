@@ -2,11 +2,38 @@
 
 #include <fmt/ranges.h>
 
+#include "harness/base/calendar.hpp"
 #include "harness/base/text.hpp"
 #include "harness/judge/saved_node.hpp"
+#include "harness/judge/waivers.hpp"
 #include "harness/model/adapter_roles.hpp"
+#include "harness/model/counters.hpp"
 
 namespace gpuvet {
+
+CheckResult DumpReport::judge(const Dump& dump, const std::string& contents) const {
+  auto [required, waivers, commands] = rules_.for_node(dump.node);
+  const bool is_ibstat = dump.format == Dump::Format::ibstat;
+  // nvidia-smi shows no adapter, nor does a snapshot from before gpuvet read them.
+  if (!is_ibstat && dump.snapshot.host.devices.empty()) {
+    required.adapters.reset();
+    required.adapter_gbps.reset();
+  }
+  auto verdict =
+      is_ibstat ? judge_saved_adapters(dump.snapshot, required) : judge_saved_node(dump.snapshot, required);
+  if (is_ibstat && job_adapters(dump.snapshot).empty())
+    verdict.cannot_tell("it shows no port that carries jobs");
+  const auto has_hosts = [](const auto& table) { return table.hosts.has_value(); };
+  if (dump.node.empty() && std::ranges::any_of(rules_.requirements, has_hosts))
+    verdict.cannot_tell("it does not name its node, so no [[node]] table with `hosts` was applied");
+  auto check = verdict.note("nothing is wrong in what it shows of " + contents).result();
+  for (auto& found : check.findings) found.counters = counters_behind(found, dump.snapshot);
+  waive(check, waivers, local_day());
+  // One check stands for all that the dump shows, and the rest of that is sound.
+  if (check.status == Status::skip) check.status = Status::pass;
+  for (auto& found : check.findings) found.subject.mode.reset();
+  return check;
+}
 
 void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t order) {
   const auto gpus = whole_gpus(dump.snapshot);
@@ -14,10 +41,7 @@ void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t or
   const bool is_ibstat = dump.format == Dump::Format::ibstat;
   const auto contents =
       is_ibstat ? counted(dump.snapshot.network.adapters.size(), "port") : counted(gpus.size(), "GPU");
-  auto verdict = is_ibstat ? judge_saved_adapters(dump.snapshot) : judge_saved_node(dump.snapshot);
-  if (is_ibstat && job_adapters(dump.snapshot).empty())
-    verdict.cannot_tell("it shows no port that carries jobs");
-  auto check = verdict.note("nothing is wrong in what it shows of " + contents).result();
+  auto check = judge(dump, contents);
   if (check.status != Status::fail && !dump.gaps.empty()) check.status = Status::inconclusive;
   if (!dump.gaps.empty())
     check.reason = dump.gaps.front() + (check.status == Status::fail ? "; " + check.reason : "");

@@ -5,6 +5,7 @@
 
 #include "harness/diagnose/logs/matches.hpp"
 #include "harness/model/report.hpp"
+#include "harness/model/site_rules.hpp"
 #include "harness/observe/dump.hpp"
 
 namespace gpuvet {
@@ -12,6 +13,8 @@ namespace gpuvet {
 /// What `explain` makes of the dumps in its files.
 class DumpReport {
  public:
+  explicit DumpReport(const SiteRules& rules) : rules_{rules} {}
+
   /// `order` places its findings among those of the logs' lines.
   void add(const Dump& dump, const std::string& file, std::uint64_t order);
 
@@ -21,6 +24,9 @@ class DumpReport {
   void fill_in(Report& report) const;
 
  private:
+  [[nodiscard]] CheckResult judge(const Dump& dump, const std::string& contents) const;
+
+  const SiteRules& rules_;
   std::vector<CheckResult> checks_;
   std::vector<LogMatch> matches_;
   std::map<std::string, ListedNode> nodes_;

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "harness/base/calendar.hpp"
 #include "harness/base/hostlist.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
@@ -11,6 +12,7 @@
 #include "harness/diagnose/logs/root_cause.hpp"
 #include "harness/diagnose/logs/sanity_log.hpp"
 #include "harness/judge/verdict.hpp"
+#include "harness/judge/waivers.hpp"
 #include "harness/judge/xid.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/observe/dump_finder.hpp"
@@ -41,6 +43,8 @@ std::vector<std::string> all_patterns() {
 
 class LogReader {
  public:
+  explicit LogReader(const SiteRules& rules) : rules_{rules}, dumps_{rules} {}
+
   void read(const std::string& file, Interruption& interruption) {
     const auto name = file == "-" ? "standard input" : file;
     const auto layers_before = sanity_.layers().size();
@@ -57,6 +61,20 @@ class LogReader {
     own_column_.reset();
   }
 
+  /// Slurm's word on the job is one more line for the rules, as scontrol writes it.
+  void read(const JobToExplain& job) {
+    const auto logs = job.logs.empty() ? "no log of it was found"
+                                       : fmt::format("its log is {}", fmt::join(job.logs, " and "));
+    const auto state = job.record ? job.record->describe() : "Slurm has forgotten job " + job.id;
+    job_checks_.push_back({.name = "log.job", .status = Status::skip, .reason = state + "; " + logs});
+    if (!job.record) return;
+    const std::string source = "Slurm's record";
+    take({source, 1, ++order_,
+          fmt::format("job {} has JobState={} Reason={}", job.record->id, job.record->state,
+                      job.record->reason.empty() ? "None" : job.record->reason)});
+    has_job_failure_ = has_job_failure_ || job.record->state != "COMPLETED" || job.logs.empty();
+  }
+
   [[nodiscard]] Report conclusion() const {
     const auto& known = context_.context();
     auto matches = matches_.all();
@@ -71,10 +89,16 @@ class LogReader {
           {finding(codes::scheduler_no_gpu_allocated, layer.reason).quoting(*known.job_described),
            Weight::cause});
     }
+    for (auto& match : matches) {
+      if (!rules_.waivers.empty() &&
+          waive(match.finding, rules_.for_node(match.finding.subject.node).waivers, local_day()))
+        match.weight = Weight::warning;
+    }
     append(matches, dumps_.matches());
     report.findings = rank_causes(matches, known);
     report.inventory = mapped(known.inventory, [](const auto& entry) { return entry.second; });
     dumps_.fill_in(report);
+    append(report.checks, job_checks_);
     std::ranges::sort(report.inventory, precedes_by_number, &ListedNode::node);
     if (sanity_.is_simulated()) report.simulated = "node";
 
@@ -179,31 +203,16 @@ class LogReader {
     return true;
   }
 
-  /// "NVRM: Xid (PCI:0000:3b:00 GPU-I:01): 79, …". One kind may come by the million and hide another, so all
-  /// are read, and by hand, which is many times faster than capturing.
+  /// One kind may come by the million and hide another, so all are read.
   bool see_xid(const LogLine& line) {
-    const auto start = line.text.find("Xid (");
-    if (start == std::string_view::npos || !line.text.substr(0, start).ends_with("NVRM: ")) return false;
-    const auto end = line.text.find("): ", start);
-    if (end == std::string_view::npos) return false;
-    int number = 0;
-    const auto digits = line.text.substr(end + 3, 4);
-    const auto* stop = std::from_chars(digits.data(), digits.data() + digits.size(), number).ptr;
-    // A number that ends the file may have been cut.
-    if (number <= 0 || stop == line.text.data() + line.text.size()) return false;
-    auto found = xids_[number]++ < most_lines_per_rule ? diagnose_xid(number) : std::nullopt;
+    const auto xid = xid_in(line.text);
+    if (!xid) return false;
+    const auto found = xids_[xid->number]++ < most_lines_per_rule ? diagnose_logged_xid(*xid) : std::nullopt;
     if (!found) return true;
-
-    static const Pattern address{R"(([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}))"};
-    static const Pattern fatal{R"(\bFatal\b)"};
-    if (std::string pci; address.in(line.text.substr(start, end - start), &pci))
-      found->on({.pci = to_lower(pci) + ".0"});
-    if (found->code == codes::hardware_nvlink && fatal.in(line.text)) found->severity = Severity::error;
-    if (number == 149 && contains(line.text, "Nonfatal")) found->severity = Severity::warning;
     // These two often come in the wake of another Xid.
     const bool may_follow = found->action == Action::fix_job || found->code == codes::hardware_reset_required;
     const Weight weight = may_follow ? Weight::cause : Weight::root;
-    matches_.add(*found, found->severity == Severity::warning ? Weight::warning : weight, line, start);
+    matches_.add(*found, found->severity == Severity::warning ? Weight::warning : weight, line, xid->start);
     return true;
   }
 
@@ -231,6 +240,7 @@ class LogReader {
     return false;
   }
 
+  const SiteRules& rules_;
   PatternFilter filter_{all_patterns()};
   std::optional<PatternFilter> for_news_;
   std::size_t filled_ = 0;
@@ -242,6 +252,7 @@ class LogReader {
   SanityLog sanity_;
   DumpFinder finder_;
   DumpReport dumps_;
+  std::vector<CheckResult> job_checks_;
   /// A file that is neither a sanity job's log nor a dump.
   bool has_plain_log_ = false;
   bool has_job_failure_ = false;
@@ -254,9 +265,10 @@ class LogReader {
 
 }  // namespace
 
-Report explain_logs(const std::vector<std::string>& files, Interruption& interruption) {
-  LogReader reader;
-  for (const auto& file : files) reader.read(file, interruption);
+Report explain_logs(const LogSources& sources, Interruption& interruption, const SiteRules& rules) {
+  LogReader reader{rules};
+  for (const auto& file : sources.files) reader.read(file, interruption);
+  for (const auto& job : sources.jobs) reader.read(job);
   auto report = reader.conclusion();
   report.interrupted_by = interruption.signal();
   if (report.interrupted_by) give_verdict(report);

@@ -3,10 +3,26 @@
 
 #include "harness/base/process/signals.hpp"
 #include "harness/model/report.hpp"
+#include "harness/model/site_rules.hpp"
+#include "harness/platform/slurm/records.hpp"
 
 namespace gpuvet {
 
-/// Reads the files as one story; "-" is standard input. Throws UsageError for one that is no readable text.
-Report explain_logs(const std::vector<std::string>& files, Interruption& interruption);
+struct JobToExplain {
+  std::string id;
+  /// Unset if Slurm has forgotten it.
+  std::optional<JobRecord> record;
+  std::vector<std::string> logs;
+};
+
+struct LogSources {
+  /// "-" is standard input.
+  std::vector<std::string> files;
+  /// Their logs are among the files.
+  std::vector<JobToExplain> jobs;
+};
+
+/// Reads all as one story. Throws UsageError for a file that is no readable text.
+Report explain_logs(const LogSources& sources, Interruption& interruption, const SiteRules& rules = {});
 
 }  // namespace gpuvet

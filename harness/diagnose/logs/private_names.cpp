@@ -34,6 +34,10 @@ class PrivateForms {
     add(uuid, R"(\b(?:GPU|MIG)-([0-9a-f]{8}[0-9a-f-]*))");
     add(email, R"(([\w.+-]+@[a-z][\w-]*(?:\.[\w-]+)*\.(?:[a-z]{2}|com|org|edu|gov|net))(?:$|[\s>,;")]))");
     add(serial, R"((?:Serial(?: ?Number)?|\bS/N|\bGUID|Unique ?ID|\bPDI)["]? *[:=] *"?(\w[\w-]{4,}))");
+    add(serial, R"(<serial>(\w{5,})<)");
+    add(serial,
+        R"((?:\b(?:part_id|guid|card_guid|id)["]: *"|\bGUID:? +|\badapter )((?:[0-9a-f]{4}:){3}[0-9a-f]{4})\b)");
+    add(serial, R"(\(serial (\w{5,})\))");
     add(hardware_address, R"(\b([0-9a-f]{2}(?::[0-9a-f]{2}){5,})\b)");
     add(address, R"((?:^|[^\w.])(\d{1,3}(?:\.\d{1,3}){3})(?:$|[^\w.]|\.(?:$|\D)))");
     add(address, R"((?:^|[^\w:])([0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7})(?:$|[^\w:]))");

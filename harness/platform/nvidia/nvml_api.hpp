@@ -40,6 +40,10 @@ struct NvmlApi {
   GPUVET_BIND(name, nvmlDeviceGetName);
   GPUVET_BIND(architecture, nvmlDeviceGetArchitecture);
   GPUVET_BIND(vbios, nvmlDeviceGetVbiosVersion);
+  GPUVET_BIND(serial, nvmlDeviceGetSerial);
+  GPUVET_BIND(part_number, nvmlDeviceGetBoardPartNumber);
+  GPUVET_BIND(module_id, nvmlDeviceGetModuleId);
+  GPUVET_BIND(ecc_mode, nvmlDeviceGetEccMode);
   GPUVET_BIND(uuid, nvmlDeviceGetUUID);
   GPUVET_BIND(pci, nvmlDeviceGetPciInfo_v3);
   GPUVET_BIND(minor_number, nvmlDeviceGetMinorNumber);

@@ -63,13 +63,6 @@ bool SlurmError::is_over_submit_limit() const { return contains(what(), "SubmitJ
 
 bool SlurmError::is_denied() const { return contains(what(), "Access/permission denied"); }
 
-bool QueuedJob::is_over() const {
-  constexpr auto endings =
-      std::to_array<std::string_view>({"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL",
-                                       "PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "REVOKED"});
-  return has(endings, state);
-}
-
 std::string Slurm::call(const std::vector<std::string>& words, const std::string& input) const {
   for (const auto deadline = deadline_in(seconds_);;) {
     try {
@@ -143,6 +136,15 @@ std::vector<std::string> Slurm::srun_steps(const std::string& part) const {
 
 Reservation Slurm::reservation(const std::string& name) const {
   return parse_reservation(call({"scontrol", "show", "reservation=" + name}));
+}
+
+void Slurm::drain(const std::string& hostlist, const std::string& reason) const {
+  // scontrol takes one pair of quotes off, if there is one.
+  call({"scontrol", "update", "NodeName=" + hostlist, "State=DRAIN", "Reason=\"" + reason + '"'});
+}
+
+void Slurm::undrain(const std::string& hostlist) const {
+  call({"scontrol", "update", "NodeName=" + hostlist, "State=UNDRAIN"});
 }
 
 std::string Slurm::submit(const std::string& script) const {

@@ -9,6 +9,9 @@
 
 namespace gpuvet {
 
+/// In seconds: long enough for a controller to restart, or for its backup to take over.
+inline constexpr double longest_silence = 300;
+
 /// A command failed or gave no answer. The message has Slurm's own words.
 class SlurmError : public std::runtime_error {
  public:
@@ -33,8 +36,7 @@ struct QueuedJob {
   std::string nodes;
   std::string name;
 
-  /// Its epilog has ended too.
-  [[nodiscard]] bool is_over() const;
+  [[nodiscard]] bool is_over() const { return has_job_ended(state); }
 };
 
 using SlurmNodes = std::map<std::string, SlurmNode>;
@@ -59,6 +61,9 @@ class Slurm {
   /// The steps that srun started in such a part, as "123.0", as opposed to those that every job has.
   [[nodiscard]] std::vector<std::string> srun_steps(const std::string& part) const;
   [[nodiscard]] Reservation reservation(const std::string& name) const;
+  void drain(const std::string& hostlist, const std::string& reason) const;
+  /// Unlike State=RESUME, this leaves a node that is down as it is.
+  void undrain(const std::string& hostlist) const;
   /// Gives the job's id. Variables that would override the script's directives are kept from sbatch.
   [[nodiscard]] std::string submit(const std::string& script) const;
 

@@ -1,5 +1,7 @@
 #include "harness/platform/slurm/records.hpp"
 
+#include <fmt/ranges.h>
+
 #include <array>
 
 #include "harness/base/hostlist.hpp"
@@ -79,7 +81,70 @@ std::optional<std::vector<int>> indices_in(const std::string& gres) {
   return indices;
 }
 
+/// For a field that has a line to itself, and may hold blanks.
+std::string whole_line_of(const std::string& record, const std::string& key) {
+  return value_after(record, "   " + key + "=").value_or("");
+}
+
+/// "1:0", where the second number is a signal.
+int exit_code_in(const std::string& text) { return parse_integer<int>(split(text, ':').front()).value_or(0); }
+
+std::optional<JobRecord> first_that_failed(const std::vector<JobRecord>& jobs) {
+  if (jobs.empty()) return std::nullopt;
+  const auto* failed =
+      find_by(jobs, true, [](const JobRecord& job) { return job.is_over() && job.state != "COMPLETED"; });
+  return failed == nullptr ? jobs.front() : *failed;
+}
+
 }  // namespace
+
+bool has_job_ended(const std::string& state) {
+  constexpr auto endings =
+      std::to_array<std::string_view>({"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL",
+                                       "PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "REVOKED"});
+  return has(endings, state);
+}
+
+std::string JobRecord::describe() const {
+  const auto where = nodes.empty() ? "" : " on " + nodes;
+  if (is_over()) return fmt::format("job {} ended as {}{}, with exit code {}", id, state, where, exit_code);
+  return fmt::format("job {} is {}{}{}", id, state, where,
+                     reason.empty() || reason == "None" ? "" : " (" + reason + ")");
+}
+
+std::optional<JobRecord> parse_job(const std::string& text) {
+  std::vector<JobRecord> jobs;
+  for (auto start = text.find("JobId="); start != std::string::npos;) {
+    const auto end = text.find("\n\nJobId=", start);
+    const auto record = text.substr(start, end - start);
+    // The first line ends with the job's name, which is free text.
+    const auto fields = record.substr(std::min(record.find('\n'), record.size()));
+    jobs.push_back({.id = field_of(record, "JobId"),
+                    .state = field_of(fields, "JobState"),
+                    .reason = field_of(fields, "Reason"),
+                    .exit_code = exit_code_in(field_of(fields, "ExitCode")),
+                    .nodes = field_of(fields, "NodeList"),
+                    .folder = whole_line_of(fields, "WorkDir"),
+                    .logs = {whole_line_of(fields, "StdOut"), whole_line_of(fields, "StdErr")}});
+    start = end == std::string::npos ? end : end + 2;
+  }
+  return first_that_failed(jobs);
+}
+
+std::optional<JobRecord> parse_accounted_job(const std::string& text) {
+  std::vector<JobRecord> jobs;
+  for (const auto& line : split(text, '\n')) {
+    const auto fields = split(line, '|');
+    if (fields.size() < 5) continue;
+    // "CANCELLED by 1000".
+    jobs.push_back({.id = fields[0],
+                    .state = split(fields[1], ' ').front(),
+                    .exit_code = exit_code_in(fields[2]),
+                    .nodes = fields[3] == "None assigned" ? "" : fields[3],
+                    .folder = fmt::to_string(fmt::join(fields | std::views::drop(4), "|"))});
+  }
+  return first_that_failed(jobs);
+}
 
 bool SlurmNode::is(std::string_view flag) const {
   // Before 21.08 a sign after the state stood for flags such as NOT_RESPONDING.
@@ -89,6 +154,13 @@ bool SlurmNode::is(std::string_view flag) const {
 bool SlurmNode::is_out_of_service() const {
   return std::ranges::any_of(std::array{"DOWN", "DRAIN", "FAIL", "FUTURE", "INVALID_REG"},
                              [&](const char* flag) { return is(flag); });
+}
+
+bool SlurmNode::is_idle() const {
+  constexpr auto harmless = std::to_array<std::string_view>(
+      {"IDLE", "CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "RESERVED", "MAINTENANCE"});
+  return is("IDLE") &&
+         std::ranges::all_of(split(state, '+'), [&](const auto& flag) { return has(harmless, flag); });
 }
 
 std::string SlurmNode::describe_state() const { return reason.empty() ? state : state + " (" + reason + ")"; }

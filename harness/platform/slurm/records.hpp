@@ -23,6 +23,8 @@ struct SlurmNode {
   [[nodiscard]] bool is(std::string_view flag) const;
   /// No job will start until an administrator acts.
   [[nodiscard]] bool is_out_of_service() const;
+  /// It runs no job, is switched on, and no waiting job is planned for it. It may be in a reservation.
+  [[nodiscard]] bool is_idle() const;
   /// "IDLE+DRAIN (bad fan)".
   [[nodiscard]] std::string describe_state() const;
 };
@@ -42,6 +44,34 @@ std::optional<JobOnNode> parse_job_on_node(const std::string& text, const std::s
 
 /// From `scontrol show step`: the steps that have a number, unlike "123.batch" and "123.extern".
 std::vector<std::string> parse_srun_steps(const std::string& text);
+
+/// Its epilog has ended too.
+bool has_job_ended(const std::string& state);
+
+struct JobRecord {
+  /// Each task of an array has a number of its own.
+  std::string id;
+  /// "FAILED".
+  std::string state;
+  /// Why it waits, or why it ended.
+  std::string reason;
+  int exit_code = 0;
+  /// A hostlist.
+  std::string nodes;
+  /// Where it was started.
+  std::string folder;
+  /// Its standard output and its standard error, if Slurm tells.
+  std::vector<std::string> logs;
+
+  [[nodiscard]] bool is_over() const { return has_job_ended(state); }
+  /// "job 42 is PENDING (Resources)", "job 42 ended as FAILED on n1, with exit code 1".
+  [[nodiscard]] std::string describe() const;
+};
+
+/// From `scontrol show job`, and from sacct with JobIDRaw,State,ExitCode,NodeList,WorkDir. Of an array's
+/// tasks, each gives the first that failed, or else the first.
+std::optional<JobRecord> parse_job(const std::string& text);
+std::optional<JobRecord> parse_accounted_job(const std::string& text);
 
 struct Reservation {
   std::string name;

@@ -1,0 +1,101 @@
+// The commands that look back at stored reports: history and ticket.
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "harness/base/usage_error.hpp"
+#include "harness/cli/commands.hpp"
+#include "harness/cli/options.hpp"
+#include "harness/cli/progress_line.hpp"
+#include "harness/fleet/history.hpp"
+#include "harness/fleet/sources.hpp"
+#include "harness/report/history_views.hpp"
+#include "harness/report/terminal.hpp"
+#include "harness/report/ticket.hpp"
+
+namespace gpuvet {
+namespace {
+
+constexpr double seconds_between_progress_lines = 10;
+constexpr std::size_t most_unread_named = 20;
+
+struct HistoryRequest {
+  std::vector<std::string> sources;
+  std::string out;
+  bool prints_json = false;
+};
+
+int print_history(const HistoryRequest& request, Interruption& interruption) {
+  const bool is_terminal = is_colour_terminal(STDERR_FILENO);
+  ProgressLine line{is_terminal};
+  auto next_line = deadline_in(seconds_between_progress_lines);
+  const auto history = read_history(request.sources, interruption, [&](std::size_t done, std::size_t total) {
+    const auto progress = fmt::format("read {} of {}", done, counted(total, "report"));
+    line.show(progress);
+    if (is_terminal || !has_passed(next_line)) return;
+    print_error(progress);
+    next_line = deadline_in(seconds_between_progress_lines);
+  });
+  line.wipe();
+  if (const auto signal = interruption.signal()) return 128 + *signal;
+
+  for (const auto& trouble : history.unread | std::views::take(most_unread_named))
+    print_error("not read: " + trouble);
+  const auto json = request.prints_json || !request.out.empty() ? render_history_json(history) : "";
+  if (const fs::path out = request.out; !out.empty()) {
+    fs::create_directories(out);
+    replace_files({{out / "history.json", json}, {out / "history.html", render_history_page(history)}});
+  }
+  std::cout << (request.prints_json ? json : render_history_text(history));
+  return history.unread.empty() ? 0 : exit_inconclusive;
+}
+
+/// A fleet's report may blame a node whose own run passed.
+Report report_with_blame(const StoredNode& node) {
+  auto report = node.run().value_or(
+      Report{.node = node.summary.node,
+             .simulated = node.summary.simulated ? std::optional{node.summary.node} : std::nullopt,
+             .started = node.summary.started,
+             .driver_version = node.summary.driver});
+  report.findings = node.summary.findings;
+  return report;
+}
+
+int print_tickets(const std::string& source) {
+  auto nodes = nodes_in(source);
+  std::vector<std::string> tickets;
+  for (auto& node : nodes) {
+    node.reconcile();
+    if (!faults_for_vendor({.findings = node.summary.findings}).empty())
+      tickets.push_back(render_ticket(report_with_blame(node)));
+  }
+  if (tickets.empty())
+    throw UsageError{fmt::format(
+        "'{}' shows no fault that needs a reset, a reboot or a repair, so there is nothing to tell a vendor",
+        source)};
+  std::cout << fmt::to_string(fmt::join(tickets, "\n" + std::string(72, '-') + "\n\n"));
+  return 0;
+}
+
+}  // namespace
+
+CommandBody declare_history(CLI::App& command) {
+  const auto request = std::make_shared<HistoryRequest>();
+  command.add_option("DIR", request->sources, "Runs, fleets, or folders that hold them")->required();
+  add_text(command, "--out", "DIR", "Write history.json and history.html here", request->out);
+  command.add_flag("--json", request->prints_json, "Print history.json instead of the summary");
+  command.footer("Example: gpuvet history runs --out history");
+  return [request](Interruption& interruption) { return print_history(*request, interruption); };
+}
+
+CommandBody declare_ticket(CLI::App& command) {
+  const auto source = std::make_shared<std::string>();
+  add_text(command, "REPORT", "REPORT",
+           "A report.json or its folder. A fleet's gives one ticket for each faulty node", *source)
+      ->required();
+  command.footer("Example: gpuvet ticket faulty-node > ticket.txt");
+  return [source](Interruption&) { return print_tickets(*source); };
+}
+
+}  // namespace gpuvet

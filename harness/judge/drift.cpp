@@ -1,0 +1,79 @@
+#include "harness/judge/drift.hpp"
+
+#include <cmath>
+#include <map>
+
+#include "harness/base/calendar.hpp"
+#include "harness/base/ranges.hpp"
+
+namespace gpuvet {
+namespace {
+
+constexpr std::size_t fewest_points = 5;
+constexpr double fewest_weeks = 2;
+/// A smaller loss over the whole time is not worth anyone's attention, however sure it is.
+constexpr double least_loss = 0.02;
+/// The chance that noise alone gives any decline in a whole history.
+constexpr double chance_of_false_alarm = 0.01;
+
+/// A straight line through the points, by least squares. Slope and scatter are shares of the mean.
+struct Fit {
+  Trend* trend = nullptr;
+  double slope_per_week = 0;
+  double scatter = 0;
+  double weeks = 0;
+  /// The sum of the squared distances of the points' times from their mean.
+  double spread = 0;
+};
+
+std::optional<Fit> fit_of(Trend& trend) {
+  const auto& points = trend.points;
+  const auto week_of = [&](const Trend::Point& point) {
+    return static_cast<double>(point.time - points.front().time) / (7 * seconds_per_day);
+  };
+  if (points.size() < fewest_points || week_of(points.back()) < fewest_weeks) return std::nullopt;
+  const auto mean_of = [&](const auto& value_of) {
+    double sum = 0;
+    for (const auto& point : points) sum += value_of(point);
+    return sum / static_cast<double>(points.size());
+  };
+  const double mean_week = mean_of(week_of);
+  const double mean_value =
+      mean_of([](const Trend::Point& point) { return static_cast<double>(point.value); });
+  const auto time = [&](const Trend::Point& point) { return week_of(point) - mean_week; };
+  const auto share = [&](const Trend::Point& point) { return (point.value / mean_value) - 1; };
+  const double variance = mean_of([&](const auto& point) { return time(point) * time(point); });
+  const double slope = mean_of([&](const auto& point) { return time(point) * share(point); }) / variance;
+  const double residue =
+      mean_of([&](const auto& point) { return std::pow(share(point) - (slope * time(point)), 2); });
+  const auto count = static_cast<double>(points.size());
+  return Fit{&trend, slope, std::sqrt(residue * count / (count - 2)), week_of(points.back()),
+             variance * count};
+}
+
+}  // namespace
+
+void judge_drift(std::vector<Life>& lives) {
+  std::map<const TrendFigure*, std::vector<Fit>> by_figure;
+  double fits = 0;
+  for (auto& life : lives) {
+    for (auto& trend : life.trends) {
+      const auto fit = fit_of(trend);
+      if (fit) by_figure[trend.figure.get()].push_back(*fit);
+      fits += fit ? 1 : 0;
+    }
+  }
+  const double least_standard_errors = std::sqrt(2 * std::log(fits / chance_of_false_alarm));
+  for (const auto& [figure, alike] : by_figure) {
+    // A few points can lie on a line by chance, so none counts as steadier than is usual for its figure.
+    const double usual_scatter = median_of(mapped(alike, &Fit::scatter));
+    for (const auto& fit : alike) {
+      const double standard_error = std::max(fit.scatter, usual_scatter) / std::sqrt(fit.spread);
+      fit.trend->percent_per_week = 100 * fit.slope_per_week;
+      fit.trend->is_declining = -fit.slope_per_week * fit.weeks >= least_loss &&
+                                -fit.slope_per_week > least_standard_errors * standard_error;
+    }
+  }
+}
+
+}  // namespace gpuvet
