@@ -27,6 +27,11 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(pugixml REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(tomlplusplus 3.3 REQUIRED)
+find_package(yaml-cpp 0.7 REQUIRED)
+# Before 0.8, as in Debian 12, its target has no namespace.
+if(NOT TARGET yaml-cpp::yaml-cpp)
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
 find_package(ZLIB REQUIRED)
 # Debian's RE2 comes without a CMake package.
 find_library(GPUVET_RE2 re2 REQUIRED)

@@ -18,7 +18,7 @@ build: build/build.ninja
 run:
 	@MAKE="$(MAKE)" scripts/run-here $(ARGS)
 
-test: build/build.ninja .toolchain/singularityce/bin/singularity .toolchain/older-nccl
+test: build/build.ninja .toolchain/singularityce/bin/singularity .toolchain/podman/bin/podman .toolchain/older-nccl
 	@scripts/check-test-host
 	@scripts/install-slurm || [ -z "$$CI" ]
 	@scripts/install-debian13 >/dev/null || [ -z "$$CI" ]
@@ -32,7 +32,7 @@ soak: build/build.ninja
 	@scripts/soak build $(RUNS)
 
 # SANITIZER is address, which includes UBSan, or thread.
-sanitize: .toolchain/singularityce/bin/singularity
+sanitize: .toolchain/singularityce/bin/singularity .toolchain/podman/bin/podman
 	@scripts/sanitize $(SANITIZER) $(ARGS)
 
 # A shell on real Slurm with simulated GPU nodes. ARGS go to scripts/test-cluster.
@@ -86,6 +86,9 @@ clean:
 # It and Apptainer each have a `singularity`, so it needs a prefix of its own.
 .toolchain/singularityce/bin/singularity: | .toolchain/.complete
 	@scripts/create-environment "$(CURDIR)/.toolchain/singularityce" singularityce=3.9.5
+
+.toolchain/podman/bin/podman: | .toolchain/.complete
+	@scripts/create-environment "$(CURDIR)/.toolchain/podman" podman=5.8.2
 
 # For the tests of the real NCCL, beside the toolchain's own release.
 .toolchain/older-nccl: | .toolchain/.complete

@@ -24,6 +24,7 @@ dependencies:
   - pugixml=1.15
   - tomlplusplus=3.3
   - simdjson=4.6
+  - yaml-cpp=0.8
   - zlib=1.3
   - re2=2023.03.02  # later ones need dozens of Abseil's libraries, which every helper process would load
   - apptainer=1.4.5

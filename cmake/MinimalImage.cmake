@@ -21,3 +21,5 @@ install(DIRECTORY "${image}" DESTINATION share/gpuvet USE_SOURCE_PERMISSIONS)
 
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/libexec/gpuvet")
 file(CREATE_LINK "${GPUVET_APPTAINER}" "${PROJECT_BINARY_DIR}/libexec/gpuvet/apptainer" SYMBOLIC)
+# `make test` installs it.
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/.toolchain/podman/bin/podman" "${PROJECT_BINARY_DIR}/libexec/gpuvet/podman" SYMBOLIC)

@@ -15,7 +15,7 @@ add_executable(gpuvet "${CMAKE_CURRENT_BINARY_DIR}/no_checks.cpp")
 # The program names the library's needs as its own, so that its RPATH finds them before LD_LIBRARY_PATH does.
 target_link_options(gpuvet PRIVATE "LINKER:--no-as-needed")
 target_link_libraries(gpuvet PRIVATE gpuvet::harness
-  benchmark::benchmark fmt::fmt pugixml::pugixml simdjson::simdjson tomlplusplus::tomlplusplus ZLIB::ZLIB "${GPUVET_RE2}")
+  benchmark::benchmark fmt::fmt pugixml::pugixml simdjson::simdjson tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp ZLIB::ZLIB "${GPUVET_RE2}")
 gpuvet_ship_target(gpuvet bin RPATH "$ORIGIN/../lib/gpuvet")
 
 function(gpuvet_ship_manual form destination name)

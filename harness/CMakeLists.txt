@@ -15,6 +15,7 @@ add_library(gpuvet_core STATIC
   base/text.cpp
   base/trust.cpp
   diagnose/audit/audit.cpp
+  diagnose/audit/cdi.cpp
   diagnose/audit/engine_config.cpp
   diagnose/audit/engines.cpp
   diagnose/audit/gres_cores.cpp
@@ -139,6 +140,7 @@ add_library(gpuvet_core STATIC
   model/pci_tree.cpp
   model/profile.cpp
   model/profile_file.cpp
+  model/runtime_remedies.cpp
   model/site_rules.cpp
   model/snapshot.cpp
   model/topology.cpp
@@ -160,8 +162,11 @@ add_library(gpuvet_core STATIC
   observe/survey.cpp
   observe/xid_watch.cpp
   platform/containers/apptainer.cpp
+  platform/containers/enroot.cpp
   platform/containers/minimal_image.cpp
+  platform/containers/podman.cpp
   platform/containers/runtime.cpp
+  platform/containers/surroundings.cpp
   platform/library.cpp
   platform/nvidia/communicator.cpp
   platform/nvidia/cuda_api.cpp
@@ -214,7 +219,7 @@ add_library(gpuvet_core STATIC
 target_include_directories(gpuvet_core SYSTEM PRIVATE "${GPUVET_RE2_INCLUDE}")
 target_link_libraries(gpuvet_core
   PUBLIC gpuvet_settings fmt::fmt GTest::gtest nlohmann_json::nlohmann_json
-  PRIVATE gpuvet_kernels "${GPUVET_RE2}" pugixml::pugixml simdjson::simdjson tomlplusplus::tomlplusplus ZLIB::ZLIB)
+  PRIVATE gpuvet_kernels "${GPUVET_RE2}" pugixml::pugixml simdjson::simdjson tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp ZLIB::ZLIB)
 gpuvet_embed(gpuvet_core gpuvet_log_rules "${CMAKE_CURRENT_SOURCE_DIR}/diagnose/logs/rules.toml")
 gpuvet_embed(gpuvet_core gpuvet_page_style "${CMAKE_CURRENT_SOURCE_DIR}/report/page.css")
 gpuvet_embed(gpuvet_core gpuvet_fleet_script "${CMAKE_CURRENT_SOURCE_DIR}/report/fleet_page.js")

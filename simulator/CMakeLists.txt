@@ -9,7 +9,7 @@ add_library(gpuvet_simulator_setup STATIC
   setup/network_tree.cpp
   setup/node_file.cpp
   setup/node_profile.cpp
-  setup/node_tree.cpp
+  setup/node_tree.cpp setup/runtime_settings.cpp
   setup/simulated_node.cpp)
 target_link_libraries(gpuvet_simulator_setup PUBLIC gpuvet_core gpuvet_simulator_node)
 

@@ -15,8 +15,9 @@ GPUVET_CHECK(scheduler, allocation, .role = Role::foundation, .needs = {"visibil
 }
 
 // A mask is only a convention. What counts is which device files open.
-GPUVET_CHECK(scheduler, isolation, .role = Role::foundation, .needs = {"visibility.cuda"}) {
-  EXPECT_THAT(record(judge_isolation(node())), HasNoError());
+GPUVET_CHECK(scheduler, isolation, .role = Role::foundation, .needs = {"visibility.cuda"},
+             .uses = {Input::launch}) {
+  EXPECT_THAT(record(judge_isolation(node(), launch().escaped_cgroup)), HasNoError());
 }
 
 // A GPU that Slurm does not know is in no job, so no other check would ever touch it.

@@ -14,6 +14,8 @@ namespace gpuvet {
 namespace {
 
 constexpr double longest_teardown_wait = 20;
+/// Long enough to be seen, where the container goes on after its launcher was killed.
+constexpr double seconds_to_outlive_launcher = 5;
 constexpr std::string_view in_pid_namespace = "_pid";
 
 const std::vector<std::pair<std::string, SignalWait>> scenarios{
@@ -52,16 +54,18 @@ class Teardown : public Check {
     if (const auto reason = why_no_peers(owned()); reason && sums != Sums::none) GTEST_SKIP() << *reason;
 
     const double seconds_to_wait = std::min(timeout(), longest_teardown_wait);
+    auto victim = job(sums, signal_wait);
+    if (signal == SIGKILL) victim.seconds_without_input = seconds_to_outlive_launcher;
     const auto after = run_experiment({.leader = job_leader(variant().ends_with(in_pid_namespace)),
                                        .gpus = gpus(),
                                        .signal = signal,
                                        .seconds_to_wait = seconds_to_wait,
                                        .paths = settings().paths,
                                        .idle = host()},
-                                      job(sums, signal_wait));
+                                      victim);
     if (after.error) return report(*after.error);
     if (gpus().size() < owned().size()) note("on " + labels_of(gpus()));
-    const auto verdict = record(judge_own_job(after, gpus(), signal, seconds_to_wait));
+    const auto verdict = record(judge_own_job(after, gpus(), signal, seconds_to_wait, mode()));
     EXPECT_THAT(verdict, HasNoError());
     if (is_problem(verdict.status)) return;
 

@@ -25,8 +25,8 @@ struct Installation {
   /// Outside the library path, so that the NCCL of the node or image is found first.
   [[nodiscard]] fs::path nccl() const { return libraries() / "nccl/libnccl.so.2"; }
   [[nodiscard]] fs::path minimal_image() const { return data() / "minimal-image"; }
-  /// Only a build tree has this link to the toolchain's Apptainer.
-  [[nodiscard]] fs::path apptainer() const { return prefix / "libexec/gpuvet/apptainer"; }
+  /// Only a build tree has these links to the toolchain's container runtimes.
+  [[nodiscard]] fs::path bundled(const std::string& name) const { return prefix / "libexec/gpuvet" / name; }
 };
 
 }  // namespace gpuvet

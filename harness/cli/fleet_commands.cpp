@@ -48,10 +48,9 @@ AcceptOptions accept_options(AcceptRequest& request, const CLI::App& command) {
   auto& run = request.run;
   if (options.nodes.empty() && site.partition.value_or("").empty())
     throw UsageError{"--nodes or --partition is needed"};
-  if (!run.image.empty()) site.image = absolute_image(run.image);
-  run.image = site.image;
+  take_container_from(site, run);
+  options.uses_containers = !run.container_modes().empty();
   run.whole_node = true;
-  if (run.container_modes().empty()) site.runtime_arguments.clear();
   // A glob may name what the site file gives to only some nodes.
   run.rules.commands = mapped(site.rules.commands, &ForHosts<CommandCheck>::rule);
   if (!site.rules.requirements.empty()) run.rules.requirements.gpus = 1;

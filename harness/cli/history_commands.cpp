@@ -71,9 +71,8 @@ int print_tickets(const std::string& source) {
       tickets.push_back(render_ticket(report_with_blame(node)));
   }
   if (tickets.empty())
-    throw UsageError{fmt::format(
-        "'{}' shows no fault that needs a reset, a reboot or a repair, so there is nothing to tell a vendor",
-        source)};
+    throw UsageError{
+        fmt::format("'{}' shows no fault of the hardware, so there is nothing to tell a vendor", source)};
   std::cout << fmt::to_string(fmt::join(tickets, "\n" + std::string(72, '-') + "\n\n"));
   return 0;
 }

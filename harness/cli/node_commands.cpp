@@ -25,6 +25,7 @@ struct LookRequest {
   RunOptions options;
   bool is_simulated = false;
   bool prints_uuids = false;
+  bool prints_cdi = false;
 
   Snapshot look(SurveyTask task, Interruption& interruption) {
     is_simulated = node.enter(options).has_value();
@@ -62,6 +63,10 @@ int print_allocation(LookRequest& request, Interruption& interruption) {
     return exit_status_of(trouble->status);
   }
 
+  if (request.prints_cdi) {
+    std::cout << fmt::format("{}\n", fmt::join(mapped(mapped(*gpus, &Gpu::id), cdi_device_option), " "));
+    return 0;
+  }
   if (request.prints_uuids) {
     std::cout << fmt::format("{}\n", fmt::join(mapped(*gpus, &Gpu::id), ","));
     return 0;
@@ -100,6 +105,8 @@ CommandBody declare_snapshot(CLI::App& command) {
 CommandBody declare_allocated(CLI::App& command) {
   const auto request = std::make_shared<LookRequest>();
   command.add_flag("--uuids", request->prints_uuids, "Print only the UUIDs, joined by commas");
+  command.add_flag("--cdi", request->prints_cdi, "Print only Podman's --device option for each")
+      ->excludes("--uuids");
   request->node.declare(command);
   command.footer(R"sh(Example: docker run --gpus "\"device=$(gpuvet allocated --uuids)\"" IMAGE)sh");
   return [request](Interruption& interruption) { return print_allocation(*request, interruption); };

@@ -54,7 +54,9 @@ std::vector<std::string> NodeChoice::arguments() const {
 }
 
 std::optional<std::string> NodeChoice::enter(RunOptions& options, bool for_containers) {
-  if (!name_.empty() && !node_) node_.emplace(name_, faults_, simulator::NodeNeeds{for_containers});
+  if (!name_.empty() && !node_)
+    node_.emplace(name_, faults_,
+                  simulator::NodeNeeds{for_containers && &runtime_named(options.runtime) == &apptainer()});
   if (node_) options.temporary_folders.push_back(node_->folder());
   return simulator::adapt_to_simulation(options);
 }
@@ -75,10 +77,48 @@ void declare_selection(CLI::App& command, RunOptions& options) {
       ->type_name("FILE");
 }
 
+void declare_runtime(CLI::App& command, std::string& runtime) {
+  auto names = runtime_names;
+  names.emplace_back(no_runtime);
+  command
+      .add_option("--runtime", runtime,
+                  "Check inside this runtime's containers too; none overrides the site file")
+      ->type_name("NAME")
+      ->transform(CLI::IsMember(names, CLI::ignore_case));
+}
+
+void choose_container(Site& site, const std::string& runtime, const std::string& image) {
+  if (runtime == no_runtime) {
+    if (!image.empty()) throw UsageError{"--runtime none takes no --image"};
+    site.runtime = site.image = "";
+    site.runtime_arguments.clear();
+    return;
+  }
+  // The site's image and arguments are made for the site's runtime.
+  if (!runtime.empty() && !site.runtime.empty() && &runtime_named(runtime) != &runtime_named(site.runtime)) {
+    site.image.clear();
+    site.runtime_arguments.clear();
+  }
+  if (!runtime.empty()) site.runtime = runtime;
+  if (!image.empty()) site.image = image;
+  if (!site.image.empty())
+    site.image = runtime_named(site.runtime).image_named(site.image, image.empty() ? site.folder : "");
+}
+
+void take_container_from(Site& site, RunOptions& options) {
+  if (options.runtime == no_runtime && options.gpu_flag)
+    throw UsageError{"--runtime none takes no --gpu-flag"};
+  choose_container(site, options.runtime, options.image);
+  options.runtime = site.runtime;
+  options.image = site.image;
+  if (options.container_modes().empty()) site.runtime_arguments.clear();
+}
+
 void declare_setting(CLI::App& command, RunOptions& options) {
-  add_text(command, "--image", "SIF", "Check inside this Apptainer or Singularity image", options.image);
+  declare_runtime(command, options.runtime);
+  add_text(command, "--image", "IMAGE", "Check inside this image", options.image);
   add_choice<GpuFlag>(command, "--gpu-flag",
-                      "The container modes; auto with --image. Without --image a minimal one serves",
+                      "Apptainer's modes; auto with --image. Without --image a minimal one serves",
                       {{"auto", GpuFlag::automatic},
                        {"nv", GpuFlag::nv},
                        {"nvccli", GpuFlag::nvccli},
@@ -86,8 +126,7 @@ void declare_setting(CLI::App& command, RunOptions& options) {
                        {"none", GpuFlag::none}},
                       [&](GpuFlag flag) { options.gpu_flag = flag; });
   add_repeatable(command, "--runtime-arg", "ARG",
-                 "One more argument for `apptainer exec`, as --runtime-arg=--cleanenv",
-                 options.runtime_arguments);
+                 "One more argument for the runtime, as --runtime-arg=--cleanenv", options.runtime_arguments);
   add_seconds(command, "--timeout", "The time allowed to each check",
               [&](double seconds) { options.timeout = seconds; });
   add_whole_number<std::uint64_t>(command, "--seed", "Repeat an earlier run's data patterns", 0,
@@ -95,8 +134,11 @@ void declare_setting(CLI::App& command, RunOptions& options) {
 }
 
 void require_consistent(const RunOptions& options) {
+  if (options.gpu_flag && &runtime_named(options.runtime) != &apptainer())
+    throw UsageError{
+        fmt::format("--gpu-flag is for Apptainer and SingularityCE, and the runtime is {}", options.runtime)};
   if (!options.runtime_arguments.empty() && options.container_modes().empty())
-    throw UsageError{"--runtime-arg needs --image or --gpu-flag"};
+    throw UsageError{"--runtime-arg needs --image or --gpu-flag, or --runtime"};
   if (options.duration && options.level != Level::long_) throw UsageError{"--duration needs --level long"};
   require_meaningful_globs(options);
 }

@@ -68,6 +68,14 @@ class NodeChoice {
 void declare_selection(CLI::App& command, RunOptions& options);
 /// How it checks: --image, --gpu-flag, --runtime-arg, --timeout and --seed.
 void declare_setting(CLI::App& command, RunOptions& options);
+
+inline constexpr const char* no_runtime = "none";
+void declare_runtime(CLI::App& command, std::string& runtime);
+/// Lets --runtime and --image, where they are not empty, override the site's, and completes the image's name.
+/// Throws UsageError for an image that the runtime cannot run.
+void choose_container(Site& site, const std::string& runtime, const std::string& image);
+/// The same, and then the options have the site's runtime and image.
+void take_container_from(Site& site, RunOptions& options);
 /// Throws UsageError for options that contradict each other.
 void require_consistent(const RunOptions& options);
 

@@ -96,9 +96,14 @@ Report run_checks(const RunRequest& request, const std::optional<std::string>& s
 
 int check_node(RunRequest& request, Interruption& interruption) {
   auto& options = request.options;
-  options.rules = site_rules_in(request.site_file).for_node(node_name());
+  auto site = request.site_file.empty() ? Site{} : read_site(request.site_file);
+  options.rules = site.rules.for_node(node_name());
+  take_container_from(site, options);
+  if (options.runtime_arguments.empty()) options.runtime_arguments = site.runtime_arguments;
   require_consistent(options);
   const bool only_lists = request.lists || request.lists_as_gtest;
+  if (!options.runtime.empty() && !only_lists && !runtime_named(options.runtime).locate(options.runtime))
+    throw UsageError{fmt::format("{} is not on PATH; load its module, or install it", options.runtime)};
   const auto simulated = request.node.enter(options, !options.container_modes().empty() && !only_lists);
   if (!simulated && has(options.profiles, true, &Profile::is_simulated))
     throw UsageError{"--profile has simulated figures, which say nothing about a real GPU"};
@@ -218,6 +223,7 @@ CommandBody declare_teardown(CLI::App& command) {
     options.only = {"teardown.command"};
     if (options.timeout && command.count("--grace") == 0)
       users.grace_seconds = std::min(users.grace_seconds, *options.timeout);
+    if (options.runtime == no_runtime) options.runtime.clear();
     if (options.container_modes().empty()) {
       // A simulated node has programs of its own.
       RunOptions unused;

@@ -22,6 +22,7 @@ struct SbatchRequest {
   NodeChoice node;
   std::optional<int> gpus;
   std::optional<int> nodes;
+  std::string runtime;
   std::string image;
   std::string nodelist;
   std::vector<std::string> runtime_arguments;
@@ -78,13 +79,15 @@ int submit_job(const JobScript& script, bool waits, Interruption& interruption) 
 
 int make_job(const SbatchRequest& request, Interruption& interruption) {
   auto site = request.site.site();
-  if (!request.image.empty()) site.image = absolute_image(request.image);
+  choose_container(site, request.runtime, request.image);
+  const bool is_preflight = request.name == "preflight";
+  const bool uses_containers = is_preflight || !site.image.empty() || !site.runtime.empty();
   const bool is_multinode = request.name == "multinode";
   const bool submits = request.submits || request.waits;
   // Slurm itself says so if it needs one.
   if (submits && !site.account) site.account = "";
-  if (!request.runtime_arguments.empty() && site.image.empty() && request.name != "preflight")
-    throw UsageError{"--runtime-arg needs an image"};
+  if (!request.runtime_arguments.empty() && !uses_containers)
+    throw UsageError{"--runtime-arg needs an image or a runtime"};
   append(site.runtime_arguments, request.runtime_arguments);
   const auto usual_gpus = is_multinode || request.name == "node" ? site.gpus_per_node : 1;
 
@@ -93,9 +96,10 @@ int make_job(const SbatchRequest& request, Interruption& interruption) {
   script.set_directive("nodelist", compress_hostlist(expand_hostlist(request.nodelist)));
   script.set_variable("image", site.image);
   script.set_array("runtime_args", site.runtime_arguments);
-  auto options = site.image.empty() && request.name != "preflight" ? std::vector<std::string>{}
-                                                                   : container_options(site);
-  append(options, rule_options(site));
+  script.set_variable("runtime", site.runtime);
+  auto options = uses_containers ? container_options(site) : std::vector<std::string>{};
+  if (is_preflight && site.runtime.empty()) options.insert(options.begin(), "--gpu-flag=auto");
+  append(options, rule_options(site, uses_containers));
   append(options, request.node.arguments());
   script.set_array("options", options);
 
@@ -126,8 +130,9 @@ CommandBody declare_sbatch(CLI::App& command) {
                         [&gpus = request->gpus](int count) { gpus = count; });
   add_whole_number<int>(command, "--nodes", "Nodes for multinode; 2 if not given", 2,
                         [&nodes = request->nodes](int count) { nodes = count; });
-  add_text(command, "--image", "SIF", "Check inside this image too", request->image);
-  add_repeatable(command, "--runtime-arg", "ARG", "One more argument for `apptainer exec`",
+  declare_runtime(command, request->runtime);
+  add_text(command, "--image", "IMAGE", "Check inside this image too", request->image);
+  add_repeatable(command, "--runtime-arg", "ARG", "One more argument for the runtime",
                  request->runtime_arguments);
   add_text(command, "--nodelist", "HOSTLIST", "Run on these nodes", request->nodelist);
   request->node.declare(command);

@@ -23,10 +23,18 @@ Finding diagnose_launch(Mode mode, const std::string& output) {
   for (auto& cause : causes_in_output(messages)) {
     if (cause.code == codes::container_glibc_mismatch)
       cause.message = "the image's C library is older than glibc 2.28, which gpuvet needs";
-    if (is_one_of(cause.code, {codes::container_image_missing, codes::container_nvccli_missing,
-                               codes::container_nvccli_refused, codes::container_glibc_mismatch,
-                               codes::container_cannot_start}))
+    if (is_in_layer_of(cause.code, codes::container_cannot_start) &&
+        cause.code != codes::container_nvidia_runtime_without_driver)
       return cause;
+  }
+  // For a user's job this is only a warning. gpuvet itself comes in through a bind.
+  if (const auto line = quote_line(runtime_source, messages, {"user bind control disabled"})) {
+    return finding(codes::container_cannot_start,
+                   "`user bind control = no` keeps gpuvet from being bound into the image")
+        .quoting(*line)
+        .advising(Action::fix_job,
+                  "Install gpuvet in a folder that the site binds, or in the image. Then run it inside: "
+                  "`apptainer exec --nv IMAGE gpuvet run`.");
   }
   // In a user's log these two may be about any library. gpuvet brings all of its own but glibc.
   if (const auto line = quote_line(
@@ -37,7 +45,7 @@ Finding diagnose_launch(Mode mode, const std::string& output) {
         .quoting(*line);
 
   auto unknown = finding(codes::container_cannot_start, "the runtime gave up");
-  auto line = quote_line(runtime_source, messages, {"FATAL", "ERROR", "Error for command"});
+  auto line = quote_line(runtime_source, messages, {"FATAL", "ERROR", "Error for command", "Error: "});
   if (!line) line = quote_last_line(runtime_source, messages);
   return line ? unknown.quoting(*line) : unknown;
 }

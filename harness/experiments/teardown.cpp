@@ -152,6 +152,7 @@ class Observer {
   void end_orphans() {
     for (const auto& process : seen_.survivors) {
       const bool holds_gpu = has(seen_.holders, process.pid, &Holder::pid);
+      if (holds_gpu && !process.is_exiting) seen_.outlived_launcher = true;
       if (!holds_gpu && !process.is_exiting) seen_.orphans.push_back(process);
       if (experiment_.signal == SIGKILL || seen_.holders.empty()) kill(process.pid, SIGKILL);
     }

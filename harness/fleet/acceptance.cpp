@@ -267,6 +267,12 @@ class Acceptance {
     return FollowUp::forget;
   }
 
+  /// One GPU of AMD may be the processor's own, on a node that has lost several of NVIDIA.
+  [[nodiscard]] bool is_amds(const std::string& node, const Report& report) const {
+    const auto* in_slurm = find_by(plan_.to_test, node, &SlurmNode::name);
+    return !in_slurm->has_gpu_type && amd_gpus_in(report) >= std::min(in_slurm->gpus, 2);
+  }
+
   FollowUp judge_node(const std::string& node, const JobEnd& end) {
     if (const auto follow_up = judge_node_without_job(node, end)) return *follow_up;
     const auto folder = folder_of_node(options_.out, node);
@@ -276,6 +282,11 @@ class Acceptance {
     auto result = report
                       ? summarise(*report)
                       : NodeResult{.node = node, .reason = why_no_result(end, gap, folder), .job = end.job};
+    if (report && is_amds(node, *report)) {
+      result.verdict = Status::skip;
+      result.reason = "its GPUs are AMD's";
+      result.findings.clear();
+    }
     if (end.was_refused) result.findings.push_back(finding(codes::scheduler_request_rejected, end.trouble));
     if (report && !end.trouble.empty() && (result.verdict == Status::pass || report->interrupted_by)) {
       if (result.verdict == Status::pass) result.verdict = Status::inconclusive;

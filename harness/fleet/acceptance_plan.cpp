@@ -128,7 +128,7 @@ JobScript AcceptancePlan::script_for(const std::vector<SlurmNode>& nodes, const 
   auto run_options = is_pair ? options.pair_options : options.run_options;
   if (!options.has_expected_count)
     run_options.push_back(fmt::format("--expect-gpus={}", nodes.front().nvidia_gpus));
-  append(run_options, rule_options(site));
+  append(run_options, rule_options(site, !is_pair && options.uses_containers));
   // A waiver must not hide from us which pair was slow. It is applied to the node that gets the blame.
   if (is_pair && !site.rules.waivers.empty()) run_options.emplace_back("--require=nccl.between_nodes");
   if (options.limits.takes_only_idle) script.set_directive("nice", nice_of_patrol);
@@ -200,7 +200,7 @@ std::string render_plan(const AcceptancePlan& plan) {
   std::string text;
   for (const auto& [what, nodes] : alike) text += wrap(compress_hostlist(nodes) + ": " + what, "");
   auto words = options.run_options;
-  append(words, rule_options(options.site));
+  append(words, rule_options(options.site, options.uses_containers));
   words.insert(words.begin(), {"gpuvet", "run", "--whole-node"});
   text += '\n' + printable("Each job runs: " + shell_line(words)) + '\n';
   text += fmt::format("Cost: at most {} GPU-minutes, for {} of {} minutes, {} at a time.\n",

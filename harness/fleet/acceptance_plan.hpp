@@ -31,6 +31,8 @@ struct AcceptOptions {
   WindowLimits limits;
 
   /// It goes round a cluster that is in service.
+  bool uses_containers = false;
+
   [[nodiscard]] bool patrols() const { return limits.takes_only_idle || older_than_days.has_value(); }
 };
 

@@ -146,7 +146,7 @@ class HealthCheck {
       return is_in_layer_of(fault.code, codes::hardware_xid);
     });
     DrainOutcome outcome;
-    attempt("the node was NOT drained",
+    attempt("the node was NOT drained for `" + describe_faults(faults) + "`",
             [&] { outcome = service().drain(faults, needs_load, health_.max_drained_percent); });
     if (!outcome.news.empty()) log_(outcome.is_out_of_service ? LOG_WARNING : LOG_CRIT, outcome.news);
     return outcome.is_out_of_service;

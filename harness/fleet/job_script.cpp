@@ -106,14 +106,17 @@ std::string JobScript::log_of(const std::string& job) const {
 
 std::vector<std::string> container_options(const Site& site) {
   std::vector<std::string> options;
+  if (!site.runtime.empty()) options.push_back("--runtime=" + site.runtime);
   if (!site.image.empty()) options.push_back("--image=" + site.image);
   for (const auto& argument : site.runtime_arguments) options.push_back("--runtime-arg=" + argument);
   return options;
 }
 
-std::vector<std::string> rule_options(const Site& site) {
+std::vector<std::string> rule_options(const Site& site, bool uses_containers) {
   if (site.file_with_tables.empty()) return {};
-  return {"--site=" + site.file_with_tables};
+  std::vector<std::string> options{"--site=" + site.file_with_tables};
+  if (!uses_containers) options.emplace_back("--runtime=none");
+  return options;
 }
 
 }  // namespace gpuvet

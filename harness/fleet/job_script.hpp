@@ -37,6 +37,6 @@ class JobScript {
 /// The options of `gpuvet run` that check the site's image.
 std::vector<std::string> container_options(const Site& site);
 /// Those that apply the site file's tables.
-std::vector<std::string> rule_options(const Site& site);
+std::vector<std::string> rule_options(const Site& site, bool uses_containers);
 
 }  // namespace gpuvet

@@ -12,6 +12,7 @@
 #include "harness/base/trust.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/fleet/site_tables.hpp"
+#include "harness/platform/containers/runtime.hpp"
 
 namespace gpuvet {
 namespace {
@@ -28,6 +29,14 @@ GpuRequest request_in(const toml::node& value) {
   return static_cast<GpuRequest>(found - names.begin());
 }
 
+std::string runtime_in(const toml::node& value) {
+  auto name = to_lower(trim(text_in(value)));
+  if (name == "pyxis") return "enroot";
+  if (!name.empty() && !has(runtime_names, name))
+    throw UsageError{fmt::format("must be one of {}", fmt::join(runtime_names, ", "))};
+  return name;
+}
+
 /// A job starts in another folder, so a relative path is taken from the file's.
 std::string path_in(const toml::node& value, const fs::path& file) {
   const auto text = text_in(value);
@@ -40,7 +49,7 @@ std::string path_in(const toml::node& value, const fs::path& file) {
 }
 
 Site site_from(const toml::table& table, const fs::path& file) {
-  Site site;
+  Site site{.folder = fs::absolute(file).parent_path()};
   using Value = const toml::node&;
   KeyReaders keys{
       {"account", [&](Value value) { site.account = trim(text_in(value)); }},
@@ -51,7 +60,11 @@ Site site_from(const toml::table& table, const fs::path& file) {
       {"gpu_type", [&](Value value) { site.gpu_type = trim(text_in(value)); }},
       {"gpus_per_node",
        [&](Value value) { site.gpus_per_node = whole_number_in(value, 1, most_gpus_per_node); }},
-      {"image", [&](Value value) { site.image = path_in(value, file); }},
+      {"runtime", [&](Value value) { site.runtime = runtime_in(value); }},
+      {"image",
+       [&](Value value) {
+         site.image = text_in(value).starts_with('~') ? path_in(value, file) : text_in(value);
+       }},
       {"runtime_args", [&](Value value) { site.runtime_arguments = list_in(value); }},
       {"gpuvet", [&](Value value) { site.program = path_in(value, file); }},
   };

@@ -21,7 +21,11 @@ struct Site {
   GpuRequest gpu_request = GpuRequest::gres;
   std::string gpu_type;
   std::optional<int> gpus_per_node;
+  /// One of runtime_names, or empty.
+  std::string runtime;
+  /// As it was typed in `folder`, until choose_container() completes it.
   std::string image;
+  std::string folder;
   std::vector<std::string> runtime_arguments;
   /// gpuvet's path on the compute nodes, if it is not this program's.
   std::string program;

@@ -71,7 +71,7 @@ void StoredNode::reconcile() {
   if (summary.verdict == Status::fail) return;
   try {
     const auto own = run();
-    if (!own) return;
+    if (!own || (summary.verdict == Status::skip && amd_gpus_in(*own) > 0)) return;
     const auto now = summarise(*own);
     if (now.verdict == Status::fail ||
         (now.verdict == Status::inconclusive && summary.verdict == Status::pass)) {

@@ -1,5 +1,7 @@
 #include "harness/fleet/summary.hpp"
 
+#include "harness/judge/driver.hpp"
+
 #include <fmt/ranges.h>
 
 #include <map>
@@ -84,6 +86,14 @@ void conclude(Fleet& fleet) {
                   fleet.interrupted_by ? "interrupted by " + signal_name(*fleet.interrupted_by) + "; " : "",
                   counted(counts[Status::pass], "node"), counts[Status::fail], counts[Status::inconclusive],
                   counts[Status::skip]);
+}
+
+int amd_gpus_in(const Report& report) {
+  for (const auto& check : report.checks) {
+    if (const auto* count = find_by(check.measurements, amd_gpus_figure, &Measurement::name))
+      return static_cast<int>(count->value);
+  }
+  return 0;
 }
 
 }  // namespace gpuvet

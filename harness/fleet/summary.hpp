@@ -10,4 +10,7 @@ NodeResult summarise(const Report& report);
 /// Sorts the nodes, and sets the outliers, the verdict and its reason.
 void conclude(Fleet& fleet);
 
+/// How many GPUs of AMD the run found on a node that has none of NVIDIA. Otherwise 0.
+int amd_gpus_in(const Report& report);
+
 }  // namespace gpuvet

@@ -1,5 +1,7 @@
 #include "harness/judge/container.hpp"
+
 #include "harness/base/text.hpp"
+#include "harness/judge/driver.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/modes.hpp"
 #include "harness/model/ownership.hpp"
@@ -20,8 +22,7 @@ Judgement judge_container_runtime(const Container& container) {
     if (runtime.path.empty()) unusable.remedy = container.remedies.not_installed;
     return verdict.fail(unusable);
   }
-  return verdict.note(fmt::format("{}, {}, at {}", runtime.version,
-                                  runtime.is_setuid ? "setuid" : "in user namespaces", runtime.path));
+  return verdict.note(fmt::format("{}, {}, at {}", runtime.version, runtime.install_mode, runtime.path));
 }
 
 Judgement judge_launch(Mode mode, const Container& container, const Launch& launch,
@@ -57,8 +58,8 @@ Judgement judge_container_libraries(const NodeView& node,
       verdict.fail(finding(codes::container_glibc_mismatch,
                            "the host's driver needs a newer C library than the image has: " + library.error));
     } else if (!library.error.empty()) {
-      verdict.fail(finding(codes::container_libraries_not_injected, "under {}: {}", option_of(node.mode),
-                           library.error));
+      verdict.fail(finding(codes::container_libraries_not_injected, "under {}: {}{}", option_of(node.mode),
+                           library.error, why_enroot_gave_no_driver(node.seen.environment)));
     }
     verdict.note(library.path);
   }

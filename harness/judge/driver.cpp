@@ -5,13 +5,34 @@
 #include "harness/judge/work_errors.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/cuda_result.hpp"
+#include "harness/model/runtime_remedies.hpp"
 
 namespace gpuvet {
 namespace {
 
 std::string cuda_version(int code) { return fmt::format("{}.{}", code / 1000, code % 1000 / 10); }
 
+std::string how_to_get_libraries(const std::string& runtime) {
+  const std::string on_host = "install the driver's libraries, and run ldconfig.";
+  const auto in_container = remedy_under(runtime, codes::container_gpu_flag_missing.code);
+  if (!in_container) return "If this is a container, start it with --nv or --nvccli. Otherwise " + on_host;
+  return fmt::format("This is a container. {} If the host lacks them too, {}", *in_container, on_host);
+}
+
 }  // namespace
+
+std::string why_enroot_gave_no_driver(const JobEnvironment& environment) {
+  if (environment.runtime != "enroot") return {};
+  if (environment.nvidia_devices.empty() || environment.nvidia_devices == "void") {
+    return fmt::format(". NVIDIA_VISIBLE_DEVICES is {}, so Enroot gives the container no driver",
+                       environment.nvidia_devices.empty() ? "not set" : "void");
+  }
+  const auto capabilities = split_list(environment.nvidia_capabilities);
+  if (has(capabilities, "all") || (has(capabilities, "compute") && has(capabilities, "utility"))) return {};
+  return fmt::format(
+      ". NVIDIA_DRIVER_CAPABILITIES is {}, and Enroot needs compute in it for libcuda, and utility for NVML",
+      capabilities.empty() ? "not set" : "'" + environment.nvidia_capabilities + "'");
+}
 
 Judgement judge_driver_response(const Snapshot& node) {
   Judgement verdict;
@@ -25,8 +46,14 @@ Judgement judge_kernel_module(const Snapshot& node) {
     return verdict.note(kernel.module_version.empty() ? "loaded" : "kernel module " + kernel.module_version);
   }
   if (kernel.gpus.empty()) {
-    return verdict.fail(finding(codes::visibility_no_device,
-                                "this node has no NVIDIA GPU on its PCI bus, and no NVIDIA driver"));
+    auto none = finding(codes::visibility_no_device,
+                        "this node has no NVIDIA GPU on its PCI bus, and no NVIDIA driver");
+    if (kernel.amd_gpus > 0) {
+      none.message += "; it has " + counted(static_cast<std::size_t>(kernel.amd_gpus), "AMD GPU");
+      verdict.measure(
+          {.name = amd_gpus_figure, .value = static_cast<double>(kernel.amd_gpus), .unit = "count"});
+    }
+    return verdict.fail(none);
   }
   const auto& rival = kernel.gpus.front().driver;
   return verdict.fail(
@@ -42,12 +69,10 @@ Judgement judge_driver_libraries(const Snapshot& node) {
         library.init_result == cuda_result::stub_library ||
         (library.init_result == nvml_result::driver_not_loaded && contains(library.path, "/stubs/"));
     if (!library.error.empty()) {
-      verdict.fail(
-          finding(codes::driver_not_loaded,
-                  "the kernel module is loaded, but a library is not: " + library.error)
-              .advising(Action::fix_config,
-                        "If this is a container, start it with --nv or --nvccli. Otherwise install the "
-                        "driver's libraries, and run ldconfig."));
+      verdict.fail(finding(codes::driver_not_loaded,
+                           "the kernel module is loaded, but a library is not: " + library.error +
+                               why_enroot_gave_no_driver(node.environment))
+                       .advising(Action::fix_config, how_to_get_libraries(node.environment.runtime)));
     } else if (is_stub) {
       verdict.fail(
           finding(codes::driver_stub_library, library.path + " is the toolkit's stub, not the driver"));

@@ -7,6 +7,9 @@
 
 namespace gpuvet {
 
+/// Measured by driver.module on a node that has only those.
+inline constexpr const char* amd_gpus_figure = "amd_gpus";
+
 Judgement judge_driver_response(const Snapshot& node);
 Judgement judge_kernel_module(const Snapshot& node);
 Judgement judge_driver_libraries(const Snapshot& node);
@@ -15,5 +18,8 @@ Judgement judge_driver_libraries(const Snapshot& node);
 Judgement judge_driver_version(const NodeView& node, int built_with_cuda);
 Judgement judge_uvm(const Snapshot& node, const HostPaths& paths);
 Judgement judge_fabric_manager(const Snapshot& node);
+
+/// A sentence to follow the loader's message. Empty if the image's variables are not the cause.
+std::string why_enroot_gave_no_driver(const JobEnvironment& environment);
 
 }  // namespace gpuvet

@@ -52,7 +52,8 @@ Finding why_not_listed(const FindingType& type, const std::vector<Adapter>& miss
         .advising(
             Action::fix_config,
             is_in_container
-                ? "Bind /dev/infiniband into the container. --contain and --containall leave it out."
+                ? "Bind /dev/infiniband into the container. Podman needs --device=/dev/infiniband. "
+                  "Apptainer's --contain and Enroot's ENROOT_RESTRICT_DEV leave it out."
                 : "Run `modprobe ib_uverbs`. Check the files' permissions and the job's device cgroup.");
   }
   return finding(type, "libibverbs does not list {}; it finds no provider for the adapter", labels)

@@ -19,11 +19,25 @@ Finding seen_beyond_grant(const std::vector<Gpu>& extra, const Snapshot& node) {
   auto found = finding(codes::visibility_more_than_allocated, "CUDA has {}, which job {} was not given; {}",
                        labels_of(extra), node.environment.slurm_job,
                        mask ? "CUDA_VISIBLE_DEVICES is '" + *mask + "'" : "no mask is set");
-  if (node.grant.is_in_daemons_container) {
+  if (node.environment.runtime == "docker")
     found.message += ". This is a container, and one that Docker's daemon starts is outside the job's cgroup";
-    found.remedy = R"sh(Start it with `docker run --gpus "\"device=$(gpuvet allocated --uuids)\""`.)sh";
-  }
+  if (node.environment.runtime == "podman")
+    found.message += ". This is a container of Podman, and one that root starts is outside the job's cgroup";
   return found.on(extra.front());
+}
+
+Finding left_jobs_cgroup(Mode mode, const std::string& cgroup, const std::vector<Gpu>& opened) {
+  const bool is_podman = mode == Mode::cdi;
+  return finding(codes::visibility_more_than_allocated,
+                 "{} has put the container into the cgroup {}, outside the job's. There it {}, and Slurm "
+                 "cannot end it",
+                 is_podman ? "Podman" : "the runtime", cgroup,
+                 opened.empty() ? "gets any GPU that it asks for" : "can also open " + labels_of(opened))
+      .advising(Action::fix_config,
+                is_podman
+                    ? "Run Podman as an ordinary user, with --cgroup-manager=cgroupfs. As root, add "
+                      "--cgroups=split on cgroup v2, or use crun with --cgroups=disabled."
+                    : "Leave out the runtime's own limits on memory and CPUs, so that it makes no cgroup.");
 }
 
 }  // namespace
@@ -92,7 +106,7 @@ Judgement judge_allocation(const NodeView& node) {
   return verdict.note(uuids_of(visible));
 }
 
-Judgement judge_isolation(const NodeView& node) {
+Judgement judge_isolation(const NodeView& node, const std::string& escaped_cgroup) {
   Judgement verdict;
   if (const auto reason = why_not_allocated(node.host)) return verdict.skip(*reason);
   std::vector<Gpu> escaped;
@@ -103,6 +117,13 @@ Judgement judge_isolation(const NodeView& node) {
                                          : static_cast<void>(++denied);
   }
   append(escaped, without(without(reachable_gpus(node.seen), reachable_gpus(node.host)), escaped));
+  if (!escaped_cgroup.empty()) {
+    const auto found = left_jobs_cgroup(node.mode, escaped_cgroup, escaped);
+    // A job that has every GPU can take none from another.
+    if (denied > 0 || !escaped.empty()) return verdict.fail(found);
+    verdict.warn(
+        finding(codes::scheduler_devices_unconstrained, found.message).advising(found.action, found.remedy));
+  }
   if (!escaped.empty()) {
     return verdict.fail(
         finding(codes::visibility_more_than_allocated, "the container can open {}, which its job cannot",

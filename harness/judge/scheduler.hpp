@@ -13,7 +13,7 @@ std::optional<Problem> problem_with_grant(const Snapshot& inventory);
 
 Judgement judge_grant(const Snapshot& node);
 Judgement judge_allocation(const NodeView& node);
-Judgement judge_isolation(const NodeView& node);
+Judgement judge_isolation(const NodeView& node, const std::string& escaped_cgroup);
 Judgement judge_whole_node(const NodeView& node);
 
 }  // namespace gpuvet

@@ -23,11 +23,13 @@ std::optional<Gpu> one_gpu_among(const std::vector<Gpu>& gpus) {
 
 class TeardownJudge {
  public:
-  TeardownJudge(const TeardownResult& after, int signal, double seconds_to_wait, bool is_users_command)
+  TeardownJudge(const TeardownResult& after, int signal, double seconds_to_wait, bool is_users_command,
+                Mode mode = Mode::host)
       : after_{after},
         signal_{signal},
         seconds_to_wait_{seconds_to_wait},
-        is_users_command_{is_users_command} {}
+        is_users_command_{is_users_command},
+        mode_{mode} {}
 
   Judgement judge(const std::vector<Gpu>& gpus) {
     measure_times();
@@ -122,6 +124,16 @@ class TeardownJudge {
           finding(codes::teardown_leftover_process, "{} had not finished exiting {}", names(stuck), late));
       return;
     }
+    if (mode_ == Mode::cdi && after_.outlived_launcher) {
+      verdict_.warn(
+          finding(codes::teardown_leftover_process,
+                  "after {} to `podman run`, the container went on running and held its GPUs",
+                  signal_name(signal_))
+              .advising(Action::fix_config,
+                        "Stop containers with `podman stop`. Under Slurm, run Podman rootless and use "
+                        "ProctrackType=proctrack/cgroup, or remove the job's containers in the epilog."));
+      return;
+    }
     const auto& strays = after_.survivors.empty() ? after_.orphans : after_.survivors;
     if (strays.empty()) return;
     verdict_.warn(
@@ -176,14 +188,15 @@ class TeardownJudge {
   int signal_;
   double seconds_to_wait_;
   bool is_users_command_;
+  Mode mode_;
   Judgement verdict_;
 };
 
 }  // namespace
 
 Judgement judge_own_job(const TeardownResult& after, const std::vector<Gpu>& gpus, int signal,
-                        double seconds_to_wait) {
-  return TeardownJudge{after, signal, seconds_to_wait, false}.judge(gpus);
+                        double seconds_to_wait, Mode mode) {
+  return TeardownJudge{after, signal, seconds_to_wait, false, mode}.judge(gpus);
 }
 
 Judgement judge_users_command(const TeardownResult& after, const UserCommand& command) {

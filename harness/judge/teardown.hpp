@@ -10,7 +10,7 @@ namespace gpuvet {
 
 /// For gpuvet's own job, which cleans up as it should. What that leaves is a fault of the node.
 Judgement judge_own_job(const TeardownResult& after, const std::vector<Gpu>& gpus, int signal,
-                        double seconds_to_wait);
+                        double seconds_to_wait, Mode mode);
 Judgement judge_users_command(const TeardownResult& after, const UserCommand& command);
 
 }  // namespace gpuvet

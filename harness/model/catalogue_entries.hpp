@@ -48,6 +48,20 @@ GPUVET_FINDING(scheduler_out_of_memory, "scheduler.out-of-memory", fix_job,
 GPUVET_FINDING(container_image_missing, "container.image-missing", fix_job,
                "The image does not exist or cannot be read on this node.",
                "Check the path, its permissions, and that this node mounts its file system.")
+GPUVET_FINDING(
+    container_image_pull, "container.image-pull", fix_job,
+    "The image could not be fetched from its registry.",
+    "Check the image's name and tag, your login for the registry, and that this node can reach it.")
+GPUVET_FINDING(
+    container_hook_failed, "container.hook-failed", fix_config,
+    "A hook that prepares the container for the GPUs failed.",
+    "Read the hook's own message, which comes first. Check that the NVIDIA Container Toolkit is installed "
+    "and current on this node.")
+GPUVET_FINDING(
+    container_stale_cdi, "container.stale-cdi", fix_config,
+    "A CDI spec names a file or a GPU that the node does not have, as after a driver upgrade.",
+    "Write the spec again with `nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml`, and remove older "
+    "ones from /etc/cdi. Enable nvidia-cdi-refresh.service, so that this follows each upgrade.")
 GPUVET_FINDING(container_gpu_flag_missing, "container.gpu-flag-missing", fix_job,
                "The container was started without a GPU flag, so it has no driver libraries.",
                "Add --nv or --nvccli to `apptainer exec`.")

@@ -17,10 +17,11 @@ struct InstalledRuntime {
   /// As it names itself: "apptainer version 1.4.5". Empty if it did not answer.
   std::string version;
   bool is_setuid = false;
+  std::string install_mode = "in user namespaces";
   /// Why there is no path, or no version.
   std::string error_text;
 };
-GPUVET_WIRE(InstalledRuntime, path, version, is_setuid, error_text)
+GPUVET_WIRE(InstalledRuntime, path, version, is_setuid, install_mode, error_text)
 
 /// The remedies that differ between runtimes, each a whole sentence.
 struct RuntimeRemedies {
@@ -45,13 +46,18 @@ struct Container {
   std::vector<std::string> shared_folders;
   /// The NCCL, on the host, for an image that has none.
   std::string nccl;
-  /// Where the runtime unpacks images. A killed runtime cannot clean up, so this folder is ours.
+  /// The UUIDs of the owned GPUs.
+  std::vector<std::string> gpus;
+  bool has_all_gpus = false;
+  /// Ours, for as long as the run lasts.
+  std::string folder;
+  /// Where one launch unpacks images. A killed runtime cannot clean up, so this folder is ours.
   std::string scratch;
   /// Why there is none, as "No space left on device".
   std::string scratch_trouble;
 };
-GPUVET_WIRE(Container, runtime, remedies, image, is_minimal_image, options, shared_folders, nccl, scratch,
-            scratch_trouble)
+GPUVET_WIRE(Container, runtime, remedies, image, is_minimal_image, options, shared_folders, nccl, gpus,
+            has_all_gpus, folder, scratch, scratch_trouble)
 
 /// How one mode's launch went.
 struct Launch {
@@ -66,7 +72,9 @@ struct Launch {
   Mode mode_used = Mode::none;
   /// The same start, as a line for a user to paste.
   std::string usage_line;
+  /// The container's device cgroup, if that is outside the job's.
+  std::string escaped_cgroup;
 };
-GPUVET_WIRE(Launch, started, exit_status, seconds, output, is_optional, mode_used, usage_line)
+GPUVET_WIRE(Launch, started, exit_status, seconds, output, is_optional, mode_used, usage_line, escaped_cgroup)
 
 }  // namespace gpuvet

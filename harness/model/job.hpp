@@ -57,12 +57,14 @@ struct JobSpec {
   int ranks_after = 0;
   /// Set on top of those that the ranks inherit.
   Environment nccl_variables;
+  /// How long the job goes on once its input has ended. An ordinary program would not even notice that.
+  double seconds_without_input = 0;
 
   [[nodiscard]] int all_ranks() const { return ranks_before + static_cast<int>(gpus.size()) + ranks_after; }
   [[nodiscard]] bool spans_nodes() const { return ranks_before + ranks_after > 0; }
 };
 GPUVET_WIRE(JobSpec, gpus, sums, signal_wait, large_count, seed, timeout, our_nccl, trials, runs_per_lap,
-            rendezvous, topic, ranks_before, ranks_after, nccl_variables)
+            rendezvous, topic, ranks_before, ranks_after, nccl_variables, seconds_without_input)
 
 struct RankReport {
   Activity activity;

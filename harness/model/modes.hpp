@@ -12,7 +12,8 @@ struct ModeType {
   Mode mode;
   /// ContainerRuntime::name(), or empty for the host.
   std::string_view runtime;
-  /// What a user types to get it. Empty for a mode that gives a container no GPU.
+  /// The flag that a user types to get it, or else the runtime's name. Empty for a mode that gives a
+  /// container no GPU.
   std::string_view option;
   /// Of the modes of one runtime that pass, the last is recommended, for this reason.
   std::string_view advantage;
@@ -23,6 +24,8 @@ inline constexpr auto mode_types = std::to_array<ModeType>({
     {Mode::nv, "apptainer", "--nv"},
     {Mode::nvccli, "apptainer", "--nvccli", "takes its list of libraries from NVIDIA's own tool"},
     {Mode::none, "apptainer"},
+    {Mode::enroot, "enroot", "Enroot"},
+    {Mode::cdi, "podman", "Podman"},
 });
 
 inline const ModeType& type_of(Mode mode) { return *find_by(mode_types, mode, &ModeType::mode); }

@@ -47,6 +47,8 @@ struct KernelView {
   /// False in a sandbox that hides the PCI bus.
   bool shows_bus = false;
   int nvswitches = 0;
+  /// Without the one that drives the console.
+  int amd_gpus = 0;
   bool module_loaded = false;
   std::string module_version;
 
@@ -55,7 +57,7 @@ struct KernelView {
     return card.is_display && has(gpus, false, &PciGpu::is_display);
   }
 };
-GPUVET_STORED(KernelView, gpus, shows_bus, nvswitches, module_loaded, module_version)
+GPUVET_STORED(KernelView, gpus, shows_bus, nvswitches, amd_gpus, module_loaded, module_version)
 
 /// What open() said about each device file: 0 or an errno.
 struct DeviceFiles {
@@ -261,8 +263,14 @@ struct JobEnvironment {
   bool shares_gpus = false;
   std::map<std::string, std::string> nccl_variables;
   std::optional<Headroom> headroom;
+  /// Whose container this is; see enclosing_runtime().
+  std::string runtime;
+  /// NVIDIA_VISIBLE_DEVICES and NVIDIA_DRIVER_CAPABILITIES, by which Enroot decides what a container gets.
+  std::string nvidia_devices;
+  std::string nvidia_capabilities;
 };
-GPUVET_WIRE(JobEnvironment, mask, slurm_job, shares_gpus, nccl_variables, headroom)
+GPUVET_WIRE(JobEnvironment, mask, slurm_job, shares_gpus, nccl_variables, headroom, runtime, nvidia_devices,
+            nvidia_capabilities)
 
 /// What gres.conf says of slurmd's list of GPUs.
 struct GresOrder {
@@ -283,13 +291,12 @@ struct Grant {
   /// This node is none of the job's, as in the shell that salloc opens.
   bool is_elsewhere = false;
   bool has_no_gres = false;
-  bool is_in_daemons_container = false;
   GresOrder order;
   /// CUDA's bare UUIDs with the indices for its mask, where ours is another.
   std::vector<std::string> under_slurms_mask;
 };
 GPUVET_WIRE(Grant, by_job_variable, by_step_variable, by_controller, error_text, is_elsewhere, has_no_gres,
-            is_in_daemons_container, order, under_slurms_mask)
+            order, under_slurms_mask)
 
 struct Snapshot {
   JobEnvironment environment;

@@ -44,6 +44,8 @@ struct TeardownResult {
   Disposition disposition = Disposition::by_default;
   /// What went on running, without holding a GPU, once the launched process had ended.
   std::vector<Process> orphans;
+  /// Whether a process still held a GPU at that time.
+  bool outlived_launcher = false;
   std::vector<MemoryTrace> memory;
   std::set<fs::path> shared_memory;
 };

@@ -10,6 +10,9 @@ namespace gpuvet {
 namespace {
 
 constexpr std::string_view nvidia_vendor = "0x10de";
+constexpr std::string_view amd_vendor = "0x1002";
+constexpr std::string_view display_class = "0x03";
+constexpr std::string_view accelerator_class = "0x1200";
 constexpr std::string_view vga_class = "0x0300";
 constexpr std::string_view compute_class = "0x0302";
 constexpr std::string_view nvswitch_class = "0x0680";
@@ -70,8 +73,15 @@ KernelView read_kernel_view(const HostPaths& paths) {
                   .module_version = module_version(read_file(paths.driver() / "version").value_or(""))};
   for (const auto& device : list_folder(paths.pci_devices()).value_or(std::vector<fs::path>{})) {
     view.shows_bus = true;
-    if (trim(read_file(device / "vendor").value_or("")) != nvidia_vendor) continue;
+    const auto vendor = trim(read_file(device / "vendor").value_or(""));
+    if (vendor != nvidia_vendor && vendor != amd_vendor) continue;
     const auto kind = read_file(device / "class").value_or("");
+    if (vendor == amd_vendor) {
+      const bool is_console = trim(read_file(device / "boot_vga").value_or("")) == "1";
+      if (!is_console && (kind.starts_with(display_class) || kind.starts_with(accelerator_class)))
+        ++view.amd_gpus;
+      continue;
+    }
     if (kind.starts_with(nvswitch_class)) ++view.nvswitches;
     if (kind.starts_with(vga_class) || kind.starts_with(compute_class)) {
       view.gpus.push_back(read_gpu(paths, device));

@@ -14,6 +14,7 @@
 #include "harness/observe/limits.hpp"
 #include "harness/observe/network_view.hpp"
 #include "harness/observe/nvml_view.hpp"
+#include "harness/platform/containers/surroundings.hpp"
 #include "harness/platform/nvidia/find_nccl.hpp"
 #include "harness/platform/slurm/grant.hpp"
 
@@ -22,7 +23,10 @@ namespace {
 
 JobEnvironment read_job_environment() {
   JobEnvironment job{.mask = variable("CUDA_VISIBLE_DEVICES"),
-                     .slurm_job = variable("SLURM_JOB_ID").value_or("")};
+                     .slurm_job = variable("SLURM_JOB_ID").value_or(""),
+                     .runtime = enclosing_runtime(),
+                     .nvidia_devices = variable("NVIDIA_VISIBLE_DEVICES").value_or(""),
+                     .nvidia_capabilities = variable("NVIDIA_DRIVER_CAPABILITIES").value_or("")};
   // Other CUDA_MPS_ variables prove nothing: a site's modules may always set them.
   job.shares_gpus = variable("SLURM_SHARDS_ON_NODE") || variable("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") ||
                     has(all_processes(), mps_server_name, &Process::name);

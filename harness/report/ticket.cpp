@@ -1,5 +1,7 @@
 #include "harness/report/ticket.hpp"
 
+#include "harness/model/catalogue.hpp"
+
 #include <fmt/ranges.h>
 
 #include "harness/base/text.hpp"
@@ -120,7 +122,9 @@ std::string lines_of_fault(const Finding& found, const Report& report) {
 
 std::vector<Finding> faults_for_vendor(const Report& report) {
   return filtered(report.findings, [](const Finding& found) {
-    return (found.severity == Severity::error || !found.waived.empty()) && found.action >= Action::reset;
+    // A driver that was badly installed needs a reboot too, but no vendor.
+    return (found.severity == Severity::error || !found.waived.empty()) && found.action >= Action::reset &&
+           !is_in_layer_of(found.code, codes::driver_not_loaded);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "harness/run/coordinator.hpp"
 
+#include "harness/platform/containers/runtime.hpp"
+
 #include <map>
 
 #include "harness/base/process/child.hpp"
@@ -78,7 +80,14 @@ int coordinate(ParentLink& supervisor) {
   const auto settings = supervisor.await();
   supervisor.send({{"ready", true}});
   Coordinator{supervisor, settings.at("shm_folder").get<std::string>()}.serve();
-  // An orderly supervisor kills us, so this one was killed itself, and its folders are ours to remove.
+  // An orderly supervisor kills us, so this one was killed itself, and its containers and folders are ours to
+  // remove.
+  if (settings.contains("clean_up")) {
+    const auto& command = settings.at("clean_up");
+    run_to_end(
+        {command.at("words").get<std::vector<std::string>>(), command.at("environment").get<Environment>()},
+        deadline_in(seconds_to_clean_up));
+  }
   for (const auto& folder : settings.at("temporary_folders")) remove_tree(folder.get<std::string>());
   return 0;
 }

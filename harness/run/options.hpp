@@ -33,7 +33,9 @@ struct RunOptions {
   NodeRules rules;
   /// Also selects every check of the site that needs no GPU, at any level.
   bool is_health_check = false;
-  /// Empty for our minimal image.
+  /// One of runtime_names. If it is empty, Apptainer or SingularityCE serves an image or a GPU flag.
+  std::string runtime;
+  /// As the runtime names it. Empty for our minimal image.
   std::string image;
   std::optional<GpuFlag> gpu_flag;
   std::vector<std::string> runtime_arguments;
@@ -58,7 +60,7 @@ struct RunOptions {
 
   /// Nothing where no container is asked for.
   [[nodiscard]] std::optional<GpuFlag> effective_gpu_flag() const {
-    return gpu_flag || image.empty() ? gpu_flag : GpuFlag::automatic;
+    return gpu_flag || (image.empty() && runtime.empty()) ? gpu_flag : GpuFlag::automatic;
   }
 
   [[nodiscard]] std::vector<Mode> container_modes() const {
@@ -67,7 +69,7 @@ struct RunOptions {
     if (flag == GpuFlag::nv) return {Mode::nv};
     if (flag == GpuFlag::nvccli) return {Mode::nvccli};
     if (flag == GpuFlag::none) return {Mode::none};
-    return gpu_modes_of(apptainer().name());
+    return gpu_modes_of(runtime_named(runtime).name());
   }
 };
 

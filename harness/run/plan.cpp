@@ -251,7 +251,7 @@ void require_meaningful_globs(const RunOptions& options) {
     if (example_of(glob, widest)) hint = "it needs a higher --level";
     widest.gpu_flag = GpuFlag::both;
     widest.level = options.level;
-    if (example_of(glob, widest)) hint = "it needs --image or --gpu-flag";
+    if (example_of(glob, widest)) hint = "it needs --image or --gpu-flag, or --runtime";
     widest = options;
     widest.skipped.clear();
     if (to_lower(glob).starts_with("site") || glob == "host.requirements")

@@ -1,5 +1,7 @@
 #include "harness/run/supervisor.hpp"
 
+#include "harness/model/runtime_remedies.hpp"
+
 #include <fmt/chrono.h>
 
 #include "harness/base/calendar.hpp"
@@ -55,7 +57,7 @@ void Supervisor::run() {
     const auto is_within_run = [](const CheckSpec& spec) { return spec.role != Role::after_run; };
     run_steps(Mode::host, is_within_run);
 
-    if (host_is_sound && scratch_) launch_containers();
+    if (host_is_sound && !container_.folder.empty()) launch_containers();
     for (const Mode mode : options_.container_modes()) {
       if (launches_[mode].started)
         snapshots_[mode] =
@@ -83,19 +85,22 @@ void Supervisor::conduct(const std::function<void()>& work) {
   std::exception_ptr error;
   try {
     auto folders = options_.temporary_folders;
-    if (options_.effective_gpu_flag())
-      container_ =
-          make_room_for_container(runtime_of(options_.container_modes().front()), options_, scratch_);
-    if (scratch_) folders.push_back(scratch_->path());
-    pools_.try_emplace(Mode::host, helper_command("coordinator"), options_.paths.shared_memory(), folders);
+    std::optional<Command> clean_up;
+    if (options_.effective_gpu_flag()) {
+      container_ = setup_.emplace(options_).container();
+      clean_up = setup_->clean_up();
+    }
+    if (!container_.folder.empty()) folders.push_back(container_.folder);
+    pools_.try_emplace(Mode::host, helper_command("coordinator"), options_.paths.shared_memory(), folders,
+                       clean_up);
     work();
   } catch (...) {
     error = std::current_exception();
   }
   xid_listener_.reset();
   pools_.clear();
+  setup_.reset();
   claim_.release();
-  scratch_.reset();
   // A signal counts even if it came during the clean-up, and outranks whatever was thrown.
   interrupted_by_ = interruption_.signal();
   if (error && !interrupted_by_) std::rethrow_exception(error);
@@ -120,7 +125,7 @@ void Supervisor::show(Mode mode, const std::string& doing) const {
 void Supervisor::survey_host() {
   snapshots_[Mode::host] = survey(Mode::host, {.paths = options_.paths,
                                                .find_occupants = true,
-                                               .find_nccl = scratch_ && !path_exists(options_.our_nccl),
+                                               .find_nccl = setup_ && !path_exists(options_.our_nccl),
                                                .find_grant = true,
                                                .find_headroom = true,
                                                .find_adapters = true});
@@ -168,18 +173,25 @@ void Supervisor::require_matches_on_this_node() const {
 
 void Supervisor::launch_containers() {
   const double allowed = options_.timeout.value_or(seconds_to_launch);
-  const auto& runtime = runtime_of(options_.container_modes().front());
-  container_.runtime = runtime.find(deadline_in(allowed), interruption_.descriptor());
-  complete_container(container_, runtime, options_, host().nccl_path);
+  const auto& runtime = setup_->runtime();
+  show(options_.container_modes().front(), "preparing the image");
+  const auto failure = setup_->prepare(host(), owned_, interruption_.descriptor());
+  container_ = setup_->container();
+  if (interruption_.signal()) throw Interrupted{};
   if (container_.runtime.version.empty()) return;
   for (const Mode mode : options_.container_modes()) {
+    if (failure) {
+      launches_[mode] = *failure;
+      launches_[mode].usage_line = runtime.usage_line(container_, mode);
+      continue;
+    }
     show(mode, "starting the container");
     const auto began = Clock::now();
     const auto deadline = deadline_in(allowed);
     WorkerPool& pool =
         pools_
             .try_emplace(mode, helper_in_container(container_, mode, "coordinator", {.is_verbose = true}),
-                         options_.paths.shared_memory(), std::vector<std::string>{})
+                         options_.paths.shared_memory())
             .first->second;
     while (!pool.is_ready() && !pool.coordinator().exit_status() && !has_passed(deadline)) wait();
     launches_[mode] = {.started = pool.is_ready(),
@@ -187,7 +199,8 @@ void Supervisor::launch_containers() {
                        .seconds = seconds_since(began),
                        .output = pool.coordinator().output(),
                        .mode_used = runtime.mode_used(pool.coordinator().output()),
-                       .usage_line = runtime.usage_line(container_, mode)};
+                       .usage_line = runtime.usage_line(container_, mode),
+                       .escaped_cgroup = ContainerSetup::escaped_cgroup()};
     if (!pool.is_ready()) pools_.erase(mode);
   }
   if (options_.effective_gpu_flag() != GpuFlag::automatic) return;
@@ -235,6 +248,8 @@ void Supervisor::run_steps(Mode mode, const std::function<bool(const CheckSpec&)
 void Supervisor::excuse_problems(Mode mode, int step) {
   for (auto& check : plan_) {
     if (check.mode != mode || check.step() != step || !check.result) continue;
+    for (auto& found : check.result->findings)
+      fit_remedy_to(mode == Mode::host ? host().environment.runtime : type_of(mode).runtime, found);
     if (check.only_advises) check.soften();
     if (!any_glob_matches(options_.required, check.assignment.name))
       waive(*check.result, options_.rules.waivers, local_day());

@@ -8,6 +8,7 @@
 #include "harness/base/process/signals.hpp"
 #include "harness/model/container.hpp"
 #include "harness/observe/survey.hpp"
+#include "harness/run/container_setup.hpp"
 #include "harness/run/gpu_claim.hpp"
 #include "harness/run/idle_workers.hpp"
 #include "harness/run/plan.hpp"
@@ -79,7 +80,7 @@ class Supervisor {
   std::map<Mode, Snapshot> snapshots_;
   Container container_;
   std::map<Mode, Launch> launches_;
-  std::optional<ScratchFolder> scratch_;
+  std::optional<ContainerSetup> setup_;
   std::map<Mode, WorkerPool> pools_;
   IdleWorkers idle_workers_;
 };

@@ -32,9 +32,12 @@ std::optional<WorkError> WorkerPool::Worker::error(const Activity& activity) con
 }
 
 WorkerPool::WorkerPool(Command coordinator, fs::path shm_folder,
-                       const std::vector<std::string>& temporary_folders)
+                       const std::vector<std::string>& temporary_folders,
+                       const std::optional<Command>& clean_up)
     : coordinator_{outliving_us(std::move(coordinator))}, shm_folder_{std::move(shm_folder)} {
-  coordinator_.send({{"shm_folder", shm_folder_.string()}, {"temporary_folders", temporary_folders}});
+  Message settings{{"shm_folder", shm_folder_.string()}, {"temporary_folders", temporary_folders}};
+  if (clean_up) settings["clean_up"] = {{"words", clean_up->words}, {"environment", clean_up->environment}};
+  coordinator_.send(settings);
 }
 
 WorkerPool::~WorkerPool() { coordinator_.kill_tree(shm_folder_); }

@@ -38,7 +38,8 @@ class WorkerPool {
     std::string output;
   };
 
-  WorkerPool(Command coordinator, fs::path shm_folder, const std::vector<std::string>& temporary_folders);
+  WorkerPool(Command coordinator, fs::path shm_folder, const std::vector<std::string>& temporary_folders = {},
+             const std::optional<Command>& clean_up = {});
   WorkerPool(const WorkerPool&) = delete;
   WorkerPool& operator=(const WorkerPool&) = delete;
   ~WorkerPool();

@@ -12,7 +12,7 @@
 namespace gpuvet {
 
 enum class Status : std::uint8_t { pass, fail, inconclusive, skip };
-enum class Mode : std::uint8_t { host, nv, nvccli, none };
+enum class Mode : std::uint8_t { host, nv, nvccli, none, enroot, cdi };
 enum class Severity : std::uint8_t { error, warning };
 enum class Action : std::uint8_t { fix_job, fix_config, resume, reset, reboot, repair };
 enum class Level : std::uint8_t { quick, standard, long_ };
@@ -22,7 +22,7 @@ constexpr std::string_view format_as(Status status) {
   return std::array{"pass", "fail", "inconclusive", "skip"}.at(static_cast<std::size_t>(status));
 }
 constexpr std::string_view format_as(Mode mode) {
-  return std::array{"host", "nv", "nvccli", "none"}.at(static_cast<std::size_t>(mode));
+  return std::array{"host", "nv", "nvccli", "none", "enroot", "cdi"}.at(static_cast<std::size_t>(mode));
 }
 constexpr std::string_view format_as(Severity severity) {
   return severity == Severity::error ? "error" : "warning";

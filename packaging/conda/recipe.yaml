@@ -37,6 +37,7 @@ requirements:
     - nlohmann_json 3.12.*
     - fmt 12.2.*
     - pugixml 1.15.*
+    - yaml-cpp 0.8.*
     - zlib 1.3.*
     - tomlplusplus 3.3.*
     - simdjson 4.6.*

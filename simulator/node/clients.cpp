@@ -89,7 +89,10 @@ Mode mode_of_library(const void* symbol) {
   dladdr(symbol, &library);
   const std::string_view path = library.dli_fname;
   if (path.starts_with("/.singularity.d/libs/")) return Mode::nv;
-  return path.starts_with(node_folder()) ? Mode::host : Mode::nvccli;
+  if (path.starts_with(node_folder())) return Mode::host;
+  const char* named = std::getenv(mode_variable);
+  if (named == nullptr) return Mode::nvccli;
+  return std::string_view{named} == format_as(Mode::cdi) ? Mode::cdi : Mode::enroot;
 }
 
 bool is_granted(const State& state, int position) {

@@ -38,4 +38,7 @@ bool is_granted(const State& state, int position);
 /// The stand-in nvidia-container-cli lists in this file of the container the GPUs that it exposed.
 inline constexpr const char* exposed_gpus_file = "etc/gpuvet-exposed-gpus";
 
+/// Podman and Enroot put the libraries where --nvccli does, so their configuration names the mode in this.
+inline constexpr const char* mode_variable = "GPUVET_SIMULATED_MODE";
+
 }  // namespace gpuvet::simulator

@@ -99,6 +99,7 @@ enum class FaultKind : std::uint8_t {
   memlock_low,
   rdma_missing,
   imex_missing,
+  stale_cdi,
 };
 
 /// How data crosses between two GPUs.

@@ -377,6 +377,12 @@ const std::vector<FaultForm>& fault_forms() {
        {},
        "There is no IMEX channel. This is a warning, but an error under --multinode.",
        codes::host_imex},
+      {"stale-cdi",
+       stale_cdi,
+       {},
+       {},
+       "The CDI spec is that of an older driver. Only Podman meets it.",
+       codes::container_stale_cdi},
   };
   return forms;
 }

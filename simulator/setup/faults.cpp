@@ -145,6 +145,13 @@ void add_if_possible(State& state, const Fault& fault, bool is_here) {
   if (is_here) state.all_faults.at(static_cast<std::size_t>(state.fault_count++)) = fault;
 }
 
+std::optional<Mode> mode_in(const Arguments& arguments) {
+  const std::vector modes{Mode::host, Mode::nv, Mode::nvccli, Mode::enroot, Mode::cdi};
+  const auto place = arguments.choice<std::size_t>(
+      "mode", mapped(modes, [](Mode mode) { return std::string{format_as(mode)}; }));
+  return place ? std::optional{modes.at(*place)} : std::nullopt;
+}
+
 }  // namespace
 
 void add_fault(State& state, const std::string& spec) {
@@ -160,7 +167,7 @@ void add_fault(State& state, const std::string& spec) {
                 {.gpu = is_on_all ? 0 : arguments.below("gpu", state.gpu_count),
                  .peer = arguments.below("peer", state.gpu_count),
                  .link = arguments.below("link", state.link_count),
-                 .mode = arguments.choice<Mode>("mode", {"host", "nv", "nvccli"}),
+                 .mode = mode_in(arguments),
                  .route = arguments.choice<Route>("by", {"copy", "stores", "loads"}),
                  .sm = arguments.below(
                      "sm", state.multiprocessors / (state.instance_count == 0 ? 1 : most_instances))},

@@ -7,6 +7,7 @@
 #include "simulator/setup/loader_cache.hpp"
 #include "simulator/setup/node_file.hpp"
 #include "simulator/setup/node_tree.hpp"
+#include "simulator/setup/runtime_settings.hpp"
 
 namespace gpuvet::simulator {
 namespace {
@@ -56,6 +57,7 @@ SimulatedNode::SimulatedNode(const std::string& preset_or_file, const std::vecto
   write_node_tree(*state, root, parts_folder(), needs.device_files);
   if (needs.containers) publish_in_loader_cache(root);
   point_environment_at(root, state->has_adapters());
+  for (const auto& [name, value] : write_runtime_settings(*state, root, parts_folder())) set(name, value);
   start_tenants(*state);
 }
 
@@ -99,7 +101,8 @@ std::optional<std::string> adapt_to_simulation(RunOptions& options) {
   options.paths.root = node_folder();
   options.our_nccl = parts_folder() / "libnccl.so.2";
   options.profile_folder = fs::path{node_folder()} / "profiles";
-  options.shared_folders.push_back(node_folder());
+  // The other runtimes get the folder through their own configuration, as they would get a driver.
+  if (&runtime_named(options.runtime) == &apptainer()) options.shared_folders.push_back(node_folder());
   return state->name.data();
 }
 

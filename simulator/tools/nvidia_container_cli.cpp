@@ -47,9 +47,8 @@ void inject(const fs::path& source, const fs::path& folder) {
   fs::copy_file(source, folder / source.filename(), fs::copy_options::overwrite_existing);
 }
 
-void configure(const fs::path& node, const fs::path& root, const std::string& devices) {
-  // The runtime gives us an empty environment, so the node is known only from where we were found.
-  setenv(folder_variable, node.c_str(), 1);
+void configure(const fs::path& node, const fs::path& root, const std::string& devices,
+               const std::set<std::string>& flags) {
   const State* state = attached_state();
   if (state == nullptr || !state->is_driver_loaded())
     throw std::runtime_error{"initialization error: nvml error: driver not loaded"};
@@ -60,9 +59,11 @@ void configure(const fs::path& node, const fs::path& root, const std::string& de
   // Both are folders that the image's loader searches by itself.
   const auto libraries =
       root / (fs::exists(root / "etc/debian_version") ? "usr/lib/x86_64-linux-gnu" : "usr/lib64");
-  inject(node / "lib/libcuda.so.1", libraries);
-  inject(node / "lib/libnvidia-ml.so.1", libraries);
-  inject(node / "bin/nvidia-smi", root / "usr/bin");
+  if (flags.contains("--compute")) inject(node / "lib/libcuda.so.1", libraries);
+  if (flags.contains("--utility")) {
+    inject(node / "lib/libnvidia-ml.so.1", libraries);
+    inject(node / "bin/nvidia-smi", root / "usr/bin");
+  }
   if (shares_host_devices(root)) return;
   fs::create_directories((root / exposed_gpus_file).parent_path());
   std::ofstream exposed{root / exposed_gpus_file};
@@ -82,8 +83,11 @@ int main(int count, char** arguments) {
       configures = configures || word == "configure";
     }
     if (!configures) throw std::runtime_error{"the simulator has only the configure command"};
-    gpuvet::simulator::configure(std::filesystem::path{words.front()}.parent_path().parent_path(),
-                                 words.back(), devices);
+    // Apptainer gives us an empty environment but our full path. Enroot does the reverse.
+    const auto found_in = std::filesystem::path{words.front()}.parent_path().parent_path();
+    if (!found_in.empty()) setenv(gpuvet::simulator::folder_variable, found_in.c_str(), 1);
+    gpuvet::simulator::configure(gpuvet::simulator::node_folder(), words.back(), devices,
+                                 {words.begin(), words.end()});
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "nvidia-container-cli: %s\n", error.what());

@@ -88,7 +88,7 @@ TEST_F(Acceptance, TheReservationRoundTripReturnsOnlyThoseThatPass) {
   EXPECT_THAT(
       recorded("states").out,
       ContainsRegex(
-          R"(n1 idle none.n2 drained.? ticket "42" \[rack 7\].n3 idle none.n4 drained.? ticket "42" \[rack 7\])"));
+          R"(n1 idle none.n2 drained.? ticket "42" \[rack 7\]; gpuvet: SIMULATED peer.corruption.*n3 idle none.n4 drained.? ticket "42" \[rack 7\])"));
   EXPECT_THAT(recorded("kept").out, HasSubstr(" Nodes=n2 "));
   EXPECT_EQ(json::parse(recorded("again").out)["nodes"][0]["verdict"], "pass");
   EXPECT_THAT(recorded("resumed_by_hand").out, HasSubstr("n2 maint"));

@@ -64,6 +64,7 @@ class Auditor {
     audit_slurm();
     for (const auto& [name, check] : {std::pair{"container.containerd", &audit_containerd},
                                       {"container.docker", &audit_docker},
+                                      {"container.cdi", &audit_cdi},
                                       {"container.apptainer", &audit_apptainer},
                                       {"container.singularity", &audit_singularity}})
       perform(name, [&, audit = check](AuditOutcome& outcome) { audit(containers, outcome); });

@@ -20,6 +20,7 @@ struct ContainerFacts {
 
 void audit_containerd(const ContainerFacts& facts, AuditOutcome& outcome);
 void audit_docker(const ContainerFacts& facts, AuditOutcome& outcome);
+void audit_cdi(const ContainerFacts& facts, AuditOutcome& outcome);
 void audit_apptainer(const ContainerFacts& facts, AuditOutcome& outcome);
 void audit_singularity(const ContainerFacts& facts, AuditOutcome& outcome);
 

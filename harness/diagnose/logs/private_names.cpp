@@ -36,7 +36,7 @@ class PrivateForms {
     add(serial, R"((?:Serial(?: ?Number)?|\bS/N|\bGUID|Unique ?ID|\bPDI)["]? *[:=] *"?(\w[\w-]{4,}))");
     add(serial, R"(<serial>(\w{5,})<)");
     add(serial,
-        R"((?:\b(?:part_id|guid|card_guid|id)["]: *"|\bGUID:? +|\badapter )((?:[0-9a-f]{4}:){3}[0-9a-f]{4})\b)");
+        R"((?:\b(?:part_id|guid|card_guid|id)["]: *"|\bGUID:? +|\badapter )((?:[0-9a-f]{4}:){3}[0-9a-f]{4}|0x[0-9a-f]{16})\b)");
     add(serial, R"(\(serial (\w{5,})\))");
     add(hardware_address, R"(\b([0-9a-f]{2}(?::[0-9a-f]{2}){5,})\b)");
     add(address, R"((?:^|[^\w.])(\d{1,3}(?:\.\d{1,3}){3})(?:$|[^\w.]|\.(?:$|\D)))");

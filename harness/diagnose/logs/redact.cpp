@@ -219,10 +219,13 @@ void redact_report(nlohmann::ordered_json& value, const std::string& key, Aliase
   }
   if (!value.is_string() || fixed.contains(key)) return;
   const auto text = value.get<std::string>();
+  static const Pattern guid{"^(?:0x)?[0-9a-f:]{16,19}$"};
   const std::string fleet_check = "fleet.node/";
   std::string clean;
   if ((key == "node" || key == "nodes") && !text.empty()) {
     clean = aliases.learn(text, NameKind::host);
+  } else if (key.ends_with("serial") || ((key == "part_id" || key == "id") && guid.in(text))) {
+    clean = text.empty() ? text : aliases.learn(text, NameKind::serial);
   } else if (key == "name") {
     clean = text.starts_with(fleet_check)
                 ? fleet_check + aliases.learn(text.substr(fleet_check.size()), NameKind::host)

@@ -1,5 +1,7 @@
 #include <memory>
 
+#include <thread>
+
 #include "harness/base/process/signals.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/experiments/job/roles.hpp"
@@ -65,7 +67,10 @@ int lead_job(ParentLink& parent) {
       awaits_id = false;
     }
     parent.receive();
-    if (parent.is_closed()) return 1;
+    if (parent.is_closed()) {
+      std::this_thread::sleep_for(std::chrono::duration<double>{spec.seconds_without_input});
+      return 1;
+    }
   }
   return forwarded == 0 ? 0 : 128 + forwarded;
 }

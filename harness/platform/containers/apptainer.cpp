@@ -1,11 +1,9 @@
 // Apptainer and SingularityCE, which share their commands and options.
-#include <fmt/ranges.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 #include "harness/base/clock.hpp"
 #include "harness/base/environment.hpp"
 #include "harness/base/files.hpp"
-#include "harness/base/installation.hpp"
 #include "harness/base/process/child.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
@@ -15,23 +13,6 @@
 
 namespace gpuvet {
 namespace {
-
-std::optional<fs::path> locate_runtime() {
-  for (const char* name : {"apptainer", "singularity"}) {
-    if (auto path = find_program(name)) return path;
-  }
-  const auto bundled = Installation{}.apptainer();
-  return path_exists(bundled) ? std::optional{fs::canonical(bundled)} : std::nullopt;
-}
-
-/// Apptainer installs a `singularity` link, so only this line tells the products apart.
-std::string version_line(const std::string& output) {
-  for (const auto& line : split(output, '\n')) {
-    if ((line.starts_with("apptainer") || line.starts_with("singularity")) && contains(line, " version "))
-      return trim(line);
-  }
-  return {};
-}
 
 bool is_setuid_install(const std::string& build_settings, const std::string& product) {
   const auto helpers = value_after(build_settings, "LIBEXECDIR=").value_or("");
@@ -63,15 +44,6 @@ std::vector<std::string> exec_words(const Container& container, Mode mode) {
   return words;
 }
 
-/// --bind cannot take a path with a colon or a comma.
-std::string mount_option(const Mount& mount) {
-  const auto csv = [](const std::string& field) {
-    return fmt::format("\"{}\"", fmt::join(split(field, '"'), "\"\""));
-  };
-  return fmt::format("--mount=type=bind,{},{}{}", csv("src=" + mount.source), csv("dst=" + mount.destination),
-                     mount.is_read_only ? ",ro" : "");
-}
-
 class Apptainer final : public ContainerRuntime {
   std::string_view name() const override { return "apptainer"; }
 
@@ -87,18 +59,24 @@ class Apptainer final : public ContainerRuntime {
             .options_that_drop_variables = "--cleanenv, --containall or --compat"};
   }
 
-  InstalledRuntime find(Deadline deadline, int cancel) const override {
-    const auto path = locate_runtime();
-    if (!path) return {.error_text = "neither apptainer nor singularity is on PATH"};
-    const auto answer = run_to_end({.words = {*path, "--version"}}, deadline, cancel);
-    InstalledRuntime installed{.path = *path, .version = version_line(answer.output)};
-    if (installed.version.empty()) {
-      installed.error_text = fmt::format("`{} --version` failed: {}", installed.path,
-                                         answer.status ? trim(answer.output) : "no answer in time");
-      return installed;
-    }
-    const auto settings = run_to_end({.words = {*path, "buildcfg"}}, deadline, cancel).output;
+  std::optional<fs::path> locate(const std::string& program) const override {
+    if (program == "singularity") return find_program(program);
+    if (program == "apptainer") return on_path_or_bundled({program});
+    return on_path_or_bundled({"apptainer", "singularity"});
+  }
+
+  std::string image_named(const std::string& text, const fs::path& folder) const override {
+    return contains(text, "://") ? text : fs::absolute(folder / text).string();
+  }
+
+  InstalledRuntime find(const fs::path& path, Deadline deadline, int cancel) const override {
+    // Apptainer installs a `singularity` link, so only this line tells the products apart.
+    auto installed =
+        ask_for_version(path, "--version", "^(?:apptainer|singularity).* version ", deadline, cancel);
+    if (installed.version.empty()) return installed;
+    const auto settings = run_to_end({.words = {path, "buildcfg"}}, deadline, cancel).output;
     installed.is_setuid = is_setuid_install(settings, is_apptainer(installed) ? "apptainer" : "singularity");
+    if (installed.is_setuid) installed.install_mode = "setuid";
     return installed;
   }
 
@@ -109,7 +87,8 @@ class Apptainer final : public ContainerRuntime {
     return fs::temp_directory_path();
   }
 
-  std::vector<std::string> necessary_options(const Container& container) const override {
+  std::vector<std::string> necessary_options(const Container& container,
+                                             const std::vector<std::string>& /*users*/) const override {
     std::vector<std::string> options;
     if (is_confined_root()) options.emplace_back("--userns");
     std::error_code error;
@@ -126,17 +105,14 @@ class Apptainer final : public ContainerRuntime {
     if (options.is_verbose) words.emplace_back("--debug");
     append(words, exec_words(container, mode));
     if (options.own_pid_namespace) words.emplace_back("--pid");
-    append(words, mapped(options.mounts, mount_option));
-    for (const auto& folder : container.shared_folders)
-      words.push_back(mount_option({folder, folder, false}));
+    append(words, mapped(all_mounts(container, options), mount_option));
     words.push_back(container.image);
     append(words, program);
 
     launch.environment[is_apptainer(container.runtime) ? "APPTAINER_TMPDIR" : "SINGULARITY_TMPDIR"] =
         container.scratch;
     // A runtime from a conda environment keeps squashfuse and unsquashfs beside itself.
-    auto& search_path = launch.environment["PATH"];
-    search_path += (search_path.empty() ? "" : ":") + fs::path{container.runtime.path}.parent_path().string();
+    add_to_search_path(launch.environment, fs::path{container.runtime.path}.parent_path());
     return launch;
   }
 
@@ -149,6 +125,8 @@ class Apptainer final : public ContainerRuntime {
 
   Mode mode_used(const std::string& output) const override {
     if (contains(output, "Using nvidia-container-cli for GPU setup")) return Mode::nvccli;
+    // SingularityCE's OCI mode has only --nv, and prints no line for it.
+    if (contains(output, "Using OCI runtime launcher")) return Mode::nv;
     return contains(output, "Using legacy binds for nv GPU setup") ? Mode::nv : Mode::none;
   }
 

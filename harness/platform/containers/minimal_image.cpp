@@ -3,6 +3,9 @@
 #include <dlfcn.h>
 
 #include "harness/base/installation.hpp"
+#include "harness/base/pattern.hpp"
+#include "harness/base/process/child.hpp"
+#include "harness/base/text.hpp"
 
 namespace gpuvet {
 namespace {
@@ -38,6 +41,20 @@ fs::path private_minimal_image(const fs::path& folder) {
   copy_as_writable(fs::canonical(here.minimal_image()), copy);
   if (here.program != here.stock_program()) give_it_the_hosts_glibc(copy);
   return copy;
+}
+
+void add_hosts_shell(const fs::path& image) {
+  if (!path_exists(image)) return;
+  give_it_the_hosts_glibc(image);
+  fs::create_directory_symlink("usr/bin", image / "bin");
+  fs::copy_file("/bin/sh", image / "usr/bin/sh");
+  static const Pattern needed{R"((\S+) => (/.*) \(0x)"};
+  Command list{.words = {"/bin/sh"}};
+  list.environment["LD_TRACE_LOADED_OBJECTS"] = "1";
+  for (const auto& line : split(run_to_end(list, deadline_in(10)).output, '\n')) {
+    if (std::string name, path; needed.in(line, &name, &path))
+      fs::copy_file(path, image / "usr/lib64" / name, fs::copy_options::skip_existing);
+  }
 }
 
 }  // namespace gpuvet

@@ -9,4 +9,7 @@ namespace gpuvet {
 /// is missing, this gives its path, and the launch says so.
 fs::path private_minimal_image(const fs::path& folder);
 
+/// For a runtime that starts every program through the image's /bin/sh. Throws std::system_error.
+void add_hosts_shell(const fs::path& image);
+
 }  // namespace gpuvet

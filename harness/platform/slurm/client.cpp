@@ -143,8 +143,8 @@ void Slurm::drain(const std::string& hostlist, const std::string& reason) const 
   call({"scontrol", "update", "NodeName=" + hostlist, "State=DRAIN", "Reason=\"" + reason + '"'});
 }
 
-void Slurm::undrain(const std::string& hostlist) const {
-  call({"scontrol", "update", "NodeName=" + hostlist, "State=UNDRAIN"});
+void Slurm::resume(const std::string& hostlist) const {
+  call({"scontrol", "update", "NodeName=" + hostlist, "State=RESUME"});
 }
 
 std::string Slurm::submit(const std::string& script) const {

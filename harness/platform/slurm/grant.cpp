@@ -20,12 +20,6 @@ std::optional<std::vector<int>> indices_from(const char* name) {
   return text ? parse_indices(*text) : std::nullopt;
 }
 
-/// A daemon's container starts outside the job's cgroup, whatever variables it is handed.
-bool is_in_daemons_container() {
-  const auto cgroups = read_file("/proc/self/cgroup").value_or("");
-  return path_exists("/.dockerenv") || contains(cgroups, "docker") || contains(cgroups, "containerd");
-}
-
 }  // namespace
 
 GresOrder gres_order(const std::vector<ConfigLine>& gres_conf, const std::string& node) {
@@ -54,8 +48,7 @@ GresOrder gres_order(const std::vector<ConfigLine>& gres_conf, const std::string
 }
 
 Grant read_grant() {
-  Grant grant{.by_job_variable = indices_from("SLURM_JOB_GPUS"),
-              .is_in_daemons_container = is_in_daemons_container()};
+  Grant grant{.by_job_variable = indices_from("SLURM_JOB_GPUS")};
   if (variable("SLURM_STEP_ID")) grant.by_step_variable = indices_from("SLURM_STEP_GPUS");
   // A step inherits the batch script's variable, which describes the first node only.
   if (variable("SLURM_STEP_ID") && variable("SLURM_JOB_NUM_NODES").value_or("1") != "1")

@@ -58,6 +58,7 @@ SlurmNode parse_node(std::string_view record) {
     if (parts.front() != "gpu") continue;
     const int count = parse_integer<int>(parts.back()).value_or(1);
     node.gpus += count;
+    if (parts.size() > (parse_integer<int>(parts.back()) ? 2U : 1U)) node.has_gpu_type = true;
     if (parts.size() < 2 || !names_another_vendor(parts[1])) node.nvidia_gpus += count;
   }
   return node;

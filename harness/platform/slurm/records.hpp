@@ -19,6 +19,8 @@ struct SlurmNode {
   int gpus = 0;
   /// Those whose type does not name another vendor's product.
   int nvidia_gpus = 0;
+  /// Without a type, a GRES may be any vendor's.
+  bool has_gpu_type = false;
 
   [[nodiscard]] bool is(std::string_view flag) const;
   /// No job will start until an administrator acts.
