@@ -1,5 +1,5 @@
 #!/bin/bash
-# Which container flag works on this node, --nv or --nvccli? The log ends with a line to paste.
+# How must a container be started on this node? For Apptainer, with --nv or --nvccli? The log has a line to paste.
 # Fill in whatever stands in angle brackets, or let `gpuvet sbatch preflight` do it.
 #SBATCH --job-name=gpuvet-preflight
 #SBATCH --account=<ACCOUNT>
@@ -15,7 +15,9 @@
 
 gpuvet=gpuvet
 modules=()
-options=()
+runtime=''
+image=''
+options=(--gpu-flag=auto)
 out=gpuvet-preflight-$SLURM_JOB_ID
 
 # Work runs as a job step, since `scancel --signal=INT` reaches only steps. srun kills its step when it gets
@@ -31,4 +33,14 @@ trap 'scancel --signal=INT "$SLURM_JOB_ID"' INT
 
 if ((${#modules[@]} > 0)); then module load "${modules[@]}" || exit 2; fi
 
-step "$gpuvet" run --level quick --gpu-flag auto "${options[@]}" --out "$out"
+step "$gpuvet" run --level quick "${options[@]}" --out "$out"
+status=$?
+((status == 0)) || exit "$status"
+
+# Pyxis mixes the job's variables with the image's in a way of its own, so its container is checked too.
+if [[ -n $image && $runtime == enroot && $(srun --help) == *--container-image* ]]; then
+  echo "== srun --container-image"
+  program=$(realpath "$(command -v "$gpuvet")")
+  step --container-image="$image" --container-mounts="${program%/bin/*}:/.gpuvet:ro" \
+    "/.gpuvet/bin/${program##*/}" run --level quick
+fi

@@ -15,6 +15,7 @@
 
 gpuvet=gpuvet
 modules=()
+runtime=''
 image=''
 runtime_args=()
 options=()
@@ -67,13 +68,23 @@ print("torch", torch.__version__, "cuda", torch.version.cuda, "hip", torch.versi
 print("torch.cuda.is_available():", torch.cuda.is_available())
 print("device:", torch.cuda.get_device_name(0), "sum:", torch.ones(8, device="cuda").sum().item())
 '
-container=()
-if [[ -n $image ]]; then
-  container=("$(command -v apptainer || echo singularity)" exec "$gpu_flag" "${runtime_args[@]}" "$image")
+container=() launcher=()
+if [[ -n $image && $runtime == podman ]]; then
+  devices=(--device=/dev/kfd --device=/dev/dri)
+  [[ $gpu_flag == --rocm ]] || read -ra devices < <("$gpuvet" allocated --cdi)
+  if [[ $image == /* ]]; then runtime_args+=(--rootfs) image+=:O; fi
+  container=(podman run --rm --entrypoint= --network=host --security-opt=label=disable "${devices[@]}"
+    "${runtime_args[@]}" -- "$image")
+elif [[ -n $image && $runtime == enroot && $(srun --help) == *--container-image* ]]; then
+  container=(--container-image="$image") launcher=(step)
+elif [[ -n $image && $runtime == enroot ]]; then
+  container=(enroot start --env=CUDA_VISIBLE_DEVICES "${runtime_args[@]}" -- "$image")
+elif [[ -n $image ]]; then
+  container=("${runtime:-$(command -v apptainer || echo singularity)}" exec "$gpu_flag" "${runtime_args[@]}" "$image")
 fi
 # Only a shell that starts and finds no Python excuses this step. A container or a Python that cannot start fails it.
 no_python=42
-"${container[@]}" sh -c "command -v python3 || exit $no_python"
+"${launcher[@]}" "${container[@]}" sh -c "command -v python3 || exit $no_python"
 if (($? != no_python)); then
   step "${container[@]}" python3 -c "$probe"
   status=$?

@@ -79,7 +79,7 @@ DrainOutcome NodeService::drain(const std::vector<Finding>& faults, bool needs_l
         state_.drains = once_drained.drains;
         return {true, fmt::format("drained {}: {}", node_, reason)};
       }
-      slurm_.resume(node_);
+      slurm_.undrain(node_);
       state_.drain_reason.clear();
       const double pause = std::uniform_real_distribution{0.0, longest_backoff}(random);
       if (!has_passed(deadline) && !interruption_.sleep_until(deadline_in(pause))) continue;
@@ -98,7 +98,7 @@ bool NodeService::resume() {
   if (has_own_reason(node) && (node.is("DOWN") || node.is("FAIL") || contains(node.state, "REBOOT")))
     return false;
   const bool is_ours = has_own_reason(node);
-  if (is_ours) slurm_.resume(node_);
+  if (is_ours) slurm_.undrain(node_);
   state_.drain_reason.clear();
   return is_ours;
 }

@@ -1,6 +1,6 @@
 #include "harness/fleet/summary.hpp"
 
-#include "harness/judge/driver.hpp"
+#include "harness/judge/visibility.hpp"
 
 #include <fmt/ranges.h>
 

@@ -48,11 +48,8 @@ Judgement judge_kernel_module(const Snapshot& node) {
   if (kernel.gpus.empty()) {
     auto none = finding(codes::visibility_no_device,
                         "this node has no NVIDIA GPU on its PCI bus, and no NVIDIA driver");
-    if (kernel.amd_gpus > 0) {
+    if (kernel.amd_gpus > 0)
       none.message += "; it has " + counted(static_cast<std::size_t>(kernel.amd_gpus), "AMD GPU");
-      verdict.measure(
-          {.name = amd_gpus_figure, .value = static_cast<double>(kernel.amd_gpus), .unit = "count"});
-    }
     return verdict.fail(none);
   }
   const auto& rival = kernel.gpus.front().driver;

@@ -7,9 +7,6 @@
 
 namespace gpuvet {
 
-/// Measured by driver.module on a node that has only those.
-inline constexpr const char* amd_gpus_figure = "amd_gpus";
-
 Judgement judge_driver_response(const Snapshot& node);
 Judgement judge_kernel_module(const Snapshot& node);
 Judgement judge_driver_libraries(const Snapshot& node);

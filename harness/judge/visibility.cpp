@@ -62,6 +62,9 @@ std::optional<Finding> wrong_count(std::size_t expected, const Snapshot& node) {
 Judgement judge_pci_bus(const Snapshot& node, std::optional<int> expected_gpus) {
   Judgement verdict;
   const auto& on_bus = node.kernel.gpus;
+  if (on_bus.empty() && node.kernel.amd_gpus > 0)
+    verdict.measure(
+        {.name = amd_gpus_figure, .value = static_cast<double>(node.kernel.amd_gpus), .unit = "count"});
   const bool driver_says_lost = has(node.nvml.unreachable, Reading::gpu_is_lost);
   for (const auto& card : on_bus) {
     const auto gpu = gpu_at(card.pci, node);

@@ -8,6 +8,9 @@
 
 namespace gpuvet {
 
+/// Measured on a node whose PCI bus has only those.
+inline constexpr const char* amd_gpus_figure = "amd_gpus";
+
 Judgement judge_pci_bus(const Snapshot& node, std::optional<int> expected_gpus);
 Judgement judge_cuda_devices(const NodeView& node, std::optional<int> expected_gpus, const HostPaths& paths);
 Judgement judge_mask(const Snapshot& node);

@@ -33,12 +33,12 @@ TEST_F(Everyday, ANodeMissesARequirementIsDrainedIsFixedAndIsResumedButAnAdminis
   const std::string reason =
       "gpuvet: network.port-slow: mlx5_0 runs at 100 Gb/s, and the site file asks for 200";
   EXPECT_THAT(recorded("drained").out,
-              ContainsRegex("n1 drained " + reason + ".*n2 drained gpuvet: said so.n3 drained " + reason));
+              ContainsRegex("n1 drained.? " + reason + ".*n2 drained gpuvet: said so.n3 drained " + reason));
   EXPECT_THAT(recorded("once").out, HasSubstr("n1 drained"));
   EXPECT_THAT(recorded("twice").out,
-              ContainsRegex("n1 idle none.n2 drained gpuvet: said so.n3 drained .*on Monday"));
+              ContainsRegex("n1 idle[^\n]*.n2 drained gpuvet: said so.n3 drained .*on Monday"));
   EXPECT_THAT(recorded("thrice").out,
-              ContainsRegex("n1 drained [^\n]*drained 3 times in 7 days; retest with gpuvet accept"));
+              ContainsRegex("n1 drained[^\n]*drained 3 times in 7 days; retest with gpuvet accept"));
 }
 
 TEST_F(Everyday, AWrongRuleDrainsNoMoreThanTheShareEvenIfAllHooksRace) {

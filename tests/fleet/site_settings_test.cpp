@@ -62,7 +62,17 @@ TEST_F(SiteSettings, AcceptWaitsForRoomUnderAnAccountsSubmitLimit) {
     await grep -qs 'waiting up to' room.err
     scancel --name=other
     wait
+    record refused gpuvet sbatch sanity --partition gpu --account unknown --submit
+    mkdir work && cd work
+    job=$(sbatch --parsable --account=lab --wrap 'echo "CUDA out of memory."; exit 1')
+    cd .. && await sh -c "sacct --jobs=$job | grep -q FAILED"
+    # Slurm takes minutes to forget a job.
+    printf '%s\n' '#!/bin/sh' 'echo "slurm_load_jobs error: Invalid job id specified" >&2; exit 1' >scontrol
+    chmod +x scontrol
+    PATH=$PWD:$PATH record forgotten gpuvet explain "$job"
   )sh"));
+  EXPECT_THAT(recorded("refused").err, HasSubstr("name an account with --account"));
+  EXPECT_THAT(recorded("forgotten").out, HasSubstr("error runtime.out-of-memory"));
   EXPECT_THAT(recorded("foreign"), EndsWith(3, "scheduler.request-rejected"));
   EXPECT_THAT(recorded("foreign").err, Not(HasSubstr("waiting up to")));
   EXPECT_EQ(verdicts_in(recorded("full")), "n1 inconclusive, n2 inconclusive");

@@ -92,14 +92,13 @@ TEST_F(Allocation, WithoutACgroupTheMaskIsAWarningAndAnotherMaskAnError) {
 
 // Docker's daemon starts its containers outside the job's cgroup. Here a wrapper leaves it in the same way.
 TEST_F(Allocation, AContainerOutsideTheJobsCgroupIsNamed) {
-  write_script("bin/leave",
-               R"sh(echo 0 >"$GPUVET_CLUSTER/cgroup/devices/$GROUP/cgroup.procs" && exec "$@")sh");
+  write_script("bin/leave", R"sh(echo 0 >"/sys/fs/cgroup/devices/$GROUP/cgroup.procs" && exec "$@")sh");
   write_script("bin/apptainer",
                fmt::format(R"sh(exec leave '{}' "$@")sh",
                            fs::canonical(build_folder / "libexec/gpuvet/apptainer").string()));
   ASSERT_NO_FATAL_FAILURE(play({"dgx-a100"}, R"sh(
     PATH=$PWD/bin:$PATH
-    mkdir "$GPUVET_CLUSTER/cgroup/devices/docker"
+    mkdir "/sys/fs/cgroup/devices/docker"
     record runtime srun --gres=gpu:2 gpuvet run --only scheduler --gpu-flag nv --out runtime
     GROUP=docker record docker srun --gres=gpu:2 leave env -u CUDA_VISIBLE_DEVICES gpuvet run --out docker
   )sh"));
@@ -108,7 +107,7 @@ TEST_F(Allocation, AContainerOutsideTheJobsCgroupIsNamed) {
   EXPECT_THAT(runtime, EndsWith(1, "visibility.more-than-allocated"));
   EXPECT_EQ(runtime.statuses("scheduler", "host"), "pass");
   EXPECT_THAT(runtime.checks("scheduler.isolation", "nv").at(0).value("reason", ""),
-              HasSubstr("which its job cannot"));
+              HasSubstr("outside the job's. There it can also open gpu0"));
   const auto docker = recorded("docker");
   ASSERT_THAT(docker, EndsWith(1, "visibility.more-than-allocated"));
   EXPECT_THAT(docker.first_finding().value("message", ""), HasSubstr("Docker's daemon"));

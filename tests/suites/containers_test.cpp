@@ -1,5 +1,5 @@
 // Real Apptainer, started in the ways that go wrong on real clusters.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "tests/support/program.hpp"
 
@@ -241,6 +241,21 @@ TEST_F(OrdinaryUser, KilledRuntimesLeaveNoUnpackedImage) {
       as_user({"--image", build_sif(), "--runtime-arg=--unsquash", "--only", "teardown.sigkill/idle"});
   ASSERT_THAT(outcome, Passes());
   EXPECT_EQ(outcome.statuses("teardown.", "nvccli"), "pass");
+}
+
+TEST_F(OrdinaryUser, IsToldWhichSettingOfAHardenedSiteStopsTheContainer) {
+  const auto usual = read_file(fs::path{apptainer}.parent_path() / "../etc/apptainer/apptainer.conf").value();
+  for (const auto& [setting, advice] : Environment{{"allow container dir = no", "--image"},
+                                                   {"limit container paths = /approved", "--image"},
+                                                   {"user bind control = no", "IMAGE gpuvet run"}}) {
+    const auto key = setting.substr(0, setting.find(" ="));
+    const auto others = filtered(split(usual, '\n'), [&](const std::string& line) { return !line.starts_with(key); });
+    environment["APPTAINER_CONFIG_FILE"] = write("apptainer.conf", fmt::format("{}\n{}\n", fmt::join(others, "\n"), setting));
+    const auto outcome = as_user({"--gpu-flag", "nv", "--only", "container"});
+    ASSERT_THAT(outcome, EndsWith(1, "container.cannot-start")) << setting;
+    EXPECT_THAT(outcome.first_finding().at("message"), HasSubstr(key));
+    EXPECT_THAT(outcome.first_finding().at("remedy"), HasSubstr(advice));
+  }
 }
 
 TEST_F(OrdinaryUser, IsRefusedNvccliOnAnImageThatTheyCannotWrite) {

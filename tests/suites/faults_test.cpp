@@ -15,14 +15,24 @@ using FaultInMode = std::pair<std::size_t, std::string>;
 std::vector<FaultInMode> faults_in_modes() {
   std::vector<FaultInMode> all;
   for (std::size_t index = 0; index < fault_cases.size(); ++index) {
-    for (const char* mode : {"host", "nv", "nvccli"}) {
+    for (const char* mode : {"host", "nv", "nvccli", "cdi", "enroot"}) {
       if (mode == std::string{"host"} || fault_cases[index].takes_mode) all.emplace_back(index, mode);
     }
   }
   return all;
 }
 
-class Fault : public ProgramTest, public testing::WithParamInterface<FaultInMode> {};
+class Fault : public ProgramTest, public testing::WithParamInterface<FaultInMode> {
+ protected:
+  void SetUp() override {
+    if (const auto& mode = GetParam().second; mode == "cdi" || mode == "enroot") {
+      runtime = mode == "cdi" ? "podman" : mode;
+      use_runtime(runtime);
+    }
+  }
+
+  std::string runtime;
+};
 
 TEST_P(Fault, GivesItsFindingAndSubject) {
   const auto& [index, mode] = GetParam();
@@ -36,8 +46,9 @@ TEST_P(Fault, GivesItsFindingAndSubject) {
   SCOPED_TRACE(spec);
   Words options{"--fault", spec, "--expect-gpus", std::to_string(count)};
   if (mode != "host")
-    append(options, {"--gpu-flag", mode, "--only", "[!t]*", "--only", "teardown.[!s]*", "--only",
-                     "teardown.*/kernel_pid", "--only", "teardown.*/all_reduce"});
+    append(options,
+           {runtime.empty() ? "--gpu-flag=" + mode : "--runtime=" + runtime, "--only", "[!t]*", "--only",
+            "teardown.[!s]*", "--only", "teardown.*/kernel_pid", "--only", "teardown.*/all_reduce"});
   if (fault.waits) append(options, {"--timeout", "4"});
 
   const auto outcome = quick(small_dgx(count), options);

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Usage: own-podman.sh COMMAND...
+# Usage: own-podman.sh [--keep-cgroups] COMMAND...
 # As root, runs a command with a Podman whose store, state and cgroups are its own. Any user can reach that Podman.
 # The ids of the containers that the command leaves go into $HOME/containers-left.
+# Within the test cluster, which has cgroups of its own, give --keep-cgroups.
 set -euo pipefail
 self=$(realpath "$0")
 
-inside() {
+mount_own_cgroups() {
   umount --recursive /sys/fs/cgroup
   mount -t tmpfs -o mode=755 tmpfs /sys/fs/cgroup
   if grep -q :devices: /proc/self/cgroup; then
@@ -14,12 +15,17 @@ inside() {
   else
     mount -t cgroup2 cgroup2 /sys/fs/cgroup
   fi
+}
+
+with_podman() {
   mount -t tmpfs -o mode=1777 tmpfs /dev/shm
   mount -t tmpfs -o mode=755 tmpfs /run
   mkdir -p /run/{podman,user/65534}
   chown 65534 /run/user/65534
   mount --bind "${self%/tests/*}/.toolchain/podman" /run/podman
   export PATH=/run/podman/bin:$PATH XDG_RUNTIME_DIR=/run/user/65534
+  mkdir -p "$HOME/.config/containers"
+  cp /run/podman/etc/containers/policy.json "$HOME/.config/containers"
   export CONTAINERS_CONF=/run/containers.conf CONTAINERS_STORAGE_CONF=/run/storage.conf
   # shellcheck disable=SC2016 # Podman expands it.
   printf '%s\n' '[storage]' 'driver = "vfs"' 'graphroot = "/dev/shm/store-$UID"' 'runroot = "/dev/shm/state-$UID"' \
@@ -39,10 +45,14 @@ inside() {
   return "$status"
 }
 
-if [[ $1 == --stage=inside ]]; then
-  inside "${@:2}"
-  exit
-fi
+case $1 in
+  --keep-cgroups) exec unshare --mount "$self" --stage=podman "${@:2}" ;;
+  --stage=cgroups) mount_own_cgroups && exec "$self" --stage=podman "${@:2}" ;;
+  --stage=podman)
+    with_podman "${@:2}"
+    exit
+    ;;
+esac
 if grep -q :devices: /proc/self/cgroup; then
   group=/sys/fs/cgroup/devices$(sed -n 's/^[0-9]*:devices://p' /proc/self/cgroup)/gpuvet-podman-$$
 else
@@ -50,4 +60,4 @@ else
 fi
 mkdir "$group"
 trap 'find "$group" -depth -type d -delete' EXIT
-(echo 0 >"$group/cgroup.procs" && exec unshare --cgroup --mount "$self" --stage=inside "$@")
+(echo 0 >"$group/cgroup.procs" && exec unshare --cgroup --mount "$self" --stage=cgroups "$@")

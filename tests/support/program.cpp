@@ -105,6 +105,7 @@ Outcome ProgramTest::finish(Child& child) {
   EXPECT_THAT(list_folder(temporary()).value_or(std::vector<fs::path>{}), testing::IsEmpty())
       << "files were left";
   const auto status = child.exit_status().value_or(ExitStatus{.code = -1});
+  EXPECT_EQ(read_file(folder() / "home/containers-left").value_or(""), "") << "containers were left";
   child.end({});
   end_process_tree(getpid(), {});
 
@@ -161,6 +162,19 @@ std::string ProgramTest::own_image() {
   fs::copy(build_folder / "share/gpuvet/minimal-image", image,
            fs::copy_options::recursive | fs::copy_options::copy_symlinks);
   return image;
+}
+
+void ProgramTest::use_runtime(const std::string& name) {
+  if (name == "podman") {
+    if (!variable("CI") && (geteuid() != 0 || !path_exists(source_folder / ".toolchain/podman")))
+      GTEST_SKIP() << "this needs root, and the Podman that `make test` installs";
+    wrapper = {source_folder / "tests/support/own-podman.sh"};
+    return;
+  }
+  const auto enroot = find_program("enroot");
+  if (!enroot) GTEST_SKIP() << "enroot is not on PATH";
+  environment["PATH"] += ":" + enroot->parent_path().string();
+  environment["XDG_RUNTIME_DIR"] = folder() / "home";
 }
 
 Words ProgramTest::as_ordinary_user(const fs::path& tree) {

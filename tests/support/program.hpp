@@ -48,7 +48,9 @@ class ProgramTest : public testing::Test {
  protected:
   ProgramTest();
 
-  Outcome run(const Words& options) { return execute(Words{program, "run", "--out", out()} + options); }
+  Outcome run(const Words& options) {
+    return execute(wrapper + Words{program, "run", "--out", out()} + options);
+  }
   /// A quick run on a simulated node.
   Outcome quick(const std::string& node, const Words& options = {}) {
     return run(Words{"--simulate", node, "--level", "quick"} + options);
@@ -97,7 +99,12 @@ class ProgramTest : public testing::Test {
   [[nodiscard]] std::string out() const { return folder() / "out"; }
   [[nodiscard]] fs::path temporary() const { return folder() / "tmp"; }
 
+  /// For "podman" or "enroot". Skips the test if that cannot run here; in CI, only for Enroot.
+  void use_runtime(const std::string& name);
+
   Environment environment;
+  /// What run() puts before its command.
+  Words wrapper;
 
  private:
   ScratchFolder folder_{"gpuvet-test"};

@@ -20,10 +20,13 @@ std::string label_of_run(const Container& container) {
   return "gpuvet.run=" + fs::path{container.folder}.filename().string();
 }
 
-std::vector<std::string> image_words(const Container& container) {
+/// An overlay cannot take a path with a comma or a colon, so launches go through this link to the folder.
+std::string link_to_image(const Container& container) { return container.folder + "/image"; }
+
+std::vector<std::string> image_words(const Container& container, const std::string& folder) {
   if (!container.image.starts_with('/')) return {"--", container.image};
   // With an overlay, the user's folder stays as it is.
-  return {"--rootfs", "--", container.image + (container.is_minimal_image ? "" : ":O")};
+  return {"--rootfs", "--", container.is_minimal_image ? container.image : folder + ":O"};
 }
 
 Command podman_command(const Container& container, const std::vector<std::string>& arguments) {
@@ -78,7 +81,10 @@ class Podman final : public ContainerRuntime {
   }
 
   std::vector<Command> prepare(const Container& container) const override {
-    if (container.image.starts_with('/')) return {};
+    if (container.image.starts_with('/')) {
+      fs::create_directory_symlink(container.image, link_to_image(container));
+      return {};
+    }
     // Unlike `pull`, this asks no registry for an image that is already here.
     auto create = podman_command(container, {"create", "--label=" + label_of_run(container)});
     append(create.words, container.options);
@@ -105,7 +111,7 @@ class Podman final : public ContainerRuntime {
     append(words, mapped(container.gpus, cdi_device_option));
     append(words, mapped(all_mounts(container, options), mount_option));
     append(words, container.options);
-    append(words, image_words(container));
+    append(words, image_words(container, link_to_image(container)));
     append(words, program);
     return launch;
   }
@@ -115,7 +121,8 @@ class Podman final : public ContainerRuntime {
                                           : shell_line(mapped(container.gpus, cdi_device_option));
     if (variable("SLURM_JOB_ID")) devices = "$(gpuvet allocated --cdi)";
     auto words = container.options;
-    append(words, container.is_minimal_image ? std::vector<std::string>{"IMAGE"} : image_words(container));
+    append(words, container.is_minimal_image ? std::vector<std::string>{"IMAGE"}
+                                             : image_words(container, container.image));
     return fmt::format("podman run --rm {} {} COMMAND", devices, shell_line(words));
   }
 

@@ -143,8 +143,8 @@ void Slurm::drain(const std::string& hostlist, const std::string& reason) const 
   call({"scontrol", "update", "NodeName=" + hostlist, "State=DRAIN", "Reason=\"" + reason + '"'});
 }
 
-void Slurm::resume(const std::string& hostlist) const {
-  call({"scontrol", "update", "NodeName=" + hostlist, "State=RESUME"});
+void Slurm::undrain(const std::string& hostlist) const {
+  call({"scontrol", "update", "NodeName=" + hostlist, "State=UNDRAIN"});
 }
 
 std::string Slurm::submit(const std::string& script) const {

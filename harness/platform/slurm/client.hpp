@@ -62,8 +62,9 @@ class Slurm {
   [[nodiscard]] std::vector<std::string> srun_steps(const std::string& part) const;
   [[nodiscard]] Reservation reservation(const std::string& name) const;
   void drain(const std::string& hostlist, const std::string& reason) const;
-  /// With State=UNDRAIN, Slurm 24.11 would keep the reason.
-  void resume(const std::string& hostlist) const;
+  /// Unlike State=RESUME, this leaves a node that is down as it is. Slurm 24.11 shows the reason a while
+  /// longer.
+  void undrain(const std::string& hostlist) const;
   /// Gives the job's id. Variables that would override the script's directives are kept from sbatch.
   [[nodiscard]] std::string submit(const std::string& script) const;
 
