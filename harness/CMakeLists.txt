@@ -16,6 +16,7 @@ add_library(gpuvet_core STATIC
   base/trust.cpp
   diagnose/audit/audit.cpp
   diagnose/audit/cdi.cpp
+  diagnose/audit/docker.cpp
   diagnose/audit/engine_config.cpp
   diagnose/audit/engines.cpp
   diagnose/audit/gres_cores.cpp
@@ -25,14 +26,17 @@ add_library(gpuvet_core STATIC
   diagnose/audit/slurm_confinement.cpp
   diagnose/audit/slurm_setup.cpp
   diagnose/container_launch.cpp
+  diagnose/logs/aliases.cpp
   diagnose/logs/dump_report.cpp
   diagnose/logs/explain.cpp
+  diagnose/logs/gpu_listings.cpp
   diagnose/logs/line_reader.cpp
   diagnose/logs/line_source.cpp
   diagnose/logs/log_context.cpp
   diagnose/logs/matches.cpp
   diagnose/logs/pattern_filter.cpp
   diagnose/logs/private_names.cpp
+  diagnose/logs/private_tables.cpp
   diagnose/logs/program_output.cpp
   diagnose/logs/redact.cpp
   diagnose/logs/root_cause.cpp
@@ -220,7 +224,9 @@ target_include_directories(gpuvet_core SYSTEM PRIVATE "${GPUVET_RE2_INCLUDE}")
 target_link_libraries(gpuvet_core
   PUBLIC gpuvet_settings fmt::fmt GTest::gtest nlohmann_json::nlohmann_json
   PRIVATE gpuvet_kernels "${GPUVET_RE2}" pugixml::pugixml simdjson::simdjson tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp ZLIB::ZLIB)
-gpuvet_embed(gpuvet_core gpuvet_log_rules "${CMAKE_CURRENT_SOURCE_DIR}/diagnose/logs/rules.toml")
+file(GLOB rule_files CONFIGURE_DEPENDS diagnose/logs/rules/*.toml)
+add_custom_command(OUTPUT rules.toml DEPENDS ${rule_files} VERBATIM COMMAND "${CMAKE_COMMAND}" -E cat ${rule_files} > rules.toml)
+gpuvet_embed(gpuvet_core gpuvet_log_rules "${CMAKE_CURRENT_BINARY_DIR}/rules.toml")
 gpuvet_embed(gpuvet_core gpuvet_page_style "${CMAKE_CURRENT_SOURCE_DIR}/report/page.css")
 gpuvet_embed(gpuvet_core gpuvet_fleet_script "${CMAKE_CURRENT_SOURCE_DIR}/report/fleet_page.js")
 gpuvet_embed(gpuvet_core gpuvet_torch_probe "${CMAKE_CURRENT_SOURCE_DIR}/experiments/torch_probe.py")

@@ -19,8 +19,6 @@
 namespace gpuvet {
 namespace {
 
-constexpr std::size_t largest_to_redact = std::size_t{256} << 20U;
-
 int print_diagnosis(const Report& report, bool as_json) {
   std::cout << (as_json ? render_json(report) : render_diagnosis(report, is_colour_terminal(STDOUT_FILENO)));
   return exit_status_of(report.verdict, report.interrupted_by);
@@ -79,6 +77,8 @@ CommandBody declare_audit(CLI::App& command) {
            options->slurm_version);
   add_text(command, "--containerd-version", "V", "The version whose rule for imports counts",
            options->containerd_version);
+  add_text(command, "--docker-version", "V", "Whose rules apply; the installed one's if not given",
+           options->docker_version);
   const auto* json = command.add_flag("--json")->description("Print JSON instead of the summary");
   command.footer("Example: gpuvet audit --slurm-version 25.11");
   return [=](Interruption& interruption) {
@@ -92,21 +92,16 @@ CommandBody declare_redact(CLI::App& command) {
       ->required();
   command.footer("Example: gpuvet redact slurm-4242.out > to-share.log");
   return [=](Interruption& interruption) {
-    LogFile file{*path, interruption};
-    std::string text;
-    std::vector<char> block(std::size_t{1} << 20U);
-    while (const auto count = file.read(block.data(), block.size())) {
-      if (text.append(block.data(), count).size() > largest_to_redact)
-        file.refuse("it is larger than 256 MiB; cut out the part that matters");
-    }
-    if (file.is_damaged() && !interruption.signal())
-      file.refuse("it is compressed with gzip, and cut short or damaged");
-    text = redact(text, interruption);
-    if (const auto signal = interruption.signal()) return 128 + *signal;
     // A file keeps its bytes, but a terminal would obey some of them.
-    if (isatty(STDOUT_FILENO) != 0)
-      text = fmt::to_string(fmt::join(mapped(split(text, '\n'), printable), "\n"));
-    write_all(STDOUT_FILENO, text);
+    const bool is_terminal = isatty(STDOUT_FILENO) != 0;
+    const bool knows_all_names = redact_file(*path, interruption, [&](std::string_view text) {
+      write_all(STDOUT_FILENO,
+                is_terminal ? fmt::to_string(fmt::join(mapped(split(text, '\n'), printable), "\n")) : text);
+    });
+    if (const auto signal = interruption.signal()) return 128 + *signal;
+    if (!knows_all_names)
+      print_error(
+          "there were too many names to remember, so some were replaced only where they were recognised");
     print_error(
         "read this before you share it: a name in free text, or in a form that gpuvet does not know, is "
         "still there");

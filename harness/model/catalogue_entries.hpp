@@ -38,6 +38,16 @@ GPUVET_FINDING(scheduler_prolog_failed, "scheduler.prolog-failed", resume,
 GPUVET_FINDING(scheduler_epilog_failed, "scheduler.epilog-failed", resume,
                "The epilog failed or timed out, so Slurm drained the node.",
                "Find the script's error in the slurmd log, fix it and resume the node.")
+GPUVET_FINDING(scheduler_plugin_failed, "scheduler.plugin-failed", fix_config,
+               "One of Slurm's plugins, or a SPANK plugin, could not be loaded or failed.",
+               "Read the lines before this one in slurmd's log. Install the plugin's package or library, or "
+               "build the plugin "
+               "again for this version of Slurm.")
+GPUVET_FINDING(
+    scheduler_low_memory, "scheduler.low-memory", fix_config,
+    "A node has less memory, or less of something else, than slurm.conf promises, so Slurm drains it.",
+    "Compare `slurmd -C` on the node with RealMemory in slurm.conf. Lower RealMemory, or look for a failed "
+    "memory module. Then resume the node.")
 GPUVET_FINDING(scheduler_time_limit, "scheduler.time-limit", fix_job,
                "Slurm ended the job at its time limit.",
                "Raise --time, or write a checkpoint when --signal announces the limit.")
@@ -64,7 +74,7 @@ GPUVET_FINDING(
     "ones from /etc/cdi. Enable nvidia-cdi-refresh.service, so that this follows each upgrade.")
 GPUVET_FINDING(container_gpu_flag_missing, "container.gpu-flag-missing", fix_job,
                "The container was started without a GPU flag, so it has no driver libraries.",
-               "Add --nv or --nvccli to `apptainer exec`.")
+               "Give the container the GPUs, with its runtime's option for that: --nv, --gpus or --device.")
 GPUVET_FINDING(container_run_instead_of_exec, "container.run-instead-of-exec", fix_job,
                "`run` handed the command to the image's runscript as arguments.", "Use `apptainer exec`.")
 GPUVET_FINDING(
@@ -77,21 +87,17 @@ GPUVET_FINDING(
     "The runtime's install mode or the image's permissions rule out --nvccli. The GPUs are not at fault.",
     "Use --nv. For --nvccli, Apptainer needs --userns and an image whose /usr/bin you can write; "
     "SingularityCE needs a setuid install.")
-GPUVET_FINDING(
-    container_glibc_mismatch, "container.glibc-mismatch", fix_job,
-    "The image's C library is older than a program or library bound into it needs.",
-    "Rebuild the image on a newer base. If only GL libraries complain, use --nvccli or take them out of "
-    "nvliblist.conf.")
+GPUVET_FINDING(container_glibc_mismatch, "container.glibc-mismatch", fix_job,
+               "The image's C library is older than a program or library bound into it needs.",
+               "Rebuild the image on a newer base.")
 GPUVET_FINDING(
     container_libraries_not_injected, "container.libraries-not-injected", fix_config,
     "The GPU flag was given, but the host's driver libraries are missing or hidden in the container.",
     "Check that `ldconfig -p` on the host lists libcuda.so.1 and libnvidia-ml.so.1, and that the image "
     "holds no copy of its own.")
-GPUVET_FINDING(
-    container_cannot_start, "container.cannot-start", fix_config,
-    "The container runtime is missing, or could not start the container.",
-    "Try the same launch by hand. Load the site's Apptainer module, and check that user namespaces or a "
-    "setuid install are available.")
+GPUVET_FINDING(container_cannot_start, "container.cannot-start", fix_config,
+               "The container runtime is missing, or could not start the container.",
+               "Try the same launch by hand, and read the runtime's own error.")
 GPUVET_FINDING(
     container_modes_differ, "container.modes-differ", fix_config,
     "A container mode is not what its flag asks for, or behaves differently from the host.",
@@ -237,6 +243,11 @@ GPUVET_FINDING(network_gpudirect_off, "network.gpudirect-off", fix_config,
                "several nodes are slow.",
                "Run `modprobe nvidia_peermem`, or install the open kernel module, which has DMA-BUF. Check "
                "NCCL_NET_GDR_LEVEL, ACS and the IOMMU.")
+GPUVET_FINDING(network_plugin_failed, "network.plugin-failed", fix_config,
+               "NCCL's network plugin, libfabric or UCX failed.",
+               "Run `fi_info` where the job runs, and the job with FI_LOG_LEVEL=warn. Check that the plugin, "
+               "libfabric and "
+               "the adapter's driver fit each other, and that GPUDirect's kernel module is loaded.")
 GPUVET_FINDING(network_firmware_differs, "network.firmware-differs", fix_config,
                "Network adapters of one model have different firmware.",
                "Bring them to one version, as with `mlxfwmanager`.")
@@ -291,6 +302,16 @@ GPUVET_FINDING(
     "Too few more files may be opened, or threads started, for a GPU job.",
     "Raise `ulimit -n` or `ulimit -u`, or the cgroup's pids.max. Slurm hands a login's limits on to its "
     "jobs.")
+GPUVET_FINDING(runtime_port_in_use, "runtime.port-in-use", fix_job,
+               "The port for the ranks' rendezvous is taken.",
+               "Choose another MASTER_PORT, such as one made from the job's id. `ss -ltnp` shows who holds "
+               "the port; it may be "
+               "an earlier run of yours.")
+GPUVET_FINDING(
+    runtime_library_mismatch, "runtime.library-mismatch", fix_job,
+    "A library or a Python module that the program needs is missing, or has the wrong version.",
+    "Install that library in the version that the program was built for. Take other copies of CUDA out of "
+    "LD_LIBRARY_PATH. The node is not at fault.")
 GPUVET_FINDING(runtime_application_fault, "runtime.application-fault", fix_job,
                "A kernel made an illegal access or failed an assertion.",
                "Run the program under compute-sanitizer.")

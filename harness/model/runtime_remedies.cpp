@@ -18,6 +18,14 @@ constexpr std::string_view enroots_variables =
     "`enroot start --env`. Under Pyxis, export both, and name them in --container-env.";
 
 constexpr auto runtime_remedies = std::to_array<RuntimeRemedy>({
+    {"apptainer", codes::container_gpu_flag_missing, "Add --nv or --nvccli to `apptainer exec`."},
+    {"apptainer", codes::container_cannot_start,
+     "Try the same launch by hand. Load the site's Apptainer module, and check that user namespaces or a "
+     "setuid install are available."},
+    {"apptainer", codes::container_glibc_mismatch,
+     "Rebuild the image on a newer base. If only GL libraries complain, use --nvccli or take them out of "
+     "nvliblist.conf."},
+
     {"podman", codes::container_gpu_flag_missing,
      "Add --device=nvidia.com/gpu=UUID to `podman run`, once for each GPU. In a job, `gpuvet allocated "
      "--cdi` prints these options."},
@@ -30,7 +38,6 @@ constexpr auto runtime_remedies = std::to_array<RuntimeRemedy>({
     {"podman", codes::container_modes_differ,
      "Compare the CDI spec, containers.conf and the image's own libraries with the host's."},
     {"podman", codes::container_image_missing, "Check the name against `podman images` on this node."},
-    {"podman", codes::container_glibc_mismatch, "Rebuild the image on a newer base."},
     {"podman", codes::nccl_shm_exhausted,
      "Add --ipc=host or --shm-size=1g to `podman run`. Podman's own /dev/shm has only 64 MB."},
     {"podman", codes::visibility_fewer_than_allocated,
@@ -51,12 +58,10 @@ constexpr auto runtime_remedies = std::to_array<RuntimeRemedy>({
      "that user namespaces are allowed."},
     {"enroot", codes::container_modes_differ,
      "Compare Enroot's hooks, and the image's own variables and libraries, with the host's."},
-    {"enroot", codes::container_glibc_mismatch, "Rebuild the image on a newer base."},
 
     {"docker", codes::container_gpu_flag_missing, "Add --gpus to `docker run`."},
     {"docker", codes::container_cannot_start,
      "Try the same launch by hand, and read the log of the container engine with `journalctl`."},
-    {"docker", codes::container_glibc_mismatch, "Rebuild the image on a newer base."},
     {"docker", codes::nccl_shm_exhausted,
      "Add --ipc=host or --shm-size=1g to `docker run`. Docker's own /dev/shm has only 64 MB."},
     {"docker", codes::visibility_more_than_allocated,

@@ -1,4 +1,4 @@
-// The remedies that depend on the container runtime. The catalogue's own fit Apptainer, or all runtimes.
+// The remedies that depend on the container runtime. They take the place of the catalogue's own.
 #pragma once
 
 #include <optional>

@@ -63,6 +63,52 @@ void explain_beside_grep(benchmark::State& state, bool is_all_trouble) {
   state.counters["times_grep"] = seconds / grep_seconds;
 }
 
+void redact_200_megabytes(benchmark::State& state) {
+  const ScratchFolder folder{"gpuvet-benchmark"};
+  const auto file = folder.path() / "job.log";
+  write_log(file, 200, false);
+  for ([[maybe_unused]] const auto iteration : state) {
+    const auto began = Clock::now();
+    Child redact{
+        {.words = {"/bin/sh", "-c", R"(exec "$0" redact - <"$1" >/dev/null)", GPUVET_PROGRAM, file}}};
+    state.counters["peak_MiB"] = await_peak_mebibytes(redact);
+    state.SetIterationTime(seconds_since(began));
+    if (!redact.exit_status()->is_success()) fail_benchmark(state, redact.output());
+  }
+}
+
+/// Each node has a line of its own in both files.
+double seconds_to_audit(benchmark::State& state, int nodes) {
+  const ScratchFolder root{"gpuvet-benchmark"};
+  std::string slurm_conf = "GresTypes=gpu\n";
+  std::string gres_conf;
+  for (int node = 0; node < nodes; ++node) {
+    slurm_conf += fmt::format("NodeName=n{} Sockets=2 CoresPerSocket=32 Gres=gpu:4\n", node);
+    gres_conf += fmt::format("NodeName=n{} Name=gpu File=/dev/nvidia[0-3] Cores=0-31\n", node);
+  }
+  fs::create_directories(root.path() / "etc/slurm");
+  replace_files(
+      {{root.path() / "etc/slurm/slurm.conf", slurm_conf}, {root.path() / "etc/slurm/gres.conf", gres_conf}});
+  const auto began = Clock::now();
+  const auto audit = run_to_end({.words = {GPUVET_PROGRAM, "audit", "--root", root.path()}}, Deadline::max());
+  if (!audit.is_success()) fail_benchmark(state, audit.output);
+  return seconds_since(began);
+}
+
+void audit_of_10000_nodes(benchmark::State& state) {
+  double few = 0;
+  double many = 0;
+  for ([[maybe_unused]] const auto iteration : state) {
+    few += seconds_to_audit(state, 1000);
+    const double seconds = seconds_to_audit(state, 10'000);
+    many += seconds;
+    state.SetIterationTime(seconds);
+  }
+  state.counters["times_1000_nodes"] = many / few;
+}
+
+BENCHMARK(redact_200_megabytes)->UseManualTime()->Unit(benchmark::kSecond)->Iterations(1);
+BENCHMARK(audit_of_10000_nodes)->UseManualTime()->Unit(benchmark::kSecond)->Iterations(5);
 BENCHMARK_CAPTURE(explain_beside_grep, usual, false)
     ->Arg(300)
     ->Arg(3000)

@@ -307,5 +307,68 @@ TEST_F(Audit, OnTheMachineItselfItReadsSlurmConfAndAsksLscpu) {
               ContainsRegex("judged for Slurm 24.05.*warning scheduler.gres-socket-mismatch .n1."));
 }
 
+TEST_F(Audit, WhatStopsSlurmdOrIsIgnoredByItFails) {
+  const std::string node = "NodeName=n1 Gres=gpu:2";
+  const std::string files = "Name=gpu File=/dev/nvidia[0-1]";
+  for (const auto& [lines, gres, message] : std::vector<std::array<std::string, 3>>{
+           {node, "AutoDetect=nvml\nName=gpu\nName=gpu", "neither File= nor Type="},
+           {node, "AutoDetect=nvml\nName=gpu File=/dev/nvidia0\nName=gpu", "have File= and others"},
+           {node, "Name=gpu Type=a File=/dev/nvidia0\nName=gpu File=/dev/nvidia1", "have Type= and others"},
+           {node,
+            "Name=gpu File=/dev/nvidia0 Flags=nvidia_gpu_env\nName=gpu File=/dev/nvidia1 Flags=amd_gpu_env",
+            "Flags="},
+           {node, files + " Flags=no_gpu_env,opencl_env", "no_gpu_env"},
+           {node, "Name=gpu MultipleFiles=/dev/nvidia0", "only one file"},
+           {node, "AutoDetect=nvlm\n" + files, "AutoDetect=nvlm"},
+           {node, files + "\nFile=/dev/nvidia2", "without Name="},
+           {"NodeName=n1 Gres=gpus:2", "", "'gpus'"},
+           {"NodeName=n1 Gres=gpu:a:1,gpu:1", "AutoDetect=nvidia", "have a type and others"},
+           {node + '\n' + node, files, "n1 is defined twice"}}) {
+    slurm(lines, gres);
+    const auto outcome = audit();
+    ASSERT_THAT(outcome, EndsWith(1, "scheduler.gres-misconfigured")) << message;
+    EXPECT_THAT(outcome.first_finding().at("message"), HasSubstr(message));
+  }
+}
+
+TEST_F(Audit, WhatStopsDockerdFails) {
+  add_pci_device("0000:0f:00.0", "0x10de");
+  add_pci_device("0000:07:00.0", "0x10de");
+  const std::string runtimes = R"({"runtimes": {"nvidia": {"path": "nvidia-container-runtime"}}})";
+  const auto with = [&](const std::string& start, const std::string& settings) {
+    write("root/usr/lib/systemd/system/docker.service", "[Service]\nExecStart=/usr/bin/dockerd -H fd://\n");
+    write("root/etc/systemd/system/docker.service.d/gpu.conf", "[Service]\r\n" + start + "\r\n");
+    write("root/etc/docker/daemon.json", settings);
+    const auto outcome = audit();
+    return outcome.codes().empty() ? "" : outcome.first_finding().value("message", "");
+  };
+  const std::string adds =
+      "ExecStart=/usr/bin/dockerd \\\n --add-runtime=nvidia=/usr/bin/nvidia-container-runtime";
+  EXPECT_EQ(with("", runtimes), "");
+  EXPECT_EQ(with("ExecStart=\n" + adds, R"({"default-runtime": "nvidia"})"), "");
+  EXPECT_THAT(with("ExecStart=\n" + adds, runtimes), HasSubstr("before 18.09"));
+  EXPECT_THAT(audit({"--docker-version", "20.10.24"}).codes(), testing::IsEmpty());
+  EXPECT_THAT(with(adds, "{}"), HasSubstr("two ExecStart lines"));
+  EXPECT_THAT(with("", R"({"hosts": []})"), HasSubstr("'hosts' is set both"));
+  EXPECT_THAT(with("", R"({"default_runtime": "nvidia"})"), HasSubstr("unknown key"));
+  EXPECT_THAT(with("", R"({"runtimes": {"runc": {"path": "x"}}})"), HasSubstr("reserved"));
+}
+
+TEST_F(Audit, AnImportThatDropsNvidiasRuntimeOrASettingThatStopsTheCriPluginFails) {
+  const std::string cri = "[plugins.\"io.containerd.grpc.v1.cri\"";
+  const std::string mirror = cri + ".registry.mirrors.a]\nendpoint = []\n";
+  write("root/etc/containerd/config.toml",
+        "version = 2\nimports = ['/etc/containerd/more.toml']\n" + cri +
+            ".containerd.runtimes.nvidia.options]\nBinaryName = 'nvidia-container-runtime'\n");
+  write("root/etc/containerd/more.toml", "version = 2\n" + mirror);
+  EXPECT_THAT(audit({"--containerd-version", "1.6.20"}), EndsWith(1, "container.cannot-start"));
+  EXPECT_THAT(audit({"--containerd-version", "2.1"}).codes(), testing::IsEmpty());
+  for (const auto& text : {cri + ".registry]\nconfig_path = '/etc/certs'\n" + mirror,
+                           cri + "]\nsystemd_cgroup = true\n", std::string{"disabled_plugins = ['cri']\n"}}) {
+    write("root/etc/containerd/config.toml", "version = 2\n" + text);
+    EXPECT_THAT(audit({"--containerd-version", "1.7"}), EndsWith(1, "container.cannot-start")) << text;
+  }
+}
+
 }  // namespace
 }  // namespace gpuvet::test

@@ -39,7 +39,7 @@ class Explain : public ProgramTest {
 };
 
 TEST_F(Explain, EveryCaseGivesItsCauseHoweverItWasSavedOrRedacted) {
-  ASSERT_GE(cases().size(), 47);
+  ASSERT_GE(cases().size(), 100);
   for (const auto& folder : cases()) {
     SCOPED_TRACE(folder.filename().string());
     const auto expected = json::parse(read_file(folder / "expect.json").value());
@@ -49,6 +49,12 @@ TEST_F(Explain, EveryCaseGivesItsCauseHoweverItWasSavedOrRedacted) {
     const bool is_error = !expected["cause"].is_null() && expected.value("severity", "error") == "error";
     EXPECT_EQ(outcome.status, is_error ? 1 : 3);
     EXPECT_EQ(codes.empty() ? json() : json(codes.front()), expected["cause"]);
+    if (is_error) {
+      const auto cause = outcome.first_finding();
+      EXPECT_EQ(cause.at("action"), expected.value("action", cause.value("action", "")));
+      for (const auto& advice : expected.value("remedy_must_not_mention", Words{}))
+        EXPECT_THAT(to_lower(cause.value("remedy", "")), Not(HasSubstr(to_lower(advice))));
+    }
     for (const auto& code : codes)
       EXPECT_TRUE(code == codes.front() || has(expected["also_allowed"].get<Words>(), code)) << code;
 
@@ -69,11 +75,86 @@ TEST_F(Explain, EveryRuleHasASourceAndDecidesItsOwnExamples) {
   for (const auto& rule : log_rules()) {
     EXPECT_FALSE(rule.source.empty() || rule.examples.empty()) << rule.pattern;
     for (const auto& example : rule.examples) {
-      const auto outcome = explain(example + '\n');
-      ASSERT_EQ(all_codes(outcome), rule.finding ? Words{rule.finding->code} : Words{}) << example;
+      auto outcome = explain(example + '\n');
+      const bool stands_alone = rule.finding && rule.only_with.empty();
+      ASSERT_EQ(all_codes(outcome), stands_alone ? Words{rule.finding->code} : Words{}) << example;
+      if (!rule.only_with.empty()) {
+        const auto* other = find_by(log_rules(), rule.only_with.front(), [](const LogRule& one) {
+          return one.finding && one.weight > Weight::cause ? one.finding->code : "";
+        });
+        outcome = explain(example + '\n' + other->examples.front() + '\n');
+      }
       EXPECT_TRUE(!rule.finding || outcome.first_finding().at("message") == rule.finding->message) << example;
     }
   }
+}
+
+TEST_F(Explain, ACudaErrorIsKnownByItsNumberAlone) {
+  for (const auto& [line, code] :
+       Environment{{"Cuda error: 700[cudaLaunchKernel(k)]", "runtime.application-fault"},
+                   {"CUDA runtime error code=209", "runtime.no-kernel-image"},
+                   {"cuInit failed with error 803.", "driver.version-mismatch"},
+                   {"cudaGetDeviceCount() returned 802", "driver.fabric-manager"},
+                   {"cudaError_t 214", "hardware.ecc-uncorrectable"}})
+    EXPECT_THAT(explain(line + '\n'), EndsWith(1, code)) << line;
+  EXPECT_EQ(explain("CUDA error: 0\nCUDA error 2.5e-7\nCUDA error: 7001\n").status, 3);
+}
+
+TEST_F(Explain, ARemedyFitsTheLogsOwnStack) {
+  const auto remedy = [&](const std::string& log) {
+    return explain(log).first_finding().value("remedy", "");
+  };
+  const std::string no_driver = "WARNING: The NVIDIA Driver was not detected.\n";
+  EXPECT_THAT(remedy("+ docker run img\n" + no_driver),
+              testing::AllOf(HasSubstr("--gpus"), Not(HasSubstr("--nv"))));
+  EXPECT_THAT(remedy("+ srun --container-image=a.sqsh x\n" + no_driver),
+              HasSubstr("NVIDIA_DRIVER_CAPABILITIES"));
+  EXPECT_THAT(remedy("+ apptainer exec a.sif x\n" + no_driver), HasSubstr("--nv"));
+  EXPECT_THAT(remedy("requirement error: unsatisfied condition: cuda>=12.6\n"),
+              testing::AllOf(HasSubstr("560"), Not(HasSubstr("525"))));
+  const std::string error_35 = "CUDA driver version is insufficient for CUDA runtime version\n";
+  EXPECT_THAT(explain("+ apptainer exec --nv a.sif x\n" + error_35), EndsWith(1, "driver.too-old"));
+  EXPECT_THAT(remedy(error_35), HasSubstr("`nvidia-smi`"));
+}
+
+TEST_F(Explain, EvidenceThatTakesTwoPlaces) {
+  const auto listing = [](int gpus) {
+    std::string text;
+    for (int gpu = 0; gpu < gpus; ++gpu) text += fmt::format("GPU {0}: A100 (UUID: GPU-{0})\n", gpu);
+    return text;
+  };
+  const std::string cards =
+      "03:00.0 VGA compatible controller: NVIDIA Corporation GK208\n07:00.0 3D controller: NVIDIA "
+      "Corporation GA100\n"
+      "0f:00.0 3D controller: NVIDIA Corporation GA100\n";
+  EXPECT_THAT(explain(listing(4) + listing(3)), EndsWith(1, "hardware.gpu-missing"));
+  EXPECT_THAT(explain(cards + listing(1)), EndsWith(1, "hardware.gpu-missing"));
+  EXPECT_THAT(explain(listing(1) + "+ docker run --gpus all a\n" + listing(4)),
+              EndsWith(1, "visibility.more-than-allocated"));
+  for (const auto& sound :
+       {cards + listing(2), listing(4) + listing(4), listing(4) + "$ srun -G1 nvidia-smi -L\n" + listing(1),
+        listing(4) + "+ docker run --gpus 1 a\n" + listing(1), cards + "SLURM_JOB_GPUS=1\n" + listing(1)})
+    EXPECT_THAT(explain(sound).codes(), testing::IsEmpty()) << sound;
+
+  const std::string sockets = "n1:5:5 [0] NCCL INFO Channel 00 : 1[0] -> 0[0] [receive] via NET/Socket/0\n";
+  EXPECT_EQ(explain(sockets).status, 3);
+  EXPECT_THAT(explain("n1:5:5 [0] NCCL INFO NET/Socket : Using [0]ib0:192.0.2.1<0>\n" + sockets),
+              EndsWith(1, "network.no-rdma"));
+}
+
+TEST_F(Explain, WithoutAKnownCauseTheFirstErrorThatIsNoEchoIsShown) {
+  const auto outcome = explain(
+      "UserWarning: error: of no matter\nsrun: error: n1: task 1: Exited with exit code 1\n"
+      "    raise KeyError(name)\nKeyError: 'rate'\nValueError: later\n");
+  EXPECT_EQ(outcome.status, 3);
+  EXPECT_THAT(outcome.report.value("reason", ""),
+              ContainsRegex("job.log:4: `KeyError: 'rate'`; next, run `gpuvet run`"));
+}
+
+TEST_F(Explain, ATerminalsEscapesAndNonBreakingSpacesHideNothing) {
+  for (const std::string line :
+       {"CUDA\033(B\033[m out of memory", "CUDA\u00a0out\u00a0of memory", "CUDA out\033]0;title\a of memory"})
+    EXPECT_THAT(explain(line + '\n'), EndsWith(1, "runtime.out-of-memory"));
 }
 
 TEST_F(Explain, OfTheCommandsOutputsOnlyTheDrainedNodeIsAFinding) {

@@ -111,7 +111,7 @@ TEST_F(Fuzz, MasksAndFaults) {
 TEST_F(Fuzz, RedactionKeepsALogsLines) {
   Interruption interruption;
   survives(texts_in("logs", "input.log"), [&](const std::string& text) {
-    EXPECT_EQ(std::ranges::count(redact(text, interruption), '\n'), std::ranges::count(text, '\n')) << text;
+    EXPECT_EQ(std::ranges::count(redact(text), '\n'), std::ranges::count(text, '\n')) << text;
   });
 }
 

@@ -246,11 +246,13 @@ TEST_F(OrdinaryUser, KilledRuntimesLeaveNoUnpackedImage) {
 TEST_F(OrdinaryUser, IsToldWhichSettingOfAHardenedSiteStopsTheContainer) {
   const auto usual = read_file(fs::path{apptainer}.parent_path() / "../etc/apptainer/apptainer.conf").value();
   for (const auto& [setting, advice] : Environment{{"allow container dir = no", "--image"},
-                                                   {"limit container paths = /approved", "--image"},
+                                                   {"limit container paths = /usr/share", "--image"},
                                                    {"user bind control = no", "IMAGE gpuvet run"}}) {
     const auto key = setting.substr(0, setting.find(" ="));
-    const auto others = filtered(split(usual, '\n'), [&](const std::string& line) { return !line.starts_with(key); });
-    environment["APPTAINER_CONFIG_FILE"] = write("apptainer.conf", fmt::format("{}\n{}\n", fmt::join(others, "\n"), setting));
+    const auto others =
+        filtered(split(usual, '\n'), [&](const std::string& line) { return !line.starts_with(key); });
+    environment["APPTAINER_CONFIG_FILE"] =
+        write("apptainer.conf", fmt::format("{}\n{}\n", fmt::join(others, "\n"), setting));
     const auto outcome = as_user({"--gpu-flag", "nv", "--only", "container"});
     ASSERT_THAT(outcome, EndsWith(1, "container.cannot-start")) << setting;
     EXPECT_THAT(outcome.first_finding().at("message"), HasSubstr(key));

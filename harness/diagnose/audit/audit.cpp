@@ -22,7 +22,7 @@ namespace {
 constexpr double seconds_for_a_program = 10;
 
 std::optional<Release> release_in(const std::string& text) {
-  static const Pattern number{R"((?:^|[\s-])v?(\d{1,2})(?:\.(\d{1,2}|x))?(?:\.(\d{1,2}|x))?(?:$|[\s~+-]))"};
+  static const Pattern number{R"((?:^|[\s-])v?(\d{1,2})(?:\.(\d{1,2}|x))?(?:\.(\d{1,2}|x))?(?:$|[\s,~+-]))"};
   std::array<std::string, 3> parts;
   if (!number.in(text, parts.data(), &parts[1], &parts[2])) return std::nullopt;
   return Release{std::stoi(parts[0]), parse_integer<int>(parts[1]).value_or(99),
@@ -116,11 +116,13 @@ class Auditor {
     ContainerFacts facts{
         .tree = tree_,
         .has_slurm = find_slurm_conf(tree_).has_value(),
-        .containerd_release = release_given(options_.containerd_version, "--containerd-version")};
+        .containerd_release = release_given(options_.containerd_version, "--containerd-version"),
+        .docker_release = release_given(options_.docker_version, "--docker-version")};
     if (const auto gpus = gpus_on_bus()) facts.has_gpu = !gpus->empty();
     if (!tree_.is_live()) return facts;
     if (!facts.containerd_release)
       facts.containerd_release = release_in(output_of("containerd", {"--version"}));
+    if (!facts.docker_release) facts.docker_release = release_in(output_of("dockerd", {"--version"}));
     facts.containerd_config = daemons_option("containerd", {"--config", "-c"});
     facts.docker_config = daemons_option("dockerd", {"--config-file"});
     facts.docker_runtime = daemons_option("dockerd", {"--default-runtime"});
@@ -193,6 +195,7 @@ class Auditor {
       facts->release = given ? given
                              : release_in(saved.slurm_version.empty() ? output_of("sinfo", {"--version"})
                                                                       : saved.slurm_version);
+      for (const auto& defect : facts->setup.defects) outcome.fail(defect);
       if (facts->setup.groups.empty()) return outcome.skip("no node in question has GPUs in Slurm's files");
       const auto& release = facts->release;
       outcome.note(fmt::format("{}, judged {}", slurm_conf->string(),

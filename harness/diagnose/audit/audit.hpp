@@ -13,6 +13,7 @@ struct AuditOptions {
   std::vector<std::string> topology_files;
   std::string slurm_version;
   std::string containerd_version;
+  std::string docker_version;
 };
 
 /// Changes nothing. A file that cannot be read or parsed makes its checks inconclusive. Throws UsageError for

@@ -12,6 +12,7 @@ struct ContainerFacts {
   std::optional<bool> has_gpu;
   bool has_slurm = false;
   std::optional<Release> containerd_release;
+  std::optional<Release> docker_release;
   /// From the running daemons' command lines; empty if they do not say.
   std::string containerd_config;
   std::string docker_config;

@@ -42,12 +42,24 @@ struct RuntimeTable {
   std::optional<Written> default_name;
   /// Each runtime's program, if it names one.
   std::optional<std::map<std::string, std::optional<Written>>> binaries;
+  /// Why the plugin will not load with this table.
+  std::string defect;
 
   RuntimeTable() = default;
   RuntimeTable(const toml::table& plugin, const fs::path& file) {
     const auto written = [&](const toml::node& value) {
       return Written{value.value_or(std::string{}), file, value.source().begin.line};
     };
+    const auto* mirrors = plugin["registry"]["mirrors"].as_table();
+    if (mirrors != nullptr && !mirrors->empty() &&
+        !plugin["registry"]["config_path"].value_or(std::string{}).empty())
+      defect = file.string() + " sets both the registry's mirrors and its config_path";
+    if (plugin["systemd_cgroup"].value_or(false) &&
+        plugin["containerd"]["runtimes"]["runc"]["runtime_type"].value_or(std::string{}) !=
+            "io.containerd.runtime.v1.linux")
+      defect =
+          file.string() +
+          " sets systemd_cgroup, which today's runtimes refuse; use SystemdCgroup in a runtime's options";
     if (const auto* name = plugin["containerd"]["default_runtime_name"].node()) default_name = written(*name);
     const auto* runtimes = plugin["containerd"]["runtimes"].as_table();
     if (runtimes == nullptr) return;
@@ -60,6 +72,12 @@ struct RuntimeTable {
         if (has(std::array{"binaryname", "binary_name", "runtime"}, to_lower(key))) binary = written(value);
       }
     }
+  }
+
+  [[nodiscard]] bool has_nvidias() const {
+    return binaries && std::ranges::any_of(*binaries, [](const auto& entry) {
+             return entry.second && DefaultRuntime{.binary = entry.second->value}.is_nvidias();
+           });
   }
 
   void merge(const RuntimeTable& later) {
@@ -152,6 +170,11 @@ class ContainerdMerge {
                                    table["version"].node()->source().begin.line)};
     const int own = table["version"].value_or(0);
     if (is_root) root_version_ = std::max(own, 1);
+    if (const auto* disabled = table["disabled_plugins"].as_array();
+        disabled != nullptr && own == 2 && release_[0] < 2 &&
+        has(*disabled, "cri", [](const toml::node& name) { return name.value_or(std::string{}); }))
+      runtime_.defect =
+          file.string() + " has version 2, which needs the plugin's full name in disabled_plugins";
     std::map<std::string, RuntimeTable> tables;
     for (const int version : {1, 2, 3}) {
       if (const auto* plugin = table["plugins"][runtime_plugin(version)].as_table())
@@ -162,7 +185,11 @@ class ContainerdMerge {
       if (own > 2)
         runtime_.defect = fmt::format("{} has version {}, which needs containerd 2", file.string(), own);
       // A plugin's whole table is replaced.
-      for (const auto& [plugin, part] : tables) merged_[plugin] = part;
+      for (const auto& [plugin, part] : tables) {
+        if (part.has_nvidias() || merged_[plugin].has_nvidias())
+          runtime_.import_that_drops_nvidia = part.has_nvidias() ? "" : file.string();
+        merged_[plugin] = part;
+      }
       return;
     }
 
@@ -182,6 +209,7 @@ class ContainerdMerge {
     if (release_[0] >= 2 && !migrates_each_file() && version_ < 3)
       table.fall_back_on(merged_[runtime_plugin(2)]);
 
+    if (runtime_.defect.empty()) runtime_.defect = table.defect;
     const auto quote = [&](const Written& written) {
       runtime_.origins.push_back(line_of(tree_.read(written.file), written.file, written.line));
       return written.value;

@@ -1,6 +1,9 @@
 // Which runtime containerd and Docker give a container that asks for none.
 #pragma once
 
+#include <map>
+#include <optional>
+
 #include "harness/base/file_tree.hpp"
 #include "harness/diagnose/audit/outcome.hpp"
 
@@ -14,6 +17,8 @@ struct DefaultRuntime {
   std::vector<Evidence> origins;
   /// Why the engine cannot start a container with this configuration, if that is so.
   std::string defect;
+  /// The import that takes the place of a table with NVIDIA's runtime, if that runtime is then gone.
+  std::string import_that_drops_nvidia;
 
   /// The name is only a label.
   [[nodiscard]] bool is_nvidias() const {
@@ -34,5 +39,20 @@ DefaultRuntime containerd_runtime(const fs::path& config, const FileTree& tree, 
 int containerd_config_version(const fs::path& config, const FileTree& tree);
 /// `chosen` is from dockerd's command line, or empty. The file need not exist.
 DefaultRuntime docker_runtime(const fs::path& config, const FileTree& tree, const std::string& chosen);
+
+/// What systemd's unit gives dockerd.
+struct DockerCommand {
+  /// Without their dashes. A flag that takes no value has an empty one.
+  std::multimap<std::string, std::string> flags;
+  std::optional<Evidence> origin;
+  bool is_given_twice = false;
+
+  [[nodiscard]] std::string value_of(const std::string& flag) const;
+};
+
+DockerCommand docker_command(const FileTree& tree);
+/// Empty if it would start. Call docker_runtime() first, which refuses a file that is not JSON.
+std::string why_dockerd_refuses(const fs::path& config, const FileTree& tree, const DockerCommand& command,
+                                const std::optional<Release>& release);
 
 }  // namespace gpuvet

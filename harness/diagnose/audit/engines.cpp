@@ -64,6 +64,18 @@ void audit_containerd(const ContainerFacts& facts, AuditOutcome& outcome) {
     return outcome.cannot_tell(
         "the default runtime depends on how containerd merges imports; give --containerd-version");
   judge_runtime("containerd", runtimes.front(), facts, outcome);
+  if (const auto& import = runtimes.front().import_that_drops_nvidia;
+      !import.empty() && facts.has_gpu != false) {
+    const auto lost =
+        finding(
+            codes::container_cannot_start,
+            "before 2.0, containerd lets {} replace the plugin's whole table, so NVIDIA's runtime is lost",
+            import)
+            .advising(Action::fix_config,
+                      "Put all settings of the CRI plugin into one file, and restart containerd. `containerd "
+                      "config dump` shows the result.");
+    facts.containerd_release ? outcome.fail(lost) : outcome.warn(lost);
+  }
 
   if (!globs_from_working_folder(releases.front()) || runtimes.front().is_nvidias() || facts.has_gpu != false)
     return;
@@ -77,10 +89,25 @@ void audit_containerd(const ContainerFacts& facts, AuditOutcome& outcome) {
 }
 
 void audit_docker(const ContainerFacts& facts, AuditOutcome& outcome) {
-  const fs::path config = facts.docker_config.empty() ? "/etc/docker/daemon.json" : facts.docker_config;
-  if (!facts.tree.may_have(config) && !facts.tree.may_have("/usr/bin/dockerd"))
+  const auto command = docker_command(facts.tree);
+  auto config = facts.docker_config.empty() ? command.value_of("config-file") : facts.docker_config;
+  if (config.empty()) config = "/etc/docker/daemon.json";
+  if (!facts.tree.may_have(config) && !facts.tree.may_have("/usr/bin/dockerd") && !command.origin)
     return outcome.skip("there is no Docker");
-  judge_runtime("Docker", docker_runtime(config, facts.tree, facts.docker_runtime), facts, outcome);
+  auto runtime = docker_runtime(
+      config, facts.tree,
+      facts.docker_runtime.empty() ? command.value_of("default-runtime") : facts.docker_runtime);
+  if (const auto refusal = why_dockerd_refuses(config, facts.tree, command, facts.docker_release);
+      !refusal.empty()) {
+    runtime.defect = refusal;
+    runtime.origins = command.origin ? std::vector{*command.origin} : std::vector<Evidence>{};
+  } else if (has(command.flags, runtime.name, [](const auto& flag) {
+               return flag.first == "add-runtime" ? split(flag.second, '=').front() : "";
+             })) {
+    runtime.defect.clear();
+    if (runtime.name == "nvidia") runtime.binary = "nvidia-container-runtime";
+  }
+  judge_runtime("Docker", runtime, facts, outcome);
   if (facts.has_slurm && facts.has_gpu != false) {
     outcome.warn(finding(codes::scheduler_devices_unconstrained,
                          "Docker's daemon starts containers outside the job's device cgroup, so they can use "

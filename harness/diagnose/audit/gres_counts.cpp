@@ -1,6 +1,9 @@
 #include <set>
 
+#include <ranges>
+
 #include "harness/base/hostlist.hpp"
+#include "harness/base/pattern.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/diagnose/audit/slurm_checks.hpp"
@@ -17,6 +20,7 @@ class CountAudit {
 
   void run() {
     for (const auto& line : group_.gpu_lines) count(line);
+    if (!has_spoken_) compare_lines();
     std::size_t promised = 0;
     for (const auto& [type, gpus] : group_.promised) promised += gpus;
     if (!group_.autodetects) compare_with_files(promised);
@@ -71,6 +75,33 @@ class CountAudit {
           !has(*facts_.device_files, fs::path{file}.filename().string()))
         return reject(line, file + " does not exist, so slurmd will not start");
     }
+  }
+
+  /// slurmd asks these of gres.conf before it detects any GPU.
+  void compare_lines() {
+    static const Pattern environment_flag{"_env"};
+    const auto has_file = [](const ConfigLine& line) {
+      return line.has("file") || line.has("files") || line.has("multiplefiles");
+    };
+    const auto flags_of = [](const ConfigLine& line) {
+      const auto flags = split_list(to_lower(line["flags"]));
+      return std::set(flags.begin(), flags.end());
+    };
+    const auto& lines = group_.gpu_lines;
+    for (const auto& line : lines | std::views::drop(1)) {
+      if (has_file(line) != has_file(lines.front()))
+        return reject(line, "some of the GPUs' lines have File= and others do not, so slurmd will not start");
+      if (line.has("type") != lines.front().has("type"))
+        return reject(line, "some of the GPUs' lines have Type= and others do not, so slurmd will not start");
+      if (!has_file(line) && !line.has("type"))
+        return reject(line, "two lines for GPUs have neither File= nor Type=, so slurmd will not start");
+      if (environment_flag.in(line["flags"]) && environment_flag.in(lines.front()["flags"]) &&
+          flags_of(line) != flags_of(lines.front()))
+        return reject(line, "the GPUs' lines differ in their Flags= for variables, so slurmd will not start");
+    }
+    const auto& promised = group_.promised;
+    if (promised.size() > 1 && promised.contains(""))
+      reject(group_.line, "some of the GPUs in Gres= have a type and others do not, so Slurm will not start");
   }
 
   void compare_with_files(std::size_t promised) {

@@ -1,5 +1,9 @@
 #include "harness/diagnose/audit/slurm_setup.hpp"
 
+#include <unordered_set>
+
+#include "harness/base/pattern.hpp"
+
 #include <fmt/format.h>
 
 #include "harness/base/hostlist.hpp"
@@ -12,6 +16,7 @@ namespace {
 
 /// Over all lines: a node's name, and each line of gres.conf that applies to it.
 constexpr std::size_t most_mentions = 2'000'000;
+constexpr std::size_t most_defects = 20;
 constexpr int most_cores = 16'384;
 
 int count_on(const ConfigLine& line, const std::string& key) {
@@ -52,6 +57,26 @@ std::map<std::string, std::size_t> promised_by(const ConfigLine& line) {
     if (count != 0) counts[parts.size() > (count ? 2 : 1) ? parts[1] : ""] += count.value_or(1);
   }
   return counts;
+}
+
+/// Whether GresTypes has gpu itself is left to the check of the counts.
+std::string defect_of_gres_name(const std::string& name, const std::vector<std::string>& gres_types) {
+  if (name == "gpu" || has(gres_types, name) || !contains(name, "gpu")) return {};
+  return fmt::format("GresTypes does not name '{:.40}', so Slurm ignores it; a GPU's GRES is called gpu",
+                     name);
+}
+
+std::string defect_of_gres_line(const ConfigLine& line, const std::vector<std::string>& gres_types) {
+  static const Pattern known_autodetect{"nvml|nvidia|rsmi|oneapi|nrt|full|^off$"};
+  static const Pattern environment_flag{"(?:nvidia|amd|intel)_gpu_env|opencl_env"};
+  if (line.has("autodetect") && !known_autodetect.in(line["autodetect"]))
+    return fmt::format("Slurm does not know AutoDetect={:.40}, and so detects no GPU", line["autodetect"]);
+  if (!line.has("name") && !line.has("autodetect")) return "Slurm ignores a line without Name=";
+  if (line.has("multiplefiles") && line.hostlist("multiplefiles").size() < 2)
+    return "MultipleFiles= has only one file, so slurmd will not start; use File=";
+  if (contains(to_lower(line["flags"]), "no_gpu_env") && environment_flag.in(line["flags"]))
+    return "Flags= has no_gpu_env beside another flag for variables, so slurmd will not start";
+  return defect_of_gres_name(to_lower(line["name"]), gres_types);
 }
 
 class GresConf {
@@ -117,18 +142,32 @@ Finding NodeGroup::finding(const FindingType& type, std::string message) const {
   return found;
 }
 
-std::string SlurmSetup::setting(const std::string& key) const { return setting_in(slurm_conf, key); }
+std::string SlurmSetup::setting(const std::string& key) const {
+  return settings.contains(key) ? settings.at(key) : "";
+}
 std::string SlurmSetup::cgroup_setting(const std::string& key) const { return setting_in(cgroup_conf, key); }
 
 SlurmSetup read_slurm_setup(const fs::path& slurm_conf, const FileTree& tree, const std::string& node) {
   SlurmSetup setup{read_slurm_config(slurm_conf, tree)};
+  for (const auto& line : setup.slurm_conf) {
+    if (line.has("nodename") || line.has("partitionname")) continue;
+    for (const auto& [key, value] : line.settings) setup.settings[key] = to_lower(value);
+  }
   const auto beside = [&](const char* name) {
     const auto file = slurm_conf.parent_path() / name;
     return tree.may_have(file) ? read_slurm_config(file, tree, setup.setting("clustername"))
                                : std::vector<ConfigLine>{};
   };
   setup.cgroup_conf = beside("cgroup.conf");
-  GresConf gres{beside("gres.conf")};
+  auto gres_conf = beside("gres.conf");
+  const auto gres_types = split_list(setup.setting("grestypes"));
+  const auto note_defect = [&](const ConfigLine& line, const std::string& message) {
+    if (!message.empty() && setup.defects.size() < most_defects)
+      setup.defects.push_back(finding(codes::scheduler_gres_misconfigured, message).quoting(line.origin));
+  };
+  for (const auto& line : gres_conf) note_defect(line, defect_of_gres_line(line, gres_types));
+  GresConf gres{std::move(gres_conf)};
+  std::unordered_set<std::string> defined;
 
   std::map<std::string, std::string> defaults;
   for (auto line : setup.slurm_conf) {
@@ -140,8 +179,12 @@ SlurmSetup read_slurm_setup(const fs::path& slurm_conf, const FileTree& tree, co
     }
     const auto names = line.hostlist("nodename");
     gres.count(names.size() + defaults.size(), line);
+    for (const auto& wanted : split_list(to_lower(line["gres"])))
+      note_defect(line, defect_of_gres_name(wanted.substr(0, wanted.find_first_of(":(")), gres_types));
     std::map<std::vector<std::size_t>, std::vector<std::string>> alike;
     for (const auto& name : names) {
+      if (!defined.insert(name).second)
+        note_defect(line, name + " is defined twice, so Slurm's daemons will not start");
       if (node.empty() || name == node) alike[gres.lines_naming(name)].push_back(name);
     }
     for (const auto& [naming, members] : alike) {

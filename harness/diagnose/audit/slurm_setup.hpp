@@ -37,6 +37,10 @@ struct SlurmSetup {
   /// Only those that are to have GPUs, by slurm.conf or by a line of gres.conf that names them.
   std::vector<NodeGroup> groups;
   bool knows_node = false;
+  /// What stops the daemons, or makes them drop a setting, whichever node is in question.
+  std::vector<Finding> defects;
+  /// The last value of each key that stands outside the lines of nodes and partitions.
+  std::map<std::string, std::string> settings;
 
   /// In lower case; empty if it is not set.
   [[nodiscard]] std::string setting(const std::string& key) const;

@@ -62,8 +62,8 @@ void DumpReport::add(const Dump& dump, const std::string& file, std::uint64_t or
     found.quoting(origin);
     // What a GPU says of itself does not follow from anything in a log.
     if (found.severity == Severity::warning || check.status == Status::fail)
-      matches_.push_back(
-          {found, found.severity == Severity::warning ? Weight::warning : Weight::root, "", order, order});
+      matches_.push_back({found, found.severity == Severity::warning ? Weight::warning : Weight::root,
+                          nullptr, order, order});
   }
   checks_.push_back(check);
   is_labelled_ = is_labelled_ || !dump.node.empty();

@@ -7,6 +7,7 @@
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/diagnose/logs/dump_report.hpp"
+#include "harness/diagnose/logs/first_error.hpp"
 #include "harness/diagnose/logs/line_reader.hpp"
 #include "harness/diagnose/logs/pattern_filter.hpp"
 #include "harness/diagnose/logs/root_cause.hpp"
@@ -35,7 +36,7 @@ std::vector<std::string> all_patterns() {
   std::vector<std::string> patterns{
       fmt::format(R"(\b(error|warning|gpuvet:(?: SIMULATED)?) ({})(?:: | \[))", fmt::join(codes, "|")),
       SanityLog::pattern, DumpFinder::pattern,
-      R"(srun: error|slurmstepd: error|Segmentation fault|core dumped|Traceback \(most recent)"};
+      R"(srun: error|slurmstepd: error|Segmentation fault|core dumped|Traceback \(most recent|RuntimeError: )"};
   append(patterns, LogContextReader::patterns());
   append(patterns, mapped(log_rules(), &LogRule::pattern));
   return patterns;
@@ -111,9 +112,10 @@ class LogReader {
                                .findings = {*cause}});
     } else if (has_plain_log_ || has_job_failure_) {
       // A sound sanity job or dump does not explain a failure beside it.
-      report.checks.push_back({.name = "log.cause",
-                               .reason = fmt::format("no known cause in {}; next, {}",
-                                                     counted(order_, "line"), next_step(known))});
+      report.checks.push_back(
+          {.name = "log.cause",
+           .reason = fmt::format("no known cause in {}{}; next, {}", counted(order_, "line"),
+                                 first_error_.describe(), next_step(known))});
     }
     if (too_long_ > 0)
       report.checks.push_back(
@@ -144,6 +146,7 @@ class LogReader {
         finder_.take(line.number, line.text))
       return;
     if (own_column_ && is_within_own_finding(line)) return;
+    if (line.order <= FirstError::lines_searched) first_error_.see(line);
     if (context_.is_following(line) && followed_++ < 2 * most_lines_per_clue) context_.follow(line);
     if (see_xid(line) || is_only_more_of_the_same(line)) return;
     const auto& candidates = filter_.candidates(line.text);
@@ -187,7 +190,10 @@ class LogReader {
     if (index == dump_start) return finder_.take(line.number, line.text);
     if (place < first_rule_ && lines_[place]++ >= most_lines_per_clue) return false;
     if (index == own_finding) return see_own_finding(line, regex);
-    if (index == job_failure && RE2::PartialMatch(text, regex)) has_job_failure_ = true;
+    if (index == job_failure && RE2::PartialMatch(text, regex)) {
+      has_job_failure_ = true;
+      first_error_.see(line);
+    }
     if (index == sanity_start && RE2::PartialMatch(text, regex)) sanity_.begin(line);
     if (place < first_rule_) return index >= fixed_count && context_.see(place - fixed_count, regex, line);
 
@@ -199,7 +205,7 @@ class LogReader {
     const auto& rule = log_rules()[place - first_rule_];
     auto found = *rule.finding;
     found.subject.node = context_.node_of_record(line);
-    matches_.add(found, rule.weight, line, static_cast<std::size_t>(match.data() - text.data()), rule.unless);
+    matches_.add(found, rule.weight, line, static_cast<std::size_t>(match.data() - text.data()), &rule);
     return true;
   }
 
@@ -249,6 +255,7 @@ class LogReader {
   std::map<int, std::size_t> xids_;
   LogMatches matches_;
   LogContextReader context_{matches_};
+  FirstError first_error_;
   SanityLog sanity_;
   DumpFinder finder_;
   DumpReport dumps_;

@@ -1,5 +1,8 @@
 #include "harness/diagnose/logs/line_reader.hpp"
 
+#include "harness/base/pattern.hpp"
+#include "harness/base/text.hpp"
+
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
@@ -20,14 +23,17 @@ using namespace std::string_view_literals;
 /// Without a line break by then, it is no log.
 constexpr std::uint64_t most_bytes_unbroken = std::uint64_t{64} << 20U;
 
-/// Cuts blocks into lines. Most blocks have neither of the two rare characters, and are asked only once.
+bool needs_cleaning(std::string_view text) {
+  return text.find('\033') != std::string_view::npos || text.find("\u00a0") != std::string_view::npos;
+}
+
+/// Cuts blocks into lines. Most blocks have none of the rare characters, and are asked only once.
 class LineCutter {
  public:
   explicit LineCutter(const std::function<void(std::uint64_t, std::string_view)>& take) : take_{take} {}
 
   void feed(std::string_view block) {
-    const bool is_plain =
-        block.find('\r') == std::string_view::npos && block.find('\033') == std::string_view::npos;
+    const bool is_plain = block.find('\r') == std::string_view::npos && !needs_cleaning(block);
     while (!block.empty()) {
       const auto feed = std::min(block.find('\n'), block.size());
       auto line = block.substr(0, feed);
@@ -48,7 +54,7 @@ class LineCutter {
       hold(line);
       if (std::exchange(unbroken_, 0) > longest_line) ++too_long_;
       take_(number_, without_colours(std::exchange(held_, {})));
-    } else if (!is_plain && line.find('\033') != std::string_view::npos) {
+    } else if (!is_plain && needs_cleaning(line)) {
       take_(number_, without_colours(line));
     } else if (!line.empty()) {
       take_(number_, line);
@@ -150,15 +156,14 @@ std::size_t LogFile::for_each_line(const std::function<void(std::uint64_t, std::
   return cutter.too_long();
 }
 
-// An escape sequence of this kind is "[", digits and signs, and one letter.
 std::string without_colours(std::string_view text) {
-  std::string plain;
-  for (auto start = text.find("\033["); start != std::string_view::npos; start = text.find("\033[")) {
-    plain += text.substr(0, start);
-    const auto letter = std::min(text.find_first_not_of("0123456789;:?", start + 2), text.size());
-    text.remove_prefix(letter + (letter < text.size() && text[letter] >= '@' ? 1 : 0));
-  }
-  return plain.append(text);
+  // A colour or a move of the cursor; a window's title; a character set, as `tput sgr0` chooses one.
+  static const Pattern escape{R"(\x1b(?:\[[\d;:?]*[@-~]?|\][^\x07\x1b\r\n]*(?:\x07|\x1b\\)|[()][0-9AB]))"};
+  static const Pattern no_break_space{R"(\xc2\xa0)"};
+  std::string plain{text};
+  if (contains(plain, "\033")) RE2::GlobalReplace(&plain, escape.regex(), "");
+  if (contains(plain, "\u00a0")) RE2::GlobalReplace(&plain, no_break_space.regex(), " ");
+  return plain;
 }
 
 }  // namespace gpuvet

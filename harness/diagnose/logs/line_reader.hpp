@@ -46,6 +46,7 @@ class LogFile {
   bool has_begun_ = false;
 };
 
+/// Also without a terminal's other escape sequences, and with plain blanks for non-breaking ones.
 std::string without_colours(std::string_view text);
 
 }  // namespace gpuvet

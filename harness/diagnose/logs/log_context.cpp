@@ -63,13 +63,29 @@ const std::vector<LogContextReader::ContextRule>& LogContextReader::context_rule
       {R"((?:SLURM_GPUS_ON_NODE[=:] ?|\b(?:srun|salloc) .*(?:--gres[= ]gpu:(?:[a-z][\w.]*:)?|--gpus-per-node[= ]))()(\d+))",
        {},
        &Reader::see_grant},
-      {R"(\bGPU (\d+): (.{1,80}) \(UUID: GPU-)", {}, &Reader::see_gpu},
-      {R"(\| +(\d+) +\w.*\| +00000000:)", {}, &Reader::see_gpu},
+      {R"(\bGPU (\d+): (.{1,80}) \(UUID: GPU-([\w-]{0,36}))", {}, &Reader::see_gpu},
+      {R"(\| +(\d+) +\w.*\| +00000000:()([\w:.]{0,7}))", {}, &Reader::see_gpu},
       {R"(NVIDIA-SMI has failed|No devices were found|(nvidia-smi\\*"?: (?:command not found|not found|No such file|executable file not found)))",
        {},
        &Reader::see_no_gpu},
       {R"((?:3D|VGA compatible) controller(?: \[\w+\])?: NVIDIA Corporation|NVRM: loading NVIDIA)",
        &Known::gpu_on_bus},
+      {R"(([0-9a-f]{2}:[0-9a-f]{2}\.\d) (3D|VGA compatible) controller(?: \[\w+\])?: NVIDIA Corporation)",
+       {},
+       &Reader::see_card},
+      {R"(nvidia-smi (?:-i|--id)|(?:srun|salloc|kubectl|ssh|pdsh|clush) .*nvidia-smi|kubectl exec|driver in use: vfio-pci)",
+       {},
+       &Reader::see_other_place},
+      {R"(error: pyxis|pyxis: importing|\benroot (?:start|import|create)|/enroot/|--container-image|enroot-(?:mount|nsenter))",
+       &Known::uses_enroot},
+      {R"(apptainer|singularity)", &Known::uses_apptainer},
+      {R"(\bpodman (?:run|start)|Error: (?:crun|runc): |Error: OCI runtime|Error: setting up CDI)",
+       &Known::uses_podman},
+      {R"(\bdocker (?:run|compose|exec)|Error response from daemon|containerd|kubectl |RunContainerError)",
+       &Known::uses_docker},
+      {R"(\] via NET/Socket)", &Known::nccl_over_sockets},
+      {R"(mlx5_\d+\W.*(?:InfiniBand|PORT_ACTIVE)|NET/Socket : Using .*\]ib\w*:|NCCL_IB_HCA set|Link layer: InfiniBand|NET/OFI .*initialization failed)",
+       &Known::rdma_adapter},
       {R"(Default Runtime: nvidia|(?:default-runtime|default_runtime_name)\W{2,5}nvidia)",
        &Known::nvidia_is_default_runtime},
       {R"(Process \d+ has [\d.]+ GiB memory in use|CUDA out of memory|busy or unavailable|used_gpu_memory|Process name +(?:GPU Memory|Usage))",
@@ -121,6 +137,7 @@ bool LogContextReader::see_launch(const LogLine& line, const Captures& captures)
   // The site's default runtime may give a container of Docker's its GPUs, which weigh() allows for.
   const bool has_flag = gpu_flag.in(arguments) || contains(line.text, "nvidia-docker");
   keep_first(has_flag ? known_.launch_with_gpus : known_.launch_without_gpus, line);
+  known_.listings.see_container();
   if (is_docker && has_flag) keep_first(known_.docker_asked_for_gpus, line);
   if (!is_docker && verb == "run" && command_after_image.in(arguments))
     keep_first(known_.run_with_command, line);
@@ -130,6 +147,7 @@ bool LogContextReader::see_launch(const LogLine& line, const Captures& captures)
 bool LogContextReader::see_grant(const LogLine& line, const Captures& captures) {
   const auto& [indices, count, unused] = captures;
   keep_first(known_.gpu_requested, line);
+  known_.listings.see_job();
   const auto gpus = count.empty() ? parse_indices(indices.substr(0, 100)).value_or(std::vector<int>{}).size()
                                   : parse_integer<std::size_t>(count).value_or(0);
   granted_ = std::max(line.order <= granted_at_ + 3 ? granted_ : 0, gpus);
@@ -147,12 +165,24 @@ bool LogContextReader::see_gpu(const LogLine& line, const Captures& captures) {
     open.severity = Severity::warning;
     matches_.add(open, Weight::warning, line);
   }
-  if (const auto node = listing_node(line.text);
-      !node.empty() && known_.inventory.size() < most_listed_nodes) {
+  const auto node = listing_node(line.text);
+  node.empty() && !rank_of_line(line.text) ? known_.listings.see_gpu(place, captures[2], line)
+                                           : known_.listings.see_other_place();
+  if (!node.empty() && known_.inventory.size() < most_listed_nodes) {
     auto& listed = known_.inventory[node];
     listed = {node, std::max(listed.gpus, place + 1),
               captures[1].empty() ? listed.model : printable(captures[1])};
   }
+  return false;
+}
+
+bool LogContextReader::see_card(const LogLine& line, const Captures& captures) {
+  known_.listings.see_card(captures[0], captures[1] != "3D", line);
+  return false;
+}
+
+bool LogContextReader::see_other_place(const LogLine& /*line*/, const Captures& /*captures*/) {
+  known_.listings.see_other_place();
   return false;
 }
 
@@ -203,6 +233,9 @@ std::string LogContextReader::node_of_record(const LogLine& line) const {
 void LogContextReader::follow_from(const LogLine& line) { follows_until_ = line.order + lines_of_reach; }
 
 void LogContextReader::end_file() {
+  // The next file may be another node's.
+  if (!known_.listing_contradiction) known_.listing_contradiction = known_.listings.contradiction();
+  known_.listings = {};
   follows_until_ = granted_ = 0;
   table_ = Table::none;
   recorded_node_.clear();

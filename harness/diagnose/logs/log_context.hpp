@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/base/pattern.hpp"
+#include "harness/diagnose/logs/gpu_listings.hpp"
 #include "harness/diagnose/logs/matches.hpp"
 #include "harness/model/report.hpp"
 
@@ -22,9 +23,25 @@ struct LogContext {
   std::optional<Evidence> nvidia_is_default_runtime;
   /// A process that holds GPU memory, and whose parent is gone.
   std::optional<Evidence> orphaned_holder;
+  std::optional<Evidence> uses_enroot;
+  std::optional<Evidence> uses_apptainer;
+  std::optional<Evidence> uses_podman;
+  std::optional<Evidence> uses_docker;
+  std::optional<Evidence> nccl_over_sockets;
+  std::optional<Evidence> rdma_adapter;
+  GpuListings listings;
+  std::optional<Finding> listing_contradiction;
   /// By a rule's `unless`: up to which line of the story it clears matches.
   std::map<std::string, std::uint64_t> cleared_until;
   std::map<std::string, ListedNode> inventory;
+
+  /// The container runtime that the log speaks of, or empty. All of the others can run Docker's images.
+  [[nodiscard]] std::string_view runtime() const {
+    if (uses_enroot) return "enroot";
+    if (uses_apptainer) return "apptainer";
+    if (uses_podman) return "podman";
+    return uses_docker ? "docker" : "";
+  }
 };
 
 class LogContextReader {
@@ -52,6 +69,8 @@ class LogContextReader {
   bool see_launch(const LogLine& line, const Captures& captures);
   bool see_grant(const LogLine& line, const Captures& captures);
   bool see_gpu(const LogLine& line, const Captures& captures);
+  bool see_card(const LogLine& line, const Captures& captures);
+  bool see_other_place(const LogLine& line, const Captures& captures);
   bool see_no_gpu(const LogLine& line, const Captures& captures);
   bool see_holder(const LogLine& line, const Captures& captures);
   bool see_heading(const LogLine& line, const Captures& captures);

@@ -25,7 +25,7 @@ Evidence LogLine::quote(std::size_t focus) const {
 }
 
 void LogMatches::add(Finding found, Weight weight, const LogLine& line, std::size_t focus,
-                     const std::string& unless) {
+                     const LogRule* rule) {
   auto& subject = found.subject;
   const auto start = line.text.substr(0, 2 * longest_quotation);
   if (subject.node.empty()) subject.node = node_of_line(start);
@@ -36,7 +36,7 @@ void LogMatches::add(Finding found, Weight weight, const LogLine& line, std::siz
   if (by_subject_.size() >= most_matches && !by_subject_.contains(key())) subject = {};
 
   const auto rank = subject.rank = rank_of_line(start);
-  auto& match = by_subject_.try_emplace(key(), LogMatch{found, weight, unless, line.order}).first->second;
+  auto& match = by_subject_.try_emplace(key(), LogMatch{found, weight, rule, line.order}).first->second;
   match.last_order = line.order;
   if (rank) match.ranks.insert(*rank);
   if (match.finding.evidence.size() < quotations_per_match) match.finding.quoting(line.quote(focus));

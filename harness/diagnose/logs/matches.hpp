@@ -23,7 +23,8 @@ struct LogLine {
 struct LogMatch {
   Finding finding;
   Weight weight = Weight::cause;
-  std::string unless;
+  /// Null unless one of the rules has made it.
+  const LogRule* rule = nullptr;
   std::uint64_t first_order = 0;
   std::uint64_t last_order = 0;
   std::set<int> ranks;
@@ -33,7 +34,7 @@ class LogMatches {
  public:
   /// The line gives the node, unless the finding has one, and the rank.
   void add(Finding found, Weight weight, const LogLine& line, std::size_t focus = 0,
-           const std::string& unless = "");
+           const LogRule* rule = nullptr);
 
   [[nodiscard]] std::vector<LogMatch> all() const;
 

@@ -25,14 +25,13 @@ class PrivateForms {
   PrivateForms() {
     const std::string hosts = R"(((?:[a-z][\w.-]*|\[[\d,-]+\])+(?:,(?:[a-z][\w.-]*|\[[\d,-]+\])+)*))";
     const std::string name = R"(([a-z_][\w.-]*\w))";
-    add(secret,
-        R"((?:token|secret|passw(?:or)?d|api[_-]?key|access[_-]?key|credentials?|_jwt)["]?(?:=| ?: ?| = )["']?([^\s"',;&]{6,}))");
-    add(secret, R"((?:\bBearer |Authorization: \w+ |--(?:token|password|api-key) )([\w./+=~-]{6,}))");
-    add(secret, R"(\b((?-i:hf_|gh[pousr]_|github_pat_|glpat-|sk-|nvapi-|xox[abp]-|AKIA|eyJ)[\w.-]{16,}))");
-    add(secret, R"(://([^/\s:@]+:[^/\s@]+)@)");
+    const std::string host_name = R"(([a-z][\w-]*(?:\.[a-z][\w-]*)*))";
+    add_secrets();
+    add_clouds();
+    add_trackers();
     add(uuid, R"(\b([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b)");
     add(uuid, R"(\b(?:GPU|MIG)-([0-9a-f]{8}[0-9a-f-]*))");
-    add(email, R"(([\w.+-]+@[a-z][\w-]*(?:\.[\w-]+)*\.(?:[a-z]{2}|com|org|edu|gov|net))(?:$|[\s>,;")]))");
+    add(email, R"(([\w.+-]+@[a-z][\w-]*(?:\.[\w-]+)*\.(?:[a-z]{2}|com|org|edu|gov|net))(?:$|[\s>,;")\\']))");
     add(serial, R"((?:Serial(?: ?Number)?|\bS/N|\bGUID|Unique ?ID|\bPDI)["]? *[:=] *"?(\w[\w-]{4,}))");
     add(serial, R"(<serial>(\w{5,})<)");
     add(serial,
@@ -40,30 +39,43 @@ class PrivateForms {
     add(serial, R"(\(serial (\w{5,})\))");
     add(hardware_address, R"(\b([0-9a-f]{2}(?::[0-9a-f]{2}){5,})\b)");
     add(address, R"((?:^|[^\w.])(\d{1,3}(?:\.\d{1,3}){3})(?:$|[^\w.]|\.(?:$|\D)))");
-    add(address, R"((?:^|[^\w:])([0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7})(?:$|[^\w:]))");
-    add(folder,
-        R"(/(?:home\w{0,3}|users?|u|scratch\w*|proj\w*|work\w*|lustre\w*|gpfs\w*|beegfs|nfs\w*|data\w*|mnt|srv|groups?|storage|cluster|global|fsx|net)/([\w.+@/-]+))");
+    add_paths();
+    // The prefixes of slurmstepd, Open MPI, UCX, MPICH, PSM, NCCL and TensorBoard.
+    add(host, R"(\bslurm(?:stepd|d)-)" + host_name + R"((?::|\[\d))");
+    add(host, R"(\[([a-z][\w-]*(?:\.[a-z][\w-]*)*):\d{2,7}\s*(?:\]|:\d))");
+    add(host, R"(\[(?:mpiexec|proxy:[\d:]+)@)" + host_name);
+    add(host,
+        R"((?:^|[\s\]:"]|\\n))" + host_name + R"((?::\d+:\d+ (?:\[\d+\] |NCCL )|:rank\d+[.:]|\.\d+PSM))");
+    add(host, R"((?:Local host: +|Peer host: +|\bon node |\.tfevents\.\d+\.|\bLinux |The node '))" +
+                  std::string{R"(([a-z][a-z-]*\d[a-z\d-]*(?:\.[a-z][\w-]*)*))"});
+    // syslog, whatever its locale makes of the date.
+    add(host, R"(\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)? )" + host_name +
+                  R"( (?:kernel|sudo|[\w./@()-]+\[\d+\]): )");
+    // gpuvet's own pages.
+    add(host, R"re((?:<h1><span data-status="\w+">\w+</span> |href="nodes/|<title>[A-Z ]+: ))re" + host_name +
+                  R"((?:</h1>|/report| \xc2\xb7 gpuvet))");
     add(host,
         R"(\b(?:Node(?:Name|HostName|Addr|List|s)?|(?:Req|Exc|Sched)NodeList|BatchHost|AllocNode:Sid|host(?:name)?|SLURM\w*_(?:NODENAME|NODELIST|HOST)|MASTER_ADDR|SlurmctldHost(?:\[\d\])?|ControlMachine)=)" +
             hosts);
     add(host,
         R"((?:UnavailableNodes: ?|\bssh (?:-\w )*(?:\S+@)?|\b(?:srun|sbatch|squeue|pdsh|clush) .*?(?:-w ?'?|--nodelist[= ])|scontrol show node |srun: error: |\bhost +: |checking SIMULATED \S+ on |gpuvet [\d.]+: checking ))" +
             hosts + R"((?:$|[\s:,)'\]]))");
-    add(host, R"((?:^|[ \[>(])[a-z_][\w.-]*@([a-z0-9][\w.-]*)(?: [^\]]*\][$#]|:\S*[$#]))");
+    add(host, R"((?:^|[ \[>(";]|\\n)[a-z_][\w.-]*@([a-z0-9][\w.-]*)(?: [^\]]*\][$#]|:\S*[$#]))");
     add(host,
         R"(\b([a-z][\w-]*(?:\.[a-z][\w-]*)+\.(?:com|org|edu|gov|net|local|internal|cluster|lan|ac\.\w\w|de|fr|ch|uk|eu|jp|cn))\b)");
     add(host, R"(\b(?:hostname=\W|classname=\W(?:gpuvet\.)?)([a-z][\w-]*))");
     add(user,
-        R"((?:^|[ \[>(])([a-z_][\w.-]*)@(?:[a-z0-9][\w.-]*(?: [^\]]*\][$#]|:\S*[$#])|\d{4}-\d\d-\d\dT))");
+        R"((?:^|[ \[>(";]|\\n)([a-z_][\w.-]*)@(?:[a-z0-9][\w.-]*(?: [^\]]*\][$#]|:\S*[$#])|\d{4}-\d\d-\d\dT))");
     add(user,
         R"((?:\b(?:UserId|\w*USER(?:NAME)?|LOGNAME|Owner)=|\b(?:squeue|sacct|scancel|sshare) .*?(?:-u ?|--user[= ])|\bfor user '?|\bssh (?:-\w )*))" +
             name + R"((?:$|[\s(@',]))");
     add(account,
-        R"((?:\b(?:GroupId|\w*ACCOUNT|WCKey|JobName|SLURM_JOB_NAME|ClusterName|SLURM_CLUSTER_NAME)=|--account[= ]|(?:#SBATCH|\bsbatch|\bsrun|\bsalloc) (?:.*? )?(?-i:-A) ?))" +
+        R"((?:\b(?:GroupId|\w*ACCOUNT|WCKey|JobName|SLURM_JOB_NAME|ClusterName|SLURM_CLUSTER_NAME|\w*Reservation(?:Name)?)=|--(?:account|reservation|job-name)[= ]|(?:#SBATCH|\bsbatch|\bsrun|\bsalloc) (?:.*? )?(?-i:-A) ?))" +
             name);
-    add(serial, R"((?:\b(?:UserId|GroupId)=[\w.-]+\(|\b[ug]id[= ])(\d{4,}))");
+    add(serial,
+        R"((?:\b(?:UserId|GroupId)=[\w.-]+\(|\b(?:\w+_)?[ug]id[= _:]+|/run/(?:user|pyxis)/|\buser[-@]|krb5cc_)(\d{4,}))");
     add(job,
-        R"((?:\b(?:\w*JOB_?ID|StepId|ArrayJobId)[=:] ?|\b(?:job|step) |\bjob_?|\bslurm-|\bscancel |\bs(?:queue|acct) .*?-j ?)(\d+))");
+        R"((?:\b(?:\w*JOB_?ID|StepId|ArrayJobId)[=:] ?|\bjob(?: step)? |(?-i:\bSTEP )|\bjob_?|\bslurm-|\bscancel |\bs(?:queue|acct) .*?-j ?)(\d+))");
     add(job, R"(\[(\d+)\.(?:batch|extern|interactive)\])");
     set_.Compile();
   }
@@ -87,6 +99,57 @@ class PrivateForms {
   }
 
  private:
+  void add_secrets() {
+    const std::string key =
+        R"((?:token|secret|passw(?:or)?d|passphrase|api[_-]?key|access[_-]?key|account[_-]?key|credentials?|signature|_jwt|"auth)\\?["']?(?:=| ?: ?| = ))";
+    add(secret, key + R"re(\\?"([^"\\<\[][^"\\]{5,})\\?")re");
+    add(secret, key + R"('([^'<\[][^']{5,})')");
+    add(secret, key + R"(([^\s"',;&\\<\[][^\s"',;&\\]{5,}))");
+    add(secret,
+        R"((?:\bBearer |Authorization: \w+ |--(?:token|password|api-key) |wandb login |[?&]sig=)(\w[\w./+=~%-]{5,}))");
+    add(secret,
+        R"(\b((?-i:hf_|gh[pousr]_|github_pat_|glpat-|sk-|nvapi-|xox[abp]-|npm_|pypi-Ag|dckr_pat_|wandb_v1_|AKIA|ASIA|AIza|ya29\.|eyJ)[\w.-]{16,}))");
+    add(secret, R"(://([^/\s:@]+:[^/\s@]+)@)");
+    add(user, R"(://([a-z][\w.-]*)@)");
+  }
+
+  void add_clouds() {
+    add(serial, R"((?:\barn:aws[\w-]*:[\w-]*:[\w-]*:|account[ _-]?id\W{1,4})(\d{12})\b)");
+    add(serial, R"(\b(\d{12})\.dkr\.ecr\b)");
+    add(serial, R"(\b(?:i|vol|snap|ami|eni|sg|subnet|vpc|cr|fs|lt|pg)-([0-9a-f]{17}|[0-9a-f]{8})\b)");
+    add(serial, R"(\bocid1\.\w+\.\w+\.[\w-]*\.(\w{20,}))");
+    add(host, R"(\b(ip-\d+-\d+-\d+-\d+)\b)");
+    add(folder, R"(\barn:aws[\w-]*:[\w-]*:[\w-]*:\d*:[\w-]+[/:]([\w.+@/-]+))");
+    add(own_folder, R"(\b(?:s3a?|gs|abfss?|az|oci)://([\w.+@/-]+))");
+    add(account,
+        R"((?:/resourceGroups/|(?:^|[\s'"]|googleapis\.com/\w+/\w+/)projects/|\bgcr\.io/|\.pkg\.dev/)([a-z][\w-]+))");
+  }
+
+  void add_trackers() {
+    add(user, R"((?:logged in as:? |://[\w.-]+/~|[?&]user(?:name)?=)([a-z][\w.-]*\w))");
+    add(account, R"(logged in as:? \S+ \(([\w.-]+)\))");
+    add(account, R"(wandb: (?:Syncing|Resuming) run (\S+))");
+    add(account, R"(wandb: .*View run (\S+) at)");
+    add(account, R"(\brun-\d{8}_\d{6}-(\w+))");
+    const std::string tracker = R"(\b(?:wandb\.ai|comet\.(?:com|ml)|neptune\.ai)/)";
+    add(account, tracker + R"(([\w.-]+)/)");
+    add(account, tracker + R"([\w.-]+/([\w.-]*\w))");
+    add(account, tracker + R"([\w.-]+/[\w.-]+/(?:runs/|sweeps/|e/)?([\w-]{6,}))");
+    add(account, R"(\bclear\.ml/projects/(\w+))");
+    add(account, R"(\bclear\.ml/\S*experiments/(\w+))");
+    add(user, R"(\b(?:github\.com|gitlab\.com|huggingface\.co|ghcr\.io)[/:]([a-z][\w-]*)/)");
+  }
+
+  void add_paths() {
+    const std::string steps = R"(([\w.+@/-]+))";
+    add(user,
+        R"(/tmp/(?:torchinductor_|pytest-of-|hsperfdata_|ompi\.[\w-]+\.|ray-|triton_|matplotlib-of-)([a-z][\w.-]*\w))");
+    add(own_folder,
+        R"(/(?:home\w{0,3}|users?|u|scratch\w*|proj\w*|work\w*|lustre\w*|gpfs\w*|beegfs|nfs\w*|data\w*|mnt|srv|groups?|storage|cluster|global|fsx|net)/)" +
+            steps);
+    add(folder, R"((?:^|[\s"'`=(\[,]|[^/]:)(/[\w.-]+/[\w.+@/-]+))");
+  }
+
   void add(NameKind kind, const std::string& pattern) {
     forms_.emplace_back(kind, pattern);
     set_.Add(pattern, nullptr);
@@ -99,22 +162,46 @@ class PrivateForms {
 /// Times, PCI addresses and versions look like addresses, and some names are everyone's.
 bool is_private(std::string_view text, NameKind kind) {
   static const Pattern anyones{
-      R"(^(?:root|slurm|nobody|localhost|all|none|null|default|unknown|SIMULATED|Unable|error|127\..*|0\.0\.0\.0|::1?|(?:.*\.)?(?:nvidia|pytorch|github|schedmd|tensorflow|python|apptainer|docker|kernel)\.(?:com|org))$)"};
-  if (anyones.in(text)) return false;
+      R"(^(?:root|slurm|nobody|localhost|all|none|null|default|unknown|SIMULATED|Unable|error|info|warning|debug|batch|extern|nvidia|pytorch|tensorflow|huggingface|google|microsoft|aws|docs|orgs|127\..*|0\.0\.0\.0|::1?|(?:.*\.)?(?:nvidia|pytorch|github|schedmd|tensorflow|python|apptainer|docker|kernel|comet)\.(?:com|org))$)"};
+  // The roots that hold the same on every machine, and those under which public software is built.
+  static const Pattern system_path{
+      R"(^/(?:usr|s?bin|lib\w*|etc|dev|proc|sys|run|var|opt|tmp|boot|root|snap|build|src|pytorch|tensorflow|\.singularity\.d|\.gpuvet|v2)/)"};
+  static const Pattern source_file{R"(\.(?:cc|cpp|cu|cuh|c|h|hpp|py|go|rs)$)"};
+  if (anyones.in(text) || (kind == folder && system_path.in(text)) || (kind == host && source_file.in(text)))
+    return false;
   if (kind != address) return true;
   std::array<unsigned char, sizeof(in6_addr)> bytes{};
   return text.size() > 6 &&
          inet_pton(contains(text, ":") ? AF_INET6 : AF_INET, std::string{text}.c_str(), bytes.data()) == 1;
 }
 
-std::vector<std::string_view> words_in(std::string_view line) {
-  std::vector<std::string_view> words;
-  for (auto start = line.find_first_not_of(" \t\r"); start != std::string_view::npos;) {
-    const auto end = line.find_first_of(" \t\r", start);
-    words.push_back(line.substr(start, end - start));
-    start = line.find_first_not_of(" \t\r", end);
+/// An IPv6 address may follow a label without a blank, as in ib0:fd00::1 and remoteGidsfd00::1.
+void find_ipv6(std::string_view line, std::vector<PrivateSpan>& spans) {
+  static const Pattern run{R"(([0-9a-f:]*:[0-9a-f]*:[0-9a-f:]*[0-9a-f](?:(?:\.\d{1,3}){3})?))"};
+  static const Pattern telling{R"(^(?:::ffff:|f[cde]|[^:]+:[^:]+:|.*::.*:))"};
+  const auto is_word = [&](std::size_t at) {
+    return at < line.size() && (std::isalnum(static_cast<unsigned char>(line[at])) != 0 || line[at] == '_');
+  };
+  if (!contains(line, "::") && std::ranges::count(line, ':') < 7) return;
+  re2::StringPiece rest{line.data(), line.size()};
+  for (re2::StringPiece found; RE2::FindAndConsume(&rest, run.regex(), &found);) {
+    auto start = static_cast<std::size_t>(found.data() - line.data());
+    const auto end = start + found.size();
+    const auto first_group = line.find(':', start) - start;
+    const bool has_label = is_word(start - 1);
+    if (first_group > 4) {
+      start += is_private(line.substr(start + first_group + 1, found.size() - first_group - 1), address)
+                   ? first_group + 1
+                   : first_group - 4;
+    } else if (has_label && first_group < 4 && line[start + first_group + 1] != ':') {
+      start += first_group + 1;
+    }
+    // A second label may stand between, as in eth0:1:.
+    if (!is_private(line.substr(start, end - start), address)) start = line.find(':', start) + 1;
+    const auto text = line.substr(start, end - start);
+    if (!is_word(end) && telling.in(text) && text.find_first_of("0123456789") != std::string_view::npos)
+      spans.push_back({start, text.size(), address});
   }
-  return words;
 }
 
 }  // namespace
@@ -132,12 +219,13 @@ std::vector<PrivateSpan> PrivateSpanFinder::find(std::string_view line) {
   if (is_in_key_) return {{0, line.find_last_not_of('\r') + 1, secret}};
 
   std::vector<PrivateSpan> all;
+  find_ipv6(line, all);
   forms.find(line, all);
   auto nodes = nodes_of_line(line);
   if (std::string node; contains(line, ": ") && listing.in(line, &node) && could_be_node(node))
     nodes.push_back(node);
   for (const auto& node : nodes) all.push_back({line.find(node), node.size(), host});
-  find_in_table(line, all);
+  table_.find(line, all);
 
   std::map<std::size_t, PrivateSpan> by_start;
   for (const auto& span : all) {
@@ -151,42 +239,15 @@ std::vector<PrivateSpan> PrivateSpanFinder::find(std::string_view line) {
   return mapped(by_start, [](const auto& entry) { return entry.second; });
 }
 
-// The tables of squeue, sinfo, sacct and ps. A reason has blanks in it, so the columns after one count from
-// the right.
-void PrivateSpanFinder::find_in_table(std::string_view line, std::vector<PrivateSpan>& spans) {
-  static const std::map<std::string, NameKind> kinds{
-      {"jobid", job},     {"user", user},       {"uid", user},      {"account", account},
-      {"name", account},  {"jobname", account}, {"nodelist", host}, {"nodelist(reason)", host},
-      {"hostnames", host}};
-  static const Pattern heading{
-      R"((?-i:\b(?:JOBID|JobID|NODELIST|HOSTNAMES)\s|\sNODELIST\b|\b(?:USER|UID)\s+PID\b))"};
-  static const Pattern command{R"((?:^|[ \]~/]|@\S+)[$#+] [a-z./])"};
-  const bool is_heading = heading.in(line);
-  if (!is_heading && columns_.empty()) return;
-  const auto words = words_in(line);
-  if (is_heading) columns_ = mapped(words, to_lower);
-  if (command.in(line) || words.size() + 1 < columns_.size()) columns_.clear();
-  if (is_heading || words.size() < columns_.size()) return;
-
-  bool is_after_reason = false;
-  for (std::size_t place = 0; place < columns_.size(); ++place) {
-    const auto kind = kinds.find(columns_[place]);
-    auto word = words[is_after_reason ? place + words.size() - columns_.size() : place];
-    is_after_reason = is_after_reason || columns_[place] == "reason";
-    if (kind == kinds.end()) continue;
-    if (kind->second == job) word = word.substr(0, word.find_first_not_of("0123456789"));
-    if (!word.empty() && std::isalnum(static_cast<unsigned char>(word.front())) != 0)
-      spans.push_back({static_cast<std::size_t>(word.data() - line.data()), word.size(), kind->second});
-  }
-}
-
 bool is_common_word(std::string_view word) {
   static const auto words = [] {
     std::string text =
         "lib lib64 bin site packages dist python conda envs env venv targets linux stubs cache tmp home "
         "users scratch "
         "batch extern debug test main master head login compute admin ubuntu true false pass fail skip host "
-        "nv none ";
+        "nv none checkpoint checkpoints model models data dataset datasets output outputs log logs results "
+        "train training "
+        "run runs job jobs project projects shared work code software apps images enroot user ";
     for (const auto& rule : log_rules()) text += rule.pattern + ' ';
     for (const auto& pattern : LogContextReader::patterns()) text += pattern + ' ';
     for (const auto& entry : catalogue()) text += std::string{entry.code} + ' ';

@@ -5,13 +5,17 @@
 #include <string>
 #include <vector>
 
+#include "harness/diagnose/logs/private_tables.hpp"
+
 namespace gpuvet {
 
 enum class NameKind : std::uint8_t {
   host,
   user,
   account,
+  /// A path below its root. The first step of an own folder is a person or a project.
   folder,
+  own_folder,
   job,
   serial,
   secret,
@@ -35,9 +39,7 @@ class PrivateSpanFinder {
   std::vector<PrivateSpan> find(std::string_view line);
 
  private:
-  void find_in_table(std::string_view line, std::vector<PrivateSpan>& spans);
-
-  std::vector<std::string> columns_;
+  PrivateTable table_;
   bool is_in_key_ = false;
 };
 

@@ -17,7 +17,8 @@ std::map<Weight, std::vector<Finding>> findings_by_weight(const std::string& sou
     if (index == nullptr) continue;
     const auto& rule = log_rules().at(static_cast<std::size_t>(*index));
     // Our own kernels and NCCL's are sound, so such a fault is not the application's.
-    if (!rule.finding || rule.finding->code == codes::runtime_application_fault) continue;
+    if (!rule.finding || !rule.only_with.empty() || rule.finding->code == codes::runtime_application_fault)
+      continue;
     if (auto& known = findings[rule.weight]; !has(known, rule.finding->code, &Finding::code))
       known.emplace_back(*rule.finding).quoting({source, number, trim(line)});
   }

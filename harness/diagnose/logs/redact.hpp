@@ -1,14 +1,22 @@
 // Takes private names out of a log or a report.
 #pragma once
 
+#include <functional>
 #include <string>
+#include <string_view>
 
 #include "harness/base/process/signals.hpp"
 
 namespace gpuvet {
 
-/// A log, or a JSON report, with aliases in place of what could identify a site or a person. One name gets
-/// one alias throughout. Colour codes are dropped, since they can split a name. A signal cuts it short.
-std::string redact(std::string_view text, Interruption& interruption);
+using TakeText = std::function<void(std::string_view text)>;
+
+/// Writes a log, or a JSON report, with aliases in place of what could identify a site or a person. One name
+/// gets one alias throughout. Colour codes are dropped, since they can split a name. "-" is standard input.
+/// Tells whether every name could be remembered. A signal cuts it short. Throws UsageError.
+bool redact_file(const std::string& path, Interruption& interruption, const TakeText& write);
+
+/// The same for a log in memory.
+std::string redact(std::string_view text);
 
 }  // namespace gpuvet

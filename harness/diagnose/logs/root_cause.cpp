@@ -1,5 +1,9 @@
 #include "harness/diagnose/logs/root_cause.hpp"
 
+#include "harness/base/pattern.hpp"
+#include "harness/base/text.hpp"
+#include "harness/model/runtime_remedies.hpp"
+
 #include <fmt/format.h>
 
 #include "harness/base/ranges.hpp"
@@ -21,6 +25,18 @@ class IndirectCauses {
       if (match.finding.code == codes::container_nvidia_runtime_without_driver) tell_why_no_driver(match);
     }
     tell_why_no_gpu();
+    for (auto& match : matches_) {
+      if (match.finding.code == codes::driver_too_old) tell_which_driver(match);
+    }
+    // A job's own mask or cgroup may hide GPUs, and a line that names a lost GPU says more.
+    if (const auto& found = known_.listing_contradiction;
+        found && (!known_.job_described || found->code != codes::hardware_gpu_missing))
+      matches_.push_back({*found, Weight::symptom});
+    if (known_.nccl_over_sockets && known_.rdma_adapter) {
+      add(codes::network_no_rdma, "NCCL uses sockets between nodes, although the node has an RDMA adapter",
+          {known_.nccl_over_sockets, known_.rdma_adapter});
+      matches_.back().weight = Weight::vague;
+    }
     if (known_.run_with_command && known_.command_not_understood)
       add(codes::container_run_instead_of_exec,
           "`run` gave the command to the image's own program, which did not understand it",
@@ -68,6 +84,44 @@ class IndirectCauses {
     }
   }
 
+  /// Where the message names the CUDA that it needs, the remedy names the driver for that.
+  static void tell_which_driver(LogMatch& match) {
+    static const Pattern needed{R"(cuda ?>= ?(\d+\.\d+))"};
+    static const std::map<std::string, int> first_drivers{
+        {"11.0", 450}, {"11.1", 455}, {"11.2", 460}, {"11.3", 465}, {"11.4", 470},
+        {"11.5", 495}, {"11.6", 510}, {"11.7", 515}, {"11.8", 520}, {"12.0", 525},
+        {"12.1", 530}, {"12.2", 535}, {"12.3", 545}, {"12.4", 550}, {"12.5", 555},
+        {"12.6", 560}, {"12.8", 570}, {"12.9", 575}, {"13.0", 580}, {"13.1", 590}};
+    auto& found = match.finding;
+    std::string cuda;
+    if (found.evidence.empty() || !needed.in(found.evidence.front().text, &cuda)) return;
+    found.remedy = fmt::format(
+        "The image needs CUDA {}. Upgrade the driver{}, or use an image for the CUDA that `nvidia-smi` "
+        "shows.",
+        cuda, first_drivers.contains(cuda) ? fmt::format(" to {} or later", first_drivers.at(cuda)) : "");
+  }
+
+  /// CUDA says that the driver is too old when it finds none, too.
+  void tell_error_35_in_container() {
+    const auto* old = find_by(matches_, true, [](const LogMatch& one) {
+      return one.finding.code == codes::driver_too_old && one.rule != nullptr && !one.rule->unless.empty();
+    });
+    if (old == nullptr || known_.runtime().empty() || known_.launch_with_gpus || known_.gpu_listed ||
+        contains(old->finding.evidence.front().text, "was detected"))
+      return;
+    add(codes::container_gpu_flag_missing,
+        "CUDA found no driver that is new enough. Likeliest first: the container was started without the "
+        "GPUs; or the "
+        "host's driver is older than the image's CUDA",
+        {});
+    auto& found = matches_.back().finding;
+    fit_remedy_to(known_.runtime(), found);
+    found.remedy =
+        "Run `nvidia-smi` inside the container. If it works, upgrade the driver or use an image for an older "
+        "CUDA. If it does not: " +
+        found.remedy;
+  }
+
   void tell_why_no_gpu() {
     const bool has_banner = seen({codes::container_gpu_flag_missing}, Weight::symptom) != nullptr;
     const bool lacks_driver = has_banner || seen({codes::driver_not_loaded, codes::driver_too_old,
@@ -93,6 +147,8 @@ class IndirectCauses {
                (has_banner || seen({codes::driver_not_loaded}, Weight::symptom) != nullptr)) {
       add(codes::container_libraries_not_injected, "the container had a GPU flag, but got no driver",
           {known_.launch_with_gpus});
+    } else {
+      tell_error_35_in_container();
     }
   }
 
@@ -116,7 +172,8 @@ bool only_follows(const LogMatch& later, const LogMatch& cause) {
   const auto& code = later.finding.code;
   if (later.weight == Weight::warning || later.weight == Weight::root) return false;
   if (code == codes::nccl_timeout ||
-      (is_in_layer_of(code, codes::scheduler_time_limit) && code != codes::scheduler_gres_misconfigured))
+      (is_in_layer_of(code, codes::scheduler_time_limit) &&
+       !is_one_of(code, {codes::scheduler_gres_misconfigured, codes::scheduler_plugin_failed})))
     return false;
   if (later.weight == Weight::echo) return true;
   const bool is_same_node =
@@ -128,10 +185,16 @@ bool only_follows(const LogMatch& later, const LogMatch& cause) {
 
 std::vector<Finding> rank_causes(std::vector<LogMatch> matches, const LogContext& context) {
   std::erase_if(matches, [&](const LogMatch& one) {
-    const auto cleared = context.cleared_until.find(one.unless);
+    const auto cleared = context.cleared_until.find(one.rule == nullptr ? "" : one.rule->unless);
     return cleared != context.cleared_until.end() && one.last_order <= cleared->second;
   });
   IndirectCauses{matches, context}.make();
+  const auto codes_seen = distinct(mapped(matches, [](const LogMatch& one) { return one.finding.code; }));
+  std::erase_if(matches, [&](const LogMatch& one) {
+    return one.rule != nullptr && !one.rule->only_with.empty() &&
+           std::ranges::none_of(one.rule->only_with,
+                                [&](const std::string& code) { return has(codes_seen, code); });
+  });
   std::ranges::stable_sort(matches, {},
                            [](const LogMatch& one) { return std::pair{one.weight, one.first_order}; });
 
@@ -156,8 +219,9 @@ std::vector<Finding> rank_causes(std::vector<LogMatch> matches, const LogContext
       kept.push_back(match);
     }
   }
-  return mapped(kept, [](const LogMatch& one) {
+  return mapped(kept, [&](const LogMatch& one) {
     auto found = one.finding;
+    fit_remedy_to(context.runtime(), found);
     if (one.ranks.size() > 1) found.message += fmt::format(", on {} ranks", one.ranks.size());
     return found;
   });

@@ -1,4 +1,4 @@
-// rules.toml, read. That file says what the fields mean.
+// The files under rules/, read. The first of them says what the fields mean.
 #pragma once
 
 #include "harness/model/finding.hpp"
@@ -13,6 +13,7 @@ struct LogRule {
   std::optional<Finding> finding;
   Weight weight = Weight::cause;
   std::string unless;
+  std::vector<std::string> only_with;
   std::string source;
   std::vector<std::string> examples;
 };
