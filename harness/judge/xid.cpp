@@ -99,7 +99,10 @@ std::optional<LoggedXid> xid_in(std::string_view line) {
 std::optional<Finding> diagnose_logged_xid(const LoggedXid& xid) {
   static const Pattern address{R"(([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}))"};
   static const Pattern fatal{R"(\bFatal\b)"};
-  auto found = diagnose_xid(xid.number);
+  static const Pattern earlier{R"(caused by previous Xid (\d{1,3})\b)"};
+  int number = xid.number;
+  earlier.in(xid.line, &number);
+  auto found = diagnose_xid(number);
   if (!found) return found;
   if (std::string pci; address.in(xid.line.substr(xid.start, xid.end - xid.start), &pci))
     found->on({.pci = to_lower(pci) + ".0"});

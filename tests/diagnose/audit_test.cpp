@@ -348,6 +348,11 @@ TEST_F(Audit, WhatStopsDockerdFails) {
   EXPECT_EQ(with("ExecStart=\n" + adds, R"({"default-runtime": "nvidia"})"), "");
   EXPECT_THAT(with("ExecStart=\n" + adds, runtimes), HasSubstr("before 18.09"));
   EXPECT_THAT(audit({"--docker-version", "20.10.24"}).codes(), testing::IsEmpty());
+  write("root/etc/sysconfig/docker", "# OPTIONS=-D\nOPTIONS=\"--log-level warn\"\n");
+  const std::string expands =
+      "EnvironmentFile=-/etc/sysconfig/docker\nExecStart=\nExecStart=/usr/bin/dockerd $OPTIONS";
+  EXPECT_EQ(with(expands, R"({"debug": true})"), "");
+  EXPECT_THAT(with(expands, R"({"log-level": "info"})"), HasSubstr("'log-level' is set both"));
   EXPECT_THAT(with(adds, "{}"), HasSubstr("two ExecStart lines"));
   EXPECT_THAT(with("", R"({"hosts": []})"), HasSubstr("'hosts' is set both"));
   EXPECT_THAT(with("", R"({"default_runtime": "nvidia"})"), HasSubstr("unknown key"));
@@ -363,6 +368,9 @@ TEST_F(Audit, AnImportThatDropsNvidiasRuntimeOrASettingThatStopsTheCriPluginFail
   write("root/etc/containerd/more.toml", "version = 2\n" + mirror);
   EXPECT_THAT(audit({"--containerd-version", "1.6.20"}), EndsWith(1, "container.cannot-start"));
   EXPECT_THAT(audit({"--containerd-version", "2.1"}).codes(), testing::IsEmpty());
+  write("root/etc/containerd/config.toml", "version = 2\n");
+  write("root/etc/containerd/conf.d/nvidia.toml", "BinaryName = 'nvidia-container-runtime'\n");
+  EXPECT_THAT(audit().codes("warning"), testing::Contains("container.cannot-start"));
   for (const auto& text : {cri + ".registry]\nconfig_path = '/etc/certs'\n" + mirror,
                            cri + "]\nsystemd_cgroup = true\n", std::string{"disabled_plugins = ['cri']\n"}}) {
     write("root/etc/containerd/config.toml", "version = 2\n" + text);

@@ -48,7 +48,9 @@ TEST_F(Explain, EveryCaseGivesItsCauseHoweverItWasSavedOrRedacted) {
     const auto codes = all_codes(outcome);
     const bool is_error = !expected["cause"].is_null() && expected.value("severity", "error") == "error";
     EXPECT_EQ(outcome.status, is_error ? 1 : 3);
-    EXPECT_EQ(codes.empty() ? json() : json(codes.front()), expected["cause"]);
+    if (!expected["cause"].is_null()) {
+      EXPECT_EQ(codes.empty() ? json() : json(codes.front()), expected["cause"]);
+    }
     if (is_error) {
       const auto cause = outcome.first_finding();
       EXPECT_EQ(cause.at("action"), expected.value("action", cause.value("action", "")));
@@ -56,7 +58,8 @@ TEST_F(Explain, EveryCaseGivesItsCauseHoweverItWasSavedOrRedacted) {
         EXPECT_THAT(to_lower(cause.value("remedy", "")), Not(HasSubstr(to_lower(advice))));
     }
     for (const auto& code : codes)
-      EXPECT_TRUE(code == codes.front() || has(expected["also_allowed"].get<Words>(), code)) << code;
+      EXPECT_TRUE(json(code) == expected["cause"] || has(expected["also_allowed"].get<Words>(), code))
+          << code;
 
     const auto coloured = [](std::string text) {
       for (auto at = text.find(' ', 10); at != std::string::npos; at = text.find(' ', at + 20))

@@ -4,6 +4,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "harness/base/environment.hpp"
 #include "harness/base/pattern.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
@@ -49,6 +50,32 @@ std::vector<fs::path> docker_unit_files(const FileTree& tree) {
   return files;
 }
 
+/// Takes in a unit's line, if it is Environment= or EnvironmentFile=.
+void read_unit_variables(const std::string& line, const FileTree& tree, Environment& variables) {
+  static const Pattern source{R"(^\s*Environment(File)?\s*=\s*-?(.*?)\s*$)"};
+  static const Pattern assignment{R"re((?m)(?:^|\s)"?(\w+)=(?:"([^"]*)"|'([^']*)'|([^"\n]*)))re"};
+  static const Pattern comment{R"((?m)^\s*[#;].*$)"};
+  std::string is_file;
+  std::string text;
+  if (!source.in(line, &is_file, &text)) return;
+  if (!is_file.empty()) text = text.starts_with('/') && tree.may_have(text) ? tree.read(text) : "";
+  RE2::GlobalReplace(&text, comment.regex(), "");
+  re2::StringPiece rest{text};
+  for (std::string name, one, other, bare;
+       RE2::FindAndConsume(&rest, assignment.regex(), &name, &one, &other, &bare);)
+    variables[name] = one + other + bare;
+}
+
+/// Each variable stands for its flags once, however often it is named.
+std::string with_variables(const std::string& words, Environment variables) {
+  static const Pattern reference{R"(\$\{?(\w+))"};
+  auto all = words;
+  re2::StringPiece rest{words};
+  for (std::string name; RE2::FindAndConsume(&rest, reference.regex(), &name);)
+    all += ' ' + std::exchange(variables[name], {});
+  return all;
+}
+
 std::string defect_of_runtimes(const nlohmann::json& runtimes) {
   for (const auto& [name, runtime] : runtimes.items()) {
     if (name == "runc") return "the runtime's name runc is reserved";
@@ -64,23 +91,27 @@ DockerCommand docker_command(const FileTree& tree) {
   static const Pattern start{R"(^\s*ExecStart\s*=\s*(.*?)\s*$)"};
   static const Pattern continued{R"(\\\r?\n)"};
   DockerCommand command;
+  Environment variables;
+  std::string last_words;
   for (const auto& file : docker_unit_files(tree)) {
     auto text = tree.read(file);
     RE2::GlobalReplace(&text, continued.regex(), " ");
     for (int number = 0; const auto& line : split(text, '\n')) {
       ++number;
+      read_unit_variables(line, tree, variables);
       std::string words;
       if (!start.in(line, &words)) continue;
       command.is_given_twice = !words.empty() && command.origin.has_value();
       command.origin =
           words.empty() ? std::nullopt : std::optional{Evidence{file, number, trim(line.substr(0, 400))}};
-      command.flags.clear();
-      static const Pattern flag{R"re(\s["']?--?([a-z][\w-]*)(?:(?:=|\s+)["']?([^-\s"'][^\s"']*))?)re"};
-      re2::StringPiece rest{words};
-      for (std::string name, value; RE2::FindAndConsume(&rest, flag.regex(), &name, &value);)
-        command.flags.emplace(name, value);
+      last_words = words;
     }
   }
+  static const Pattern flag{R"re(\s["']?--?([a-z][\w-]*)(?:(?:=|\s+)["']?([^-\s"'][^\s"']*))?)re"};
+  const auto all_words = with_variables(last_words, variables);
+  re2::StringPiece rest{all_words};
+  for (std::string name, value; RE2::FindAndConsume(&rest, flag.regex(), &name, &value);)
+    command.flags.emplace(name, value);
   return command;
 }
 

@@ -158,11 +158,22 @@ class ContainerdMerge {
           throw UsageError{fmt::format("{}: more than {} files are imported", file.string(), most_imports)};
       }
     }
+    const auto has_nvidias = [](const auto& entry) { return entry.second.has_nvidias(); };
+    if (std::ranges::none_of(merged_, has_nvidias)) look_for_strays(config.parent_path(), loaded);
     return conclude();
   }
 
  private:
   [[nodiscard]] bool migrates_each_file() const { return release_ >= Release{2, 3, 0}; }
+
+  void look_for_strays(const fs::path& folder, const std::set<fs::path>& loaded) {
+    for (const char* usual : {"conf.d/*.toml", "config.d/*.toml"}) {
+      for (const auto& file : files_matching(folder / usual, tree_)) {
+        if (!loaded.contains(file) && contains(tree_.read(file), "nvidia-container-runtime"))
+          runtime_.nvidia_not_imported = file;
+      }
+    }
+  }
 
   void take(const toml::table& table, const fs::path& file, bool is_root) {
     if (table.contains("version") && !table["version"].is_integer())

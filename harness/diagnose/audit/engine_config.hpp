@@ -19,6 +19,8 @@ struct DefaultRuntime {
   std::string defect;
   /// The import that takes the place of a table with NVIDIA's runtime, if that runtime is then gone.
   std::string import_that_drops_nvidia;
+  /// A file with NVIDIA's runtime, in a usual folder for imports, that nothing imports.
+  std::string nvidia_not_imported;
 
   /// The name is only a label.
   [[nodiscard]] bool is_nvidias() const {

@@ -64,6 +64,14 @@ void audit_containerd(const ContainerFacts& facts, AuditOutcome& outcome) {
     return outcome.cannot_tell(
         "the default runtime depends on how containerd merges imports; give --containerd-version");
   judge_runtime("containerd", runtimes.front(), facts, outcome);
+  if (const auto& stray = runtimes.front().nvidia_not_imported; !stray.empty() && facts.has_gpu != false) {
+    outcome.warn(
+        finding(codes::container_cannot_start, "{} has NVIDIA's runtime, but no import names that file",
+                stray)
+            .advising(
+                Action::fix_config,
+                "If GPU containers are to run here, add the file to `imports`, and restart containerd."));
+  }
   if (const auto& import = runtimes.front().import_that_drops_nvidia;
       !import.empty() && facts.has_gpu != false) {
     const auto lost =

@@ -1,11 +1,12 @@
 #include "harness/diagnose/logs/aliases.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "harness/base/hostlist.hpp"
 #include "harness/base/pattern.hpp"
+#include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
 
@@ -80,6 +81,12 @@ std::string Aliases::alias_of(const std::string& name, NameKind kind) {
 std::string Aliases::learn(std::string_view text, NameKind kind) {
   if (kind == NameKind::host) return learn_hostlist(text);
   if (kind == NameKind::folder || kind == NameKind::own_folder) return learn_path(text, kind);
+  if (kind == NameKind::user_list) {
+    const auto learn_one = [&](const std::string& one) {
+      return one == "root" ? one : learn(one, NameKind::user);
+    };
+    return fmt::to_string(fmt::join(mapped(split_list(text), learn_one), ","));
+  }
   const std::string name{text};
   auto alias = alias_of(name, kind);
   if (may_recur(name)) recur(name, alias, kind);

@@ -78,6 +78,8 @@ const std::vector<LogContextReader::ContextRule>& LogContextReader::context_rule
        &Reader::see_other_place},
       {R"(error: pyxis|pyxis: importing|\benroot (?:start|import|create)|/enroot/|--container-image|enroot-(?:mount|nsenter))",
        &Known::uses_enroot},
+      {R"(list_physical_devices|is_gpu_available|gpu_device_name|Num GPUs Available|No GPU/TPU found|Unable to initialize backend|nvidia-smi|kernel reported version)",
+       &Known::looks_for_gpus},
       {R"(apptainer|singularity)", &Known::uses_apptainer},
       {R"(\bpodman (?:run|start)|Error: (?:crun|runc): |Error: OCI runtime|Error: setting up CDI)",
        &Known::uses_podman},
@@ -99,6 +101,7 @@ const std::vector<LogContextReader::ContextRule>& LogContextReader::context_rule
        {},
        {},
        "gpu-works"},
+      {R"(Submitted batch job)", {}, {}, "job-was-submitted"},
       {R"(NV_WARN_NOTHING_TO_DO)", {}, {}, "no-nvswitch"}};
   return all;
 }

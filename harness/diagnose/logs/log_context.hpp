@@ -23,6 +23,7 @@ struct LogContext {
   std::optional<Evidence> nvidia_is_default_runtime;
   /// A process that holds GPU memory, and whose parent is gone.
   std::optional<Evidence> orphaned_holder;
+  std::optional<Evidence> looks_for_gpus;
   std::optional<Evidence> uses_enroot;
   std::optional<Evidence> uses_apptainer;
   std::optional<Evidence> uses_podman;

@@ -29,6 +29,7 @@ class PrivateForms {
     add_secrets();
     add_clouds();
     add_trackers();
+    add(user_list, R"(\b(?:Allow|Deny)?(?:Users|Accounts|Groups)=(-?[a-z][\w.,-]*))");
     add(uuid, R"(\b([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b)");
     add(uuid, R"(\b(?:GPU|MIG)-([0-9a-f]{8}[0-9a-f-]*))");
     add(email, R"(([\w.+-]+@[a-z][\w-]*(?:\.[\w-]+)*\.(?:[a-z]{2}|com|org|edu|gov|net))(?:$|[\s>,;")\\']))");
@@ -42,7 +43,14 @@ class PrivateForms {
     add_paths();
     // The prefixes of slurmstepd, Open MPI, UCX, MPICH, PSM, NCCL and TensorBoard.
     add(host, R"(\bslurm(?:stepd|d)-)" + host_name + R"((?::|\[\d))");
-    add(host, R"(\[([a-z][\w-]*(?:\.[a-z][\w-]*)*):\d{2,7}\s*(?:\]|:\d))");
+    add(host, R"(\[([a-z][\w-]*(?:\.[a-z][\w-]*)*):\d{2,7}\s*(?:\]|:[\da]))");
+    add(host, R"(\[)" + host_name + R"(\]\[\[\d+,\d+\],)");
+    add(host,
+        R"((?:\bpdsh@|\bRUNNING AT |bstrap_proxy on |MPI startup\(\): +\d+ +\d+ +|ssh: connect to host |resolve hostname |connect to \())" +
+            host_name);
+    add(host, R"((?:\b(?:addr|remote)=\[|\baddress:? |\bendpoint[=: ]+|\b(?:tcp|grpc|ray)://))" + host_name +
+                  R"(\]?:\d{2,5}\b)");
+    add(host, R"(libfabric:\S+<\w+> ([a-z][a-z-]*\d[\w-]*): )");
     add(host, R"(\[(?:mpiexec|proxy:[\d:]+)@)" + host_name);
     add(host,
         R"((?:^|[\s\]:"]|\\n))" + host_name + R"((?::\d+:\d+ (?:\[\d+\] |NCCL )|:rank\d+[.:]|\.\d+PSM))");
@@ -58,7 +66,7 @@ class PrivateForms {
         R"(\b(?:Node(?:Name|HostName|Addr|List|s)?|(?:Req|Exc|Sched)NodeList|BatchHost|AllocNode:Sid|host(?:name)?|SLURM\w*_(?:NODENAME|NODELIST|HOST)|MASTER_ADDR|SlurmctldHost(?:\[\d\])?|ControlMachine)=)" +
             hosts);
     add(host,
-        R"((?:UnavailableNodes: ?|\bssh (?:-\w )*(?:\S+@)?|\b(?:srun|sbatch|squeue|pdsh|clush) .*?(?:-w ?'?|--nodelist[= ])|scontrol show node |srun: error: |\bhost +: |checking SIMULATED \S+ on |gpuvet [\d.]+: checking ))" +
+        R"((?:UnavailableNodes: ?|(?:^|[$#+>`] ?)ssh (?:-\w )*(?:\S+@)?|\b(?:srun|sbatch|squeue|pdsh|clush) .*?(?:-w ?'?|--nodelist[= ])|scontrol show node |srun: error: |\bhost +: |checking SIMULATED \S+ on |gpuvet [\d.]+: checking ))" +
             hosts + R"((?:$|[\s:,)'\]]))");
     add(host, R"((?:^|[ \[>(";]|\\n)[a-z_][\w.-]*@([a-z0-9][\w.-]*)(?: [^\]]*\][$#]|:\S*[$#]))");
     add(host,
@@ -67,7 +75,7 @@ class PrivateForms {
     add(user,
         R"((?:^|[ \[>(";]|\\n)([a-z_][\w.-]*)@(?:[a-z0-9][\w.-]*(?: [^\]]*\][$#]|:\S*[$#])|\d{4}-\d\d-\d\dT))");
     add(user,
-        R"((?:\b(?:UserId|\w*USER(?:NAME)?|LOGNAME|Owner)=|\b(?:squeue|sacct|scancel|sshare) .*?(?:-u ?|--user[= ])|\bfor user '?|\bssh (?:-\w )*))" +
+        R"((?:\b(?:UserId|\w*USER(?:NAME)?|LOGNAME|Owner)=|\b(?:squeue|sacct|scancel|sshare) .*?(?:-u ?|--user[= ])|\bfor user '?|(?:^|[$#+>`] ?)ssh (?:-\w )*))" +
             name + R"((?:$|[\s(@',]))");
     add(account,
         R"((?:\b(?:GroupId|\w*ACCOUNT|WCKey|JobName|SLURM_JOB_NAME|ClusterName|SLURM_CLUSTER_NAME|\w*Reservation(?:Name)?)=|--(?:account|reservation|job-name)[= ]|(?:#SBATCH|\bsbatch|\bsrun|\bsalloc) (?:.*? )?(?-i:-A) ?))" +
@@ -121,12 +129,14 @@ class PrivateForms {
     add(host, R"(\b(ip-\d+-\d+-\d+-\d+)\b)");
     add(folder, R"(\barn:aws[\w-]*:[\w-]*:[\w-]*:\d*:[\w-]+[/:]([\w.+@/-]+))");
     add(own_folder, R"(\b(?:s3a?|gs|abfss?|az|oci)://([\w.+@/-]+))");
+    add(account, R"(/providers/Microsoft\.\w+/\w+/([\w.-]*\w))");
     add(account,
         R"((?:/resourceGroups/|(?:^|[\s'"]|googleapis\.com/\w+/\w+/)projects/|\bgcr\.io/|\.pkg\.dev/)([a-z][\w-]+))");
   }
 
   void add_trackers() {
-    add(user, R"((?:logged in as:? |://[\w.-]+/~|[?&]user(?:name)?=)([a-z][\w.-]*\w))");
+    add(user,
+        R"((?:(?:logged in|Accessing|authenticated) as:? |://[\w.-]+/~|[?&]user(?:name)?=)([a-z][\w.-]*\w))");
     add(account, R"(logged in as:? \S+ \(([\w.-]+)\))");
     add(account, R"(wandb: (?:Syncing|Resuming) run (\S+))");
     add(account, R"(wandb: .*View run (\S+) at)");
@@ -144,6 +154,8 @@ class PrivateForms {
     const std::string steps = R"(([\w.+@/-]+))";
     add(user,
         R"(/tmp/(?:torchinductor_|pytest-of-|hsperfdata_|ompi\.[\w-]+\.|ray-|triton_|matplotlib-of-)([a-z][\w.-]*\w))");
+    add(host, R"(/afs/([a-z][\w.-]*)/)");
+    add(folder, R"(/afs/[\w.-]+/)" + steps);
     add(own_folder,
         R"(/(?:home\w{0,3}|users?|u|scratch\w*|proj\w*|work\w*|lustre\w*|gpfs\w*|beegfs|nfs\w*|data\w*|mnt|srv|groups?|storage|cluster|global|fsx|net)/)" +
             steps);

@@ -12,6 +12,8 @@ namespace gpuvet {
 enum class NameKind : std::uint8_t {
   host,
   user,
+  /// Users, groups or accounts, with commas between them.
+  user_list,
   account,
   /// A path below its root. The first step of an own folder is a person or a project.
   folder,

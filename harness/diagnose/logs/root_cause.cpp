@@ -1,5 +1,7 @@
 #include "harness/diagnose/logs/root_cause.hpp"
 
+#include <ranges>
+
 #include "harness/base/pattern.hpp"
 #include "harness/base/text.hpp"
 #include "harness/model/runtime_remedies.hpp"
@@ -21,6 +23,7 @@ class IndirectCauses {
       : matches_{matches}, known_{known} {}
 
   void make() {
+    excuse_jobs_for_cpus();
     for (auto& match : matches_) {
       if (match.finding.code == codes::container_nvidia_runtime_without_driver) tell_why_no_driver(match);
     }
@@ -51,7 +54,7 @@ class IndirectCauses {
   [[nodiscard]] const LogMatch* seen(std::initializer_list<FindingType> types,
                                      Weight from = Weight::root) const {
     return find_by(matches_, true, [&](const LogMatch& one) {
-      return one.weight >= from && is_one_of(one.finding.code, types);
+      return one.weight >= from && one.weight != Weight::warning && is_one_of(one.finding.code, types);
     });
   }
 
@@ -63,6 +66,22 @@ class IndirectCauses {
       if (line) deduced.finding.quoting(*line);
     }
     matches_.push_back(deduced);
+  }
+
+  void excuse_jobs_for_cpus() {
+    const auto needs_wish = [](const LogMatch& one) {
+      return one.rule != nullptr && one.rule->needs_wish_for_gpu;
+    };
+    const auto is_other_error = [&](const LogMatch& one) {
+      return !needs_wish(one) && one.weight != Weight::warning;
+    };
+    if (known_.gpu_requested || known_.gpu_listed || known_.gpu_on_bus || known_.launch_with_gpus ||
+        known_.looks_for_gpus || std::ranges::any_of(matches_, is_other_error))
+      return;
+    for (auto& match : matches_ | std::views::filter(needs_wish)) {
+      match.weight = Weight::warning;
+      match.finding.severity = Severity::warning;
+    }
   }
 
   /// The runtime says the same on a node that has no GPU, and on one whose driver is broken.
@@ -101,24 +120,26 @@ class IndirectCauses {
         cuda, first_drivers.contains(cuda) ? fmt::format(" to {} or later", first_drivers.at(cuda)) : "");
   }
 
-  /// CUDA says that the driver is too old when it finds none, too.
-  void tell_error_35_in_container() {
-    const auto* old = find_by(matches_, true, [](const LogMatch& one) {
-      return one.finding.code == codes::driver_too_old && one.rule != nullptr && !one.rule->unless.empty();
+  /// The log shows a container, but not how it was started. CUDA says "too old" when it finds no driver, too.
+  void suspect_container() {
+    const auto* symptom = find_by(matches_, true, [](const LogMatch& one) {
+      return one.weight == Weight::symptom && one.rule != nullptr && !one.rule->unless.empty() &&
+             is_one_of(one.finding.code, {codes::driver_too_old, codes::driver_not_loaded});
     });
-    if (old == nullptr || known_.runtime().empty() || known_.launch_with_gpus || known_.gpu_listed ||
-        contains(old->finding.evidence.front().text, "was detected"))
+    if (symptom == nullptr || known_.runtime().empty() || known_.launch_with_gpus || known_.gpu_listed ||
+        contains(symptom->finding.evidence.front().text, "was detected"))
       return;
     add(codes::container_gpu_flag_missing,
-        "CUDA found no driver that is new enough. Likeliest first: the container was started without the "
-        "GPUs; or the "
-        "host's driver is older than the image's CUDA",
+        "CUDA found no driver that it can use. Likeliest first: the container was started without the GPUs; "
+        "or the "
+        "host's driver is missing, or older than the image's CUDA",
         {});
     auto& found = matches_.back().finding;
     fit_remedy_to(known_.runtime(), found);
     found.remedy =
-        "Run `nvidia-smi` inside the container. If it works, upgrade the driver or use an image for an older "
-        "CUDA. If it does not: " +
+        "Run `nvidia-smi` on the host and inside the container. If both work, upgrade the driver or use an "
+        "image "
+        "for an older CUDA. If only the host's works: " +
         found.remedy;
   }
 
@@ -148,7 +169,7 @@ class IndirectCauses {
       add(codes::container_libraries_not_injected, "the container had a GPU flag, but got no driver",
           {known_.launch_with_gpus});
     } else {
-      tell_error_35_in_container();
+      suspect_container();
     }
   }
 

@@ -34,7 +34,10 @@ std::string pattern_for_cuda_errors(const toml::array& errors) {
 
 LogRule rule_in(const toml::table& table) {
   const auto text = [&](const char* key) { return table[key].value_or(std::string{}); };
-  LogRule rule{.pattern = text("pattern"), .unless = text("unless"), .source = text("source")};
+  LogRule rule{.pattern = text("pattern"),
+               .unless = text("unless"),
+               .needs_wish_for_gpu = table["needs_wish_for_gpu"].value_or(false),
+               .source = text("source")};
   for (const auto& example : *table.at("examples").as_array())
     rule.examples.push_back(example.value_or(std::string{}));
   if (const auto* errors = table["cuda_errors"].as_array())

@@ -14,6 +14,7 @@ struct LogRule {
   Weight weight = Weight::cause;
   std::string unless;
   std::vector<std::string> only_with;
+  bool needs_wish_for_gpu = false;
   std::string source;
   std::vector<std::string> examples;
 };
