@@ -9,6 +9,19 @@
 #include "harness/model/profile_file.hpp"
 
 namespace gpuvet {
+namespace {
+
+/// A check of the same step may have found the cause meanwhile.
+void settle_those_now_blocked(const std::vector<PlannedCheck*>& checks, const Plan& plan) {
+  for (auto* check : checks) {
+    const auto* blocker = blocker_of(*check, plan);
+    const auto status = check->result->status;
+    if (blocker != nullptr && (status == Status::pass || status == Status::inconclusive))
+      check->settle_as_blocked_by(*blocker->result);
+  }
+}
+
+}  // namespace
 
 void review_speeds(Plan& plan, int step, const NodeView& node, const std::vector<Profile>& profiles,
                    const std::function<void()>& clear_node, const std::function<void()>& run_step) {
@@ -24,13 +37,7 @@ void review_speeds(Plan& plan, int step, const NodeView& node, const std::vector
       references.on_host.push_back(*check.result);
     }
   }
-  // A check of the same step may have found the cause meanwhile.
-  for (auto* check : checks) {
-    const auto* blocker = blocker_of(*check, plan);
-    const auto status = check->result->status;
-    if (blocker != nullptr && (status == Status::pass || status == Status::inconclusive))
-      check->settle_as_blocked_by(*blocker->result);
-  }
+  settle_those_now_blocked(checks, plan);
 
   const auto as_timed = [&](const PlannedCheck* check) {
     const auto& gpus = check->assignment.gpus;

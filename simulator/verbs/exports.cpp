@@ -31,7 +31,7 @@ std::vector<RdmaDevice> find_rdma_devices() {
     return devices;
   for (int position = -1; position < state->gpu_count; ++position) {
     if (position >= 0 && state->has(FaultKind::adapter_missing, {position})) continue;
-    auto& device = devices.emplace_back(RdmaDevice{{}, position});
+    auto& device = devices.emplace_back(RdmaDevice{{.node_type = IBV_NODE_CA}, position});
     const auto name =
         position < 0 ? "mlx5_" + std::to_string(state->gpu_count) : adapter_name(*state, position);
     name.copy(static_cast<char*>(device.name), sizeof device.name - 1);

@@ -35,7 +35,7 @@ inline Report invented_run(int node, int week, std::mt19937& random) {
 /// By the file's name. GPU-1-2 fails in n1, passes on its return in n4, and fails again. GPU-0-0 fails from
 /// week 5 on. GPU-3-5 loses 1% a week.
 inline std::map<std::string, Report> invented_history() {
-  std::mt19937 random{7};
+  std::mt19937 random{7};  // NOLINT(bugprone-random-generator-seed): the same history each time.
   std::map<std::string, Report> reports;
   for (int run = 0; run < 12 * 6; ++run) {
     const int week = run / 6;

@@ -175,6 +175,12 @@ class ContainerdMerge {
     }
   }
 
+  void replace_table(const std::string& plugin, const RuntimeTable& part, const fs::path& file) {
+    if (part.has_nvidias() || merged_[plugin].has_nvidias())
+      runtime_.import_that_drops_nvidia = part.has_nvidias() ? "" : file.string();
+    merged_[plugin] = part;
+  }
+
   void take(const toml::table& table, const fs::path& file, bool is_root) {
     if (table.contains("version") && !table["version"].is_integer())
       throw UsageError{fmt::format("{}:{}: the version is not a whole number", file.string(),
@@ -195,12 +201,7 @@ class ContainerdMerge {
       if (own != 0) version_ = own;
       if (own > 2)
         runtime_.defect = fmt::format("{} has version {}, which needs containerd 2", file.string(), own);
-      // A plugin's whole table is replaced.
-      for (const auto& [plugin, part] : tables) {
-        if (part.has_nvidias() || merged_[plugin].has_nvidias())
-          runtime_.import_that_drops_nvidia = part.has_nvidias() ? "" : file.string();
-        merged_[plugin] = part;
-      }
+      for (const auto& [plugin, part] : tables) replace_table(plugin, part, file);
       return;
     }
 

@@ -129,6 +129,15 @@ class GresConf {
   std::size_t mentions_ = 0;
 };
 
+std::map<std::string, std::string> cluster_wide_settings(const std::vector<ConfigLine>& lines) {
+  std::map<std::string, std::string> settings;
+  for (const auto& line : lines) {
+    if (line.has("nodename") || line.has("partitionname")) continue;
+    for (const auto& [key, value] : line.settings) settings[key] = to_lower(value);
+  }
+  return settings;
+}
+
 std::string setting_in(const std::vector<ConfigLine>& lines, const std::string& key) {
   const auto* line = last_setting(lines, key);
   return line == nullptr ? "" : to_lower((*line)[key]);
@@ -149,10 +158,7 @@ std::string SlurmSetup::cgroup_setting(const std::string& key) const { return se
 
 SlurmSetup read_slurm_setup(const fs::path& slurm_conf, const FileTree& tree, const std::string& node) {
   SlurmSetup setup{read_slurm_config(slurm_conf, tree)};
-  for (const auto& line : setup.slurm_conf) {
-    if (line.has("nodename") || line.has("partitionname")) continue;
-    for (const auto& [key, value] : line.settings) setup.settings[key] = to_lower(value);
-  }
+  setup.settings = cluster_wide_settings(setup.slurm_conf);
   const auto beside = [&](const char* name) {
     const auto file = slurm_conf.parent_path() / name;
     return tree.may_have(file) ? read_slurm_config(file, tree, setup.setting("clustername"))

@@ -49,10 +49,12 @@ int best_gid_index(const Adapter& adapter, int table_length, const HostPaths& pa
 ibv_qp_attr own_address(const VerbsApi& verbs, ibv_context* context, const Adapter& adapter,
                         const HostPaths& paths) {
   const auto number = static_cast<std::uint8_t>(adapter.port);
+  // NOLINTBEGIN(bugprone-invalid-enum-default-initialization): libibverbs wants zeros.
   ibv_port_attr port{};
   require_verbs((verbs.query_port)(context, number, reinterpret_cast<_compat_ibv_port_attr*>(&port)),
                 "ibv_query_port");
   ibv_qp_attr path{};
+  // NOLINTEND(bugprone-invalid-enum-default-initialization)
   path.path_mtu = port.active_mtu;
   path.ah_attr.dlid = port.lid;
   path.ah_attr.port_num = number;

@@ -18,6 +18,7 @@ struct VerbsApi {
   Library library{verbs_library_name};
 
   // The parentheses keep the header's macros of the same names away.
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is a name being declared.
 #define GPUVET_BIND(member, symbol) \
   decltype(&(symbol)) member = library.required<decltype(&(symbol))>(#symbol)
   GPUVET_BIND(device_list, ibv_get_device_list);
@@ -38,6 +39,7 @@ struct VerbsApi {
   GPUVET_BIND(destroy_pair, ibv_destroy_qp);
   GPUVET_BIND(describe_status, ibv_wc_status_str);
 #undef GPUVET_BIND
+  // NOLINTEND(bugprone-macro-parentheses)
 
   // rdma-core has these from releases 28 and 34 on.
   decltype(&ibv_reg_mr_iova2) register_with_options =
