@@ -73,11 +73,10 @@ bool path_exists(const fs::path& path) { return access(path.c_str(), F_OK) == 0;
 
 void remove_tree(const fs::path& folder) noexcept {
   std::error_code error;
-  for (fs::recursive_directory_iterator entry{folder, error}, end; !error && entry != end;
-       entry.increment(error)) {
-    if (fs::is_directory(entry->symlink_status(error))) {
-      fs::permissions(*entry, fs::perms::owner_all, fs::perm_options::add, error);
-    }
+  // From the bottom up: remove_all keeps a file open for each level, and a job may be allowed only a few.
+  if (fs::is_directory(fs::symlink_status(folder, error))) {
+    fs::permissions(folder, fs::perms::owner_all, fs::perm_options::add, error);
+    for (const auto& entry : list_folder(folder).value_or(std::vector<fs::path>{})) remove_tree(entry);
   }
   fs::remove_all(folder, error);
 }

@@ -30,6 +30,7 @@ std::optional<std::vector<fs::path>> list_folder(const fs::path& folder);
 bool path_exists(const fs::path& path);
 
 /// Removes a tree even where it holds read-only folders, as an unpacked image does.
+/// It goes by paths, so use it only for folders that no other user can write.
 void remove_tree(const fs::path& folder) noexcept;
 
 /// A private folder that lasts as long as this object.

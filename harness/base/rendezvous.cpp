@@ -60,7 +60,8 @@ void Rendezvous::leave() const {
   for (int from = 0; from < size; ++from) {
     if (!path_exists(notice_file(folder, topic_of_leaving, from))) return;
   }
-  remove_tree(folder);
+  std::error_code ignored;
+  fs::remove_all(folder, ignored);
 }
 
 }  // namespace gpuvet

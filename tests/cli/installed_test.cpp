@@ -91,7 +91,7 @@ TEST_F(Installed, TheDefinitionFileGivesAnImageThatChecksItsOwnView) {
   EXPECT_EQ(with_gpus.statuses("nccl."), "pass");
   const auto without_flag = inside({});
   ASSERT_THAT(without_flag, EndsWith(1, "driver.not-loaded"));
-  EXPECT_THAT(without_flag.first_finding().dump(), HasSubstr("start it with --nv"));
+  EXPECT_THAT(without_flag.first_finding().dump(), HasSubstr("Add --nv or --nvccli to `apptainer exec`"));
 }
 
 TEST_F(Installed, WithoutARuntimeItSaysSo) {

@@ -24,6 +24,8 @@ with_podman() {
   chown 65534 /run/user/65534
   mount --bind "${self%/tests/*}/.toolchain/podman" /run/podman
   export PATH=/run/podman/bin:$PATH XDG_RUNTIME_DIR=/run/user/65534
+  # Unless this is set, Podman refuses a folder that another user owns.
+  export XDG_CONFIG_HOME=$HOME/.config
   mkdir -p "$HOME/.config/containers"
   cp /run/podman/etc/containers/policy.json "$HOME/.config/containers"
   export CONTAINERS_CONF=/run/containers.conf CONTAINERS_STORAGE_CONF=/run/storage.conf
