@@ -50,9 +50,13 @@ add_dependencies(gpuvet_tests gpuvet gpuvet_application gpuvet_cpu_only_python g
 if(TARGET gpuvet_both_nccls)
   add_dependencies(gpuvet_tests gpuvet_both_nccls)
 endif()
-gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+set(test_seconds 300)
+if(GPUVET_SANITIZE)
+  set(test_seconds 900)
+endif()
+gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT ${test_seconds})
 gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 TEST_PREFIX Slurm2411.
-  TEST_FILTER "Acceptance.*:Cancellation.*:Everyday.*" PROPERTIES TIMEOUT 300 ENVIRONMENT GPUVET_TEST_SLURM=24.11)
+  TEST_FILTER "Acceptance.*:Cancellation.*:Everyday.*" PROPERTIES TIMEOUT ${test_seconds} ENVIRONMENT GPUVET_TEST_SLURM=24.11)
 
 include(docs/ExtendingExample.cmake)
 
