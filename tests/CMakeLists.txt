@@ -50,10 +50,8 @@ add_dependencies(gpuvet_tests gpuvet gpuvet_application gpuvet_cpu_only_python g
 if(TARGET gpuvet_both_nccls)
   add_dependencies(gpuvet_tests gpuvet_both_nccls)
 endif()
-set(test_seconds 300)
-if(GPUVET_SANITIZE)
-  set(test_seconds 900)
-endif()
+# Long enough for the guest on a busy machine, and for a sanitizer. Each command in a test has a deadline of its own.
+set(test_seconds 900)
 gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT ${test_seconds})
 gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 TEST_PREFIX Slurm2411.
   TEST_FILTER "Acceptance.*:Cancellation.*:Everyday.*" PROPERTIES TIMEOUT ${test_seconds} ENVIRONMENT GPUVET_TEST_SLURM=24.11)

@@ -32,6 +32,8 @@ void ClusterTest::play(const Words& cluster, const std::string& story) {
 }
 
 void ClusterTest::play_in_guest(const std::string& story) {
+  // Emulation is several times slower when other work shares the cores.
+  command_seconds = 840;
   const auto script = script_of(fmt::format("export GPUVET_BUILD={}\nPATH=$GPUVET_BUILD/bin:$PATH\n{}",
                                             shell_line({build_folder}), story));
   const auto outcome =

@@ -97,7 +97,7 @@ Outcome ProgramTest::execute(const Words& words) {
 }
 
 Outcome ProgramTest::finish(Child& child) {
-  for (const auto deadline = deadline_in(280); !child.exit_status() && !has_passed(deadline);)
+  for (const auto deadline = deadline_in(command_seconds); !child.exit_status() && !has_passed(deadline);)
     Child::wait_for_news({&child});
   const auto left =
       filtered(descendants_of(getpid()), [](const Process& process) { return !process.is_dead(); });

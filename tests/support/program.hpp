@@ -103,6 +103,7 @@ class ProgramTest : public testing::Test {
   void use_runtime(const std::string& name);
 
   Environment environment;
+  double command_seconds = 280;
   /// What run() puts before its command.
   Words wrapper;
 
