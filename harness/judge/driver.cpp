@@ -1,5 +1,6 @@
 #include "harness/judge/driver.hpp"
 #include <cstring>
+#include "harness/base/hostlist.hpp"
 #include "harness/base/text.hpp"
 #include "harness/judge/links.hpp"
 #include "harness/judge/work_errors.hpp"
