@@ -284,7 +284,7 @@ class Auditor {
     if (!facts) return;
     // A node without GPUs runs the hooks too.
     perform("scheduler.hooks",
-            [&](Judgement& verdict) { audit_hooks(facts->setup, tree_, files_shown(*facts), verdict); });
+            [&](Judgement& verdict) { audit_hooks(*facts, tree_, files_shown(*facts), verdict); });
     if (facts->setup.groups.empty()) return;
     for (const auto& [name, check] : {std::pair{"scheduler.gres_counts", &audit_gres_counts},
                                       {"scheduler.gres_cores", &audit_gres_cores},

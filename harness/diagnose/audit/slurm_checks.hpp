@@ -38,6 +38,9 @@ void audit_kill_timeouts(const SlurmFacts& facts, Judgement& verdict);
 enum class FilesShown : std::uint8_t { of_the_node, of_another_machine, only_some };
 
 /// Are the hooks of gpuvet that slurm.conf names there, and as new as this program?
-void audit_hooks(const SlurmSetup& setup, const FileTree& tree, FilesShown shown, Judgement& verdict);
+void audit_hooks(const SlurmFacts& facts, const FileTree& tree, FilesShown shown, Judgement& verdict);
+/// For a slurm.conf that runs gpuvet's prolog, or its health check.
+void audit_prolog_settings(const SlurmSetup& setup, Judgement& verdict);
+void audit_health_check_settings(const SlurmSetup& setup, Judgement& verdict);
 
 }  // namespace gpuvet
