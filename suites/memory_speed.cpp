@@ -49,8 +49,8 @@ GPUVET_CHECK(memory, host_bandwidth,
                                         {"device_to_host", HostCopy::Direction::to_host}}) {
     const HostCopy copy{device, direction, seed()};
     const auto timed = time_warm({&clocks}, copy.work());
-    record(
-        rate_with_clock(with_pcie_floor(speed(name, timed.rate, path), gpu(), host()), timed.sm_megahertz));
+    record(rate_with_clock(with_host_copy_floor(speed(name, timed.rate, path), gpu(), host()),
+                           timed.sm_megahertz));
     EXPECT_THAT(record(judge_host_copy(gpu(), name, copy.verify())), HasNoError());
   }
   note(numa_node && is_near ? fmt::format("pinned on NUMA node {}", *numa_node) : "pinned");

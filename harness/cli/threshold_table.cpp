@@ -95,6 +95,10 @@ std::vector<ThresholdRow> speed_thresholds() {
        fmt::format("They are below {} of the slowest PCIe port on the way to the CPU",
                    as_percent(least_share_of_pcie_peak)),
        "fails"},
+      {"Host copies over NVLink-C2C without a profile",
+       fmt::format("They are below {} of the link's peak, or {} on `any NUMA node`",
+                   as_percent(least_share_of_c2c_peak), as_percent(least_share_of_c2c_peak_from_any_node)),
+       "fails"},
       {"`--burn-in`",
        fmt::format(
            "For two rounds, a node's slowest GPU is below {} of an earlier round, or of identical nodes",

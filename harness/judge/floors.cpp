@@ -63,6 +63,13 @@ double peak_of_pcie_path(const Gpu& gpu, const Snapshot& node, double measured) 
                                                                : peak;
 }
 
+/// In one direction. 0 for other models, such as GB10, whose memory is slower than its link.
+double peak_of_c2c_link(const std::string& model) {
+  if (Pattern{R"(\bGH200\b)"}.in(model)) return 450;
+  // Two GPUs share the links of one Grace.
+  return Pattern{R"(\bGB[23]00\b)"}.in(model) ? 225 : 0;
+}
+
 }  // namespace
 
 Measurement with_floor(Measurement speed, double peak, double least_share_of_peak) {
@@ -90,7 +97,13 @@ Measurement with_tensor_floor(Measurement rate, const Specification& gpu) {
   return rate;
 }
 
-Measurement with_pcie_floor(Measurement copy, const Gpu& gpu, const Snapshot& node) {
+Measurement with_host_copy_floor(Measurement copy, const Gpu& gpu, const Snapshot& node) {
+  const auto* device = nvml_device_of(gpu, node);
+  if (device != nullptr && device->health.has_c2c.is_set() && !is_vgpu_model(gpu.name)) {
+    const bool may_be_far = copy.conditions.topology.ends_with(on_any_numa_node);
+    return with_floor(std::move(copy), peak_of_c2c_link(gpu.name),
+                      may_be_far ? least_share_of_c2c_peak_from_any_node : least_share_of_c2c_peak);
+  }
   const double peak = peak_of_pcie_path(gpu, node, copy.value);
   return with_floor(std::move(copy), peak, least_share_of_pcie_peak);
 }

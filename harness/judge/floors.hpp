@@ -16,7 +16,7 @@ inline const std::string judged_by_hardware = "hardware";
 Measurement with_floor(Measurement speed, double peak, double least_share_of_peak);
 Measurement with_memory_floor(Measurement copy, const Specification& gpu);
 Measurement with_tensor_floor(Measurement rate, const Specification& gpu);
-Measurement with_pcie_floor(Measurement copy, const Gpu& gpu, const Snapshot& node);
+Measurement with_host_copy_floor(Measurement copy, const Gpu& gpu, const Snapshot& node);
 /// Only for a collective whose ranks do not all have NVLink between them.
 Measurement with_collective_floor(Measurement busbw, const std::vector<Gpu>& gpus, const Snapshot& node);
 

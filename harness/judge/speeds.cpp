@@ -94,6 +94,11 @@ Problem judge_slow_figure(const SpeedLimit& limit, const Timed& check, const Spe
     slow = finding(codes::hardware_clock_low, "{}, because its clock is only {:.0f} MHz", slow.message,
                    value_in(check.result, clock_of_figure(figure.name)))
                .on(check.gpus.front());
+  } else if (check.settings.has_c2c.is_set() && is_over_pcie(figure.conditions) && !check.adapter) {
+    slow.advising(
+        Action::repair,
+        "These copies go over NVLink-C2C, not over PCIe. Look at that link with `nvidia-smi c2c -s`. "
+        "If it is still slow after a reboot, have the module serviced.");
   }
   return Problem::failure(slow);
 }

@@ -46,6 +46,10 @@ inline constexpr std::uint64_t fewest_mismatches_to_fail = 3;
 inline constexpr double least_share_of_memory_peak = 0.4;
 /// Memory on the far socket can halve a copy's speed.
 inline constexpr double least_share_of_pcie_peak = 0.33;
+/// Healthy copies over NVLink-C2C reach about 65 to 90% of its peak.
+inline constexpr double least_share_of_c2c_peak = 0.25;
+/// Memory beside another Grace is reached over a link with a third of a GH200's speed.
+inline constexpr double least_share_of_c2c_peak_from_any_node = 0.15;
 /// Divided by the number of ranks. Eight working L40Ss without a PCIe switch reach 5% of one link.
 inline constexpr double least_share_of_pcie_peak_for_all_ranks = 0.16;
 /// Two GPUs with peer access reach about 60% of their link. More, behind switches, reach 30 to 80%.

@@ -98,6 +98,25 @@ TEST(Floors, MemoryOnAnyNumaNodeMayBeHalfAsFast) {
   EXPECT_EQ(first_verdict({upload(0, 20), upload(1, 55)}), "fail");
 }
 
+TEST(Floors, NvlinkC2cHasAFloorWhereverTheHostsMemoryLies) {
+  const auto verdict = [](const char* model, double rate, const std::string& placement) {
+    auto node = sound_node(1);
+    auto& health = node.nvml.devices.front().health;
+    health.has_c2c = Reading::of(1);
+    auto gpu = gpu_of(node, 0);
+    gpu.name = model;
+    const auto copy = speed("device_to_host", rate, {"PCIe gen4 x1" + placement});
+    return first_verdict({measured(0, {with_host_copy_floor(copy, gpu, node)}, health)});
+  };
+  EXPECT_EQ(verdict("NVIDIA GH200 144G HBM3e", 170, ""), "pass");
+  EXPECT_EQ(verdict("NVIDIA GH200 144G HBM3e", 100, ""), "fail");
+  EXPECT_EQ(verdict("NVIDIA GH200 120GB", 100, on_any_numa_node), "pass");
+  EXPECT_EQ(verdict("NVIDIA GH200 120GB", 55, on_any_numa_node), "fail");
+  EXPECT_EQ(verdict("NVIDIA GB300", 193, ""), "pass");
+  EXPECT_EQ(verdict("NVIDIA GB300", 25, on_any_numa_node), "fail");
+  EXPECT_EQ(verdict("NVIDIA GB10", 55, ""), "pass");
+}
+
 TEST(Floors, JudgeAnUnknownModelAloneOrAmongEquallySlowSiblings) {
   const auto copy = [](int position, double rate) {
     return measured(position, {with_memory_floor(speed("device_copy", rate), h100_specification)});
@@ -157,7 +176,7 @@ TEST(Floors, ASlowerPortAboveTheGpuIsNoFault) {
     const auto place = static_cast<std::size_t>(position);
     return measured(
         position,
-        {with_pcie_floor(speed("host_to_device", rate, {"PCIe gen5 x16"}), gpu_of(node, place), node)},
+        {with_host_copy_floor(speed("host_to_device", rate, {"PCIe gen5 x16"}), gpu_of(node, place), node)},
         node.nvml.devices[place].health);
   };
   const auto ours = with_figure("host_to_device", 51, true);

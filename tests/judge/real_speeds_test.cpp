@@ -61,7 +61,7 @@ struct MachineFigures {
         return check;
       };
       const auto over_pcie = [&](const char* name, double value) {
-        return with_pcie_floor(speed(name, value, {path_to_host(gpus[one], node)}), gpus[one], node);
+        return with_host_copy_floor(speed(name, value, {path_to_host(gpus[one], node)}), gpus[one], node);
       };
       if (!speeds.memory.empty()) memory.push_back(on_gpu({speed("device_copy", speeds.memory[one])}));
       host.push_back(on_gpu({over_pcie("host_to_device", speeds.from_host[one]),

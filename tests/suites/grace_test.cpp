@@ -24,9 +24,12 @@ TEST_F(GraceHopper, WhatIsUnusualInItsBuildIsNoFault) {
 }
 
 TEST_F(GraceHopper, ALinkToTheCpuThatIsNoFasterThanPcieFails) {
-  EXPECT_THAT(run({"--simulate", tiny("gh200", 2), "--only", "memory.host_bandwidth", "--fault",
-                   "slow-host:gpu=all,factor=0.15"}),
-              EndsWith(1, "performance.host-bandwidth"));
+  const auto outcome = run({"--simulate", tiny("gh200", 2), "--only", "memory.host_bandwidth", "--fault",
+                            "slow-host:gpu=all,factor=0.15"});
+  EXPECT_THAT(outcome, EndsWith(1, "performance.host-bandwidth"));
+  // Also a GPU whose NUMA node this machine lacks.
+  EXPECT_EQ(outcome.checks("memory.host_bandwidth/gpu1").at(0).at("status"), "fail");
+  EXPECT_THAT(outcome.report.at("findings").at(0).value("remedy", ""), HasSubstr("NVLink-C2C"));
 }
 
 }  // namespace
