@@ -43,8 +43,10 @@ set(CPACK_RPM_PROGRAM_PACKAGE_REQUIRES "glibc >= ${glibc}")
 set(CPACK_RPM_NCCL_PACKAGE_SUMMARY "${nccl_summary}")
 set(CPACK_RPM_NCCL_PACKAGE_DESCRIPTION "${nccl_description}")
 set(CPACK_RPM_NCCL_PACKAGE_REQUIRES gpuvet)
-set(CPACK_RPM_PACKAGE_LICENSE Apache-2.0)
-set(CPACK_RPM_NCCL_PACKAGE_LICENSE BSD-3-Clause)
+# gpuvet's own, and those of the libraries that it brings.
+set(CPACK_RPM_PACKAGE_LICENSE
+  "Apache-2.0 AND BSD-3-Clause AND MIT AND Zlib AND LGPL-2.1-or-later AND GPL-3.0-only WITH GCC-exception-3.1")
+set(CPACK_RPM_NCCL_PACKAGE_LICENSE "Apache-2.0 AND BSD-3-Clause")
 # Otherwise rpm would offer the simulator's libcuda.so.1, and the minimal image's glibc, to other packages.
 set(CPACK_RPM_PACKAGE_AUTOREQPROV no)
 set(CPACK_RPM_PACKAGE_RELOCATABLE OFF)

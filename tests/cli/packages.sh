@@ -30,3 +30,29 @@ on_installed_node() {
 
 # Each file outside /usr, but for those of dpkg and rpm, with its checksum.
 sites_files() { (cd "$root" && find . \( -path ./usr -o -path ./var/lib/dpkg -o -path ./var/lib/rpm \) -prune -o -type f -exec cksum {} + | sort); }
+
+# The links of the installed manual that lead nowhere. The page for developers links to the sources.
+dead_links() {
+  local page link
+  for page in "$root"/usr/share/doc/gpuvet/{.,docs}/*.md; do
+    [[ $page != */development.md ]] || continue
+    { grep -oP '\]\(\K[^)#:]+(?=[)#])' "$page" || true; } | while read -r link; do
+      [[ -e ${page%/*}/$link ]] || echo "${page##*/}: $link"
+    done
+  done
+}
+
+# Other projects' libraries that the package brings without the text of their licence.
+libraries_without_licence() {
+  local library name
+  for library in "$root"/usr/lib/gpuvet/lib*.so.* "$root"/usr/share/gpuvet/minimal-image/usr/lib64/libc.so.6; do
+    name=${library##*/lib}
+    name=${name%%.so*}
+    case $name in
+      c) name=glibc ;;
+      gcc_s | stdc++ | asan | tsan | ubsan) name=gcc ;;
+      z) name=zlib ;;
+    esac
+    grep -rqsi 'warrant' "$root/usr/share/doc/gpuvet/licenses/$name" || echo "$name"
+  done
+}

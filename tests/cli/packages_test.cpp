@@ -41,6 +41,8 @@ class Packages : public ClusterTest {
       odd_files() { find root/usr ! -type l \( -perm /022 -o ! -perm -004 -o ! -user root \) >>odd; }
       odd_files
       (cd root && find usr ! -type d) >installed
+      dead_links >dead
+      libraries_without_licence >unlicensed
 
       install -D -m 644 /dev/stdin root/etc/gpuvet/site.toml <<<$'[[node]]\ngpus = 2'
       on_installed_node gpuvet run --simulate "$NODE" --level quick --out out
@@ -62,6 +64,10 @@ class Packages : public ClusterTest {
                                        "usr/share/bash-completion/completions/gpuvet",
                                        "usr/share/doc/gpuvet/docs/install.md"}));
     EXPECT_EQ(text_of("odd"), "");
+    EXPECT_EQ(text_of("dead"), "");
+    if (path_exists(build_folder / "licenses")) {
+      EXPECT_EQ(text_of("unlicensed"), "");
+    }
     EXPECT_EQ(json::parse(text_of("out/report.json")).at("verdict"), "pass");
     EXPECT_THAT(text_of("kept"), HasSubstr("var/lib/gpuvet/health.json"));
     EXPECT_EQ(text_of("releases"), fmt::format("{0}-1\n{0}-2\n", gpuvet_version));
@@ -185,6 +191,7 @@ TEST_F(WidePackages, NcclIsAPackageOfItsOwn) {
     test ! -e root/$nccl
     dpkg --install debs/gpuvet-nccl_*.deb
     cmp root/$nccl "$GPUVET_BUILD/${nccl#usr/}"
+    grep -q NVIDIA root/usr/share/doc/gpuvet-nccl/LICENSE.txt
     dpkg --purge gpuvet-nccl gpuvet && rm -r debs
 
     pack RPM rpms && rm -r rpms/_CPack_Packages
@@ -192,6 +199,7 @@ TEST_F(WidePackages, NcclIsAPackageOfItsOwn) {
     test ! -e root/$nccl
     rpm --upgrade rpms/gpuvet-nccl-*.rpm
     cmp root/$nccl "$GPUVET_BUILD/${nccl#usr/}"
+    grep -q NVIDIA root/usr/share/doc/gpuvet-nccl/LICENSE.txt
     rpm --erase gpuvet-nccl gpuvet
     find root -path 'root/usr/*gpuvet*' >left
   )sh"));
