@@ -7,15 +7,18 @@
 #include <cstdio>
 #include <iostream>
 #include <map>
+#include <memory>
 #include <span>
 
 #include "harness/base/process/signals.hpp"
 #include "harness/base/process/tree.hpp"
+#include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/base/version.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/helpers.hpp"
+#include "harness/cli/option_lists.hpp"
 #include "harness/guard/guard.hpp"
 #include "harness/guard/inheritance.hpp"
 
@@ -24,8 +27,25 @@ extern "C" const char gpuvet_build_description[];
 namespace gpuvet {
 namespace {
 
+/// CLI11 would write "--level TEXT:{quick,standard,long}", and list every option that it does not go with.
+class PlainHelp : public CLI::Formatter {
+ public:
+  std::string make_option_opts(const CLI::Option* option) const override {
+    const auto value = value_of_option(*option);
+    return (value.empty() ? "" : " " + value) + (option->get_required() ? " (needed)" : "");
+  }
+};
+
+/// CLI11 would call a misspelt command an unexpected argument.
+void refuse_unknown_command(const CLI::App& app, const std::string& word) {
+  const auto names = mapped(commands_of(app), [](const CLI::App* command) { return command->get_name(); });
+  if (word.starts_with('-') || has(names, word)) return;
+  throw UsageError{fmt::format("'{}' is not a command; `gpuvet --help` lists them", word)};
+}
+
 int parse_and_run(CLI::App& app, const std::map<const CLI::App*, CommandBody>& bodies, std::span<char*> words,
                   Interruption& interruption) {
+  if (words.size() > 1) refuse_unknown_command(app, words[1]);
   try {
     app.parse(static_cast<int>(words.size()), words.data());
   } catch (const CLI::Success& request) {
@@ -47,6 +67,7 @@ int run_command(int count, char** words) {
   app.set_version_flag("--version", "gpuvet " + std::string{gpuvet_version} + "\n" +
                                         trim(static_cast<const char*>(gpuvet_build_description)));
   app.footer("`gpuvet COMMAND --help` shows a command's options.\nExample: gpuvet run --level quick");
+  app.formatter(std::make_shared<PlainHelp>());
 #if CLI11_VERSION_MAJOR * 100 + CLI11_VERSION_MINOR >= 206
   // An example must stay on one line, to be pasted.
   app.get_formatter()->enable_footer_formatting(false);

@@ -50,7 +50,21 @@ guard has its command's status, or 125 if it did not start the command.
     }
     page += ".PP\n" + as_roff(command->get_footer());
   }
-  return page;
+  return page + R"(.SH FILES
+Without a package, the tree's own folder stands in the place of /usr.
+.TP
+.I /usr/share/gpuvet/sbatch/hooks/
+The scripts prolog, epilog and health, for slurm.conf.
+.TP
+.I /etc/gpuvet/site.toml
+The site file that those scripts read, if it is there.
+.TP
+.I /var/lib/gpuvet/
+Their record of this node, and their reports.
+.SH SEE ALSO
+The manual starts at
+.IR /usr/share/doc/gpuvet/README.md .
+)";
 }
 
 std::string bash_completion(const CLI::App& program) {
@@ -67,20 +81,24 @@ std::string bash_completion(const CLI::App& program) {
     }
     words += fmt::format("    '{} '*' -') words='{}' ;;\n", command->get_name(), fmt::join(flags, " "));
     if (!operands.empty())
-      values += fmt::format("    '{0} {0}') words='{1}' ;;\n", command->get_name(), fmt::join(operands, " "));
+      values += fmt::format("    '{0} {0}' | '{0} -'*) words='{1}' ;;\n", command->get_name(),
+                            fmt::join(operands, " "));
   }
   return fmt::format(
       R"sh(# shellcheck shell=bash
 _gpuvet() {{
-  local words='' previous=${{COMP_WORDS[COMP_CWORD - 1]}}
+  local words='' typed=$2 previous=${{COMP_WORDS[COMP_CWORD - 1]}}
+  # What follows -- is the user's own command.
+  [[ " ${{COMP_WORDS[*]:0:COMP_CWORD}} " == *' -- '* ]] && return
   # Bash splits --level=quick into three words.
   [[ $previous == = ]] && previous=${{COMP_WORDS[COMP_CWORD - 2]}}
+  [[ $typed == = ]] && typed=
   case "${{COMP_WORDS[1]}} $previous" in
 {}  esac
-  case "${{COMP_WORDS[1]}} $previous ${{2:0:1}}" in
+  case "${{COMP_WORDS[1]}} $previous ${{typed:0:1}}" in
 {}  esac
   ((COMP_CWORD == 1)) && words='{} --help --version'
-  mapfile -t COMPREPLY < <(compgen -W "$words" -- "$2")
+  read -r -d '' -a COMPREPLY <<<"$(compgen -W "$words" -- "$typed")" || true
 }}
 complete -o default -F _gpuvet gpuvet
 )sh",

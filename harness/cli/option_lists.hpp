@@ -27,13 +27,18 @@ inline std::vector<std::string> choices_of(const CLI::Option& option) {
 
 inline bool takes_value(const CLI::Option& option) { return option.get_items_expected_max() > 0; }
 
+/// "quick|standard|long" or "FILE". Empty for a flag, and for an operand without choices.
+inline std::string value_of_option(const CLI::Option& option) {
+  const auto choices = choices_of(option);
+  if (!choices.empty()) return fmt::to_string(fmt::join(choices, "|"));
+  return option.nonpositional() && takes_value(option) ? option.get_type_name() : "";
+}
+
 /// "--level quick|standard|long".
 inline std::string synopsis_of(const CLI::Option& option) {
-  const auto choices = choices_of(option);
-  const auto type = option.nonpositional() && takes_value(option) ? option.get_type_name() : "";
   const auto names = option.nonpositional() ? fmt::format("--{}", fmt::join(option.get_lnames(), ", --"))
                                             : option.get_name();
-  return trim(names + " " + (choices.empty() ? type : fmt::to_string(fmt::join(choices, "|"))));
+  return trim(names + " " + value_of_option(option));
 }
 
 }  // namespace gpuvet

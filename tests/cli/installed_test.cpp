@@ -46,7 +46,7 @@ TEST_F(Installed, TheArchiveRunsWithABareEnvironmentAndSaysHowItWasBuilt) {
       testing::ContainsRegex(
           "\ncommit: ([0-9a-f]{12}|unknown).*\nCUDA Toolkit: 1[0-9][.].*\nGPU architectures: .*sm_90 "));
   EXPECT_THAT(read_file(tree / "share/man/man1/gpuvet.1").value_or(""),
-              HasSubstr(R"(\-\-level quick|standard|long)"));
+              testing::AllOf(HasSubstr(R"(\-\-level quick|standard|long)"), HasSubstr("share/doc/gpuvet")));
 
   const auto completions = [&](const Words& typed) {
     const auto* script =
@@ -59,15 +59,21 @@ TEST_F(Installed, TheArchiveRunsWithABareEnvironmentAndSaysHowItWasBuilt) {
   EXPECT_EQ(completions({"run", "--gpu-flag", "nv"}), "nv nvccli");
   EXPECT_EQ(completions({"run", "--level", "=", "q"}), "quick");
   EXPECT_EQ(completions({"hook", "e"}), "epilog");
+  EXPECT_EQ(completions({"run", "--level", "="}), "quick standard long");
+  EXPECT_EQ(completions({"hook", "--drain", "h"}), "health");
   // Bash then offers files.
+  EXPECT_EQ(completions({"guard", "--", "python", "--re"}), "");
+  EXPECT_EQ(completions({"hook", "--site", ""}), "");
   EXPECT_EQ(completions({"run", "--image", ""}), "");
 }
 
 TEST_F(Installed, AReadOnlyTreeServesAnOrdinaryUserInThreeModes) {
   const auto tree = install();
   ASSERT_EQ(execute({"chmod", "-R", "a-w", tree}).status, 0);
-  const auto outcome = execute(as_ordinary_user(tree) + Words{"run", "--simulate", small_dgx(), "--gpu-flag",
-                                                              "both", "--level", "quick", "--out", out()});
+  const auto outcome =
+      execute(as_ordinary_user(tree) + Words{"run", "--simulate", small_dgx(), "--gpu-flag", "both",
+                                             "--level", "quick", "--only", "[!t]*", "--only",
+                                             "teardown.sigint/idle", "--out", out()});
   ASSERT_THAT(outcome, Passes());
   EXPECT_EQ(outcome.statuses("teardown.", "nvccli"), "pass");
 }

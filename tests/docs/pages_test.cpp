@@ -53,6 +53,14 @@ TEST_F(Pages, TheHelpAndTheManPageListTheCommandsByTask) {
   EXPECT_THAT(to_lower(execute({program, "manual", "man"}).out), testing::ContainsRegex(order));
 }
 
+TEST_F(Pages, TheHelpWritesOptionsAsTheManPageDoes) {
+  EXPECT_THAT(execute({program, "run", "--help"}).out,
+              testing::AllOf(HasSubstr("--level quick|standard|long"), Not(HasSubstr("TEXT"))));
+  const auto misspelt = execute({program, "stauts"});
+  EXPECT_EQ(misspelt.status, 2);
+  EXPECT_EQ(misspelt.err, "gpuvet: 'stauts' is not a command; `gpuvet --help` lists them\n");
+}
+
 /// As GitHub makes them from headings.
 Words anchors_in(const fs::path& page) {
   Words anchors;
