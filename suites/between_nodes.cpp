@@ -18,14 +18,15 @@ const Environment without_multi_node_nvlink{{"NCCL_MNNVL_ENABLE", "0"}};
 constexpr std::size_t bytes_of_small_message = 16;
 
 /// Multi-node NVLink would keep the adapters idle.
-bool has_nvlink_and_adapters(const std::vector<NetworkOffer>& offers) {
+bool has_nvlink_and_adapters(const std::vector<NodeBandwidth>& bandwidths) {
   return std::ranges::all_of(
-      offers, [](const NetworkOffer& one) { return !one.nvlink_domain.empty() && one.gbs > 0; });
+      bandwidths, [](const NodeBandwidth& one) { return !one.nvlink_domain.empty() && one.gbs > 0; });
 }
 
-bool are_in_one_domain(const std::vector<NetworkOffer>& offers) {
-  return std::ranges::all_of(
-      offers, [&](const NetworkOffer& one) { return one.nvlink_domain == offers.front().nvlink_domain; });
+bool are_in_one_domain(const std::vector<NodeBandwidth>& bandwidths) {
+  return std::ranges::all_of(bandwidths, [&](const NodeBandwidth& one) {
+    return one.nvlink_domain == bandwidths.front().nvlink_domain;
+  });
 }
 
 /// Every node takes each of these steps at the same time, so all decide on what they have shared.
@@ -95,19 +96,19 @@ class SeveralNodes : public Check {
   }
 };
 
-GPUVET_CHECK_F(SeveralNodes, nccl, between_nodes, .work = Work::on_gpus, .condition = Condition::multinode,
+GPUVET_CHECK_F(SeveralNodes, nccl, between_nodes, .work = Work::on_gpus, .condition = Precondition::multinode,
                .needs = {"nccl.all_reduce"}, .timeout = 180, .timed_phases = 6) {
   if (has_mig(owned())) GTEST_SKIP() << "NCCL does not run on MIG instances";
-  auto offer = offer_of(owned(), host());
+  auto bandwidth = bandwidth_of(owned(), host());
   // The site's figure is for two whole nodes.
-  if (!shares_node(node())) offer.required_gbs = required().between_nodes_gbs.value_or(0);
-  const auto offers = share(offer, "offer");
-  const auto are_all = [&](const auto& is_so) { return std::ranges::all_of(offers, is_so); };
-  const bool has_both = has_nvlink_and_adapters(offers);
+  if (!shares_node(node())) bandwidth.required_gbs = required().between_nodes_gbs.value_or(0);
+  const auto bandwidths = share(bandwidth, "offer");
+  const auto are_all = [&](const auto& is_so) { return std::ranges::all_of(bandwidths, is_so); };
+  const bool has_both = has_nvlink_and_adapters(bandwidths);
   if (has_both) {
     const auto over_nvlink = all_reduce(job(Sums::every_kind), {}, "nvlink");
     if (!record_sums(over_nvlink)) return;
-    if (are_in_one_domain(offers))
+    if (are_in_one_domain(bandwidths))
       measure({.name = "nvlink_busbw", .value = over_nvlink.busbw(), .unit = "GB/s"});
   }
   const auto attempt =
@@ -121,7 +122,7 @@ GPUVET_CHECK_F(SeveralNodes, nccl, between_nodes, .work = Work::on_gpus, .condit
   transport.add(judge_network_transport(spec, finished, host()));
   EXPECT_THAT(record(transport), HasNoError());
   const auto busbw = busbw_with_floor(attempt.busbw(), transport_between_nodes(spec, finished, host()),
-                                      spec.all_ranks(), offers, spec.trials.front().bytes);
+                                      spec.all_ranks(), bandwidths, spec.trials.front().bytes);
   measure(busbw);
   if (!busbw.min) return note("the speed is not judged, since the adapters' rate is not known");
 
@@ -135,21 +136,22 @@ GPUVET_CHECK_F(SeveralNodes, nccl, between_nodes, .work = Work::on_gpus, .condit
   if (has(share(shares_node(node()), "neighbours"), true))
     return cannot_tell(judge_slow_nodes(slowest, {}, nodes).result().reason +
                        "; other jobs may be using the adapters");
-  const bool can_narrow = are_all(
-      [&](const NetworkOffer& one) { return one.adapters > 1 && one.adapters == offers.front().adapters; });
+  const bool can_narrow = are_all([&](const NodeBandwidth& one) {
+    return one.adapters > 1 && one.adapters == bandwidths.front().adapters;
+  });
   EXPECT_THAT(record(judge_slow_nodes(slowest, can_narrow ? try_each_adapter() : std::vector<Rail>{}, nodes)),
               HasNoError());
 }
 
 // Healthy figures depend on the network's design, so only `accept --fabric` judges them, beside like groups.
-GPUVET_CHECK_F(SeveralNodes, nccl, fabric, .work = Work::on_gpus, .condition = Condition::multinode,
+GPUVET_CHECK_F(SeveralNodes, nccl, fabric, .work = Work::on_gpus, .condition = Precondition::multinode,
                .needs = {"nccl.between_nodes"}, .timeout = 180, .timed_phases = 4) {
   if (has_mig(owned())) GTEST_SKIP() << "NCCL does not run on MIG instances";
-  const auto offers = share(offer_of(owned(), host()), "fabric-offer");
-  const auto by_adapters = has_nvlink_and_adapters(offers) ? without_multi_node_nvlink : Environment{};
+  const auto bandwidths = share(bandwidth_of(owned(), host()), "fabric-offer");
+  const auto by_adapters = has_nvlink_and_adapters(bandwidths) ? without_multi_node_nvlink : Environment{};
   const auto& everyone = settings().rendezvous;
   auto joint =
-      join(job(Sums::one), are_in_one_domain(offers) ? Environment{} : by_adapters, "fabric", everyone);
+      join(job(Sums::one), are_in_one_domain(bandwidths) ? Environment{} : by_adapters, "fabric", everyone);
   const auto ranks = static_cast<std::size_t>(joint.spec.all_ranks());
   joint.spec.trials = {{Collective::all_to_all, joint.spec.trials.front().bytes},
                        {Collective::all_reduce, bytes_of_small_message * ranks}};

@@ -6,7 +6,7 @@
 namespace gpuvet {
 namespace {
 
-GPUVET_CHECK(framework, pytorch, .work = Work::on_gpus, .condition = Condition::on_request,
+GPUVET_CHECK(framework, pytorch, .work = Work::on_gpus, .condition = Precondition::on_request,
              .after = {"teardown"}, .timeout = 180, .timed_phases = 1) {
   EXPECT_THAT(record(judge_pytorch(ask_pytorch(deadline_in(timeout())), node())), HasNoError());
 }

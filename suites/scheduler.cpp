@@ -22,7 +22,7 @@ GPUVET_CHECK(scheduler, isolation, .role = Role::foundation, .needs = {"visibili
 
 // A GPU that Slurm does not know is in no job, so no other check would ever touch it.
 GPUVET_CHECK(scheduler, whole_node, .role = Role::foundation, .modes = Modes::host,
-             .condition = Condition::whole_node, .needs = {"visibility.cuda"}) {
+             .condition = Precondition::whole_node, .needs = {"visibility.cuda"}) {
   EXPECT_THAT(record(judge_whole_node(node())), HasNoError());
 }
 

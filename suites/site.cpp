@@ -11,7 +11,7 @@ Judgement judge_saved_settings(const Snapshot& node, const Requirements& require
   return judge_required_settings(required, node, true);
 }
 
-GPUVET_CHECK(host, requirements, .modes = Modes::host, .condition = Condition::requirements,
+GPUVET_CHECK(host, requirements, .modes = Modes::host, .condition = Precondition::requirements,
              .in_health_check = InHealthCheck::too, .on_dumps = judge_saved_settings) {
   const bool sees_whole_node = settings().whole_node || host().environment.slurm_job.empty();
   auto verdict = judge_required_settings(required(), host(), sees_whole_node);
@@ -32,7 +32,7 @@ class SiteCommand final : public Check {
     register_check({.family = site_commands_family,
                     .spec = {.work = Work::without_gpus,
                              .modes = Modes::host,
-                             .condition = Condition::site_command,
+                             .condition = Precondition::site_command,
                              .timeout = 3600,
                              .timed_phases = 1},
                     .make = [] { return new SiteCommand; }});

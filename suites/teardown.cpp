@@ -113,7 +113,7 @@ GPUVET_CHECK_F(Teardown, teardown, sigkill, teardown_at(Level::standard, SIGKILL
   interrupt_a_job(SIGKILL);
 }
 
-GPUVET_CHECK(teardown, command, .work = Work::launching, .condition = Condition::user_command,
+GPUVET_CHECK(teardown, command, .work = Work::launching, .condition = Precondition::user_command,
              .with = "teardown.sigint", .uses = {Input::container}, .timeout = 600, .timed_phases = 1) {
   if (host().environment.shares_gpus)
     return cannot_tell("the GPU is shared through MPS or shards, and killing a client can harm the others");

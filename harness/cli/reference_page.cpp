@@ -74,7 +74,7 @@ std::string checks_section() {
                                    "`--multinode`", "`gpuvet teardown`", "`[[node]]`", "`[[check]]`"}),
          word_for(spec.in_health_check, {"", "yes", "only there"}),
          word_for(spec.role, {"", "foundation", "before GPU work", "after the run"}), as_code(spec.needs),
-         spec.work == Work::judging || spec.condition == Condition::site_command
+         spec.work == Work::judging || spec.condition == Precondition::site_command
              ? ""
              : fmt::format("{:g} s", spec.timeout)});
   }

@@ -15,39 +15,40 @@
 namespace gpuvet {
 namespace {}  // namespace
 
-NetworkOffer offer_of(const std::vector<Gpu>& gpus, const Snapshot& node) {
+NodeBandwidth bandwidth_of(const std::vector<Gpu>& gpus, const Snapshot& node) {
   const auto pairs = pair_with_gpus(active_adapters_serving(gpus, node), gpus, node);
-  NetworkOffer offer{.adapters = pairs_for_verbs(gpus, node).size()};
+  NodeBandwidth bandwidth{.adapters = pairs_for_verbs(gpus, node).size()};
   bool is_direct = pairs.size() <= gpus.size();
   for (const auto& pair : pairs) {
-    offer.gbs += expected_rate_of(pair, pairs, node);
+    bandwidth.gbs += expected_rate_of(pair, pairs, node);
     is_direct = is_direct && gpudirect_between(pair.adapter, pair.gpu, node) != GpuDirect::not_here;
   }
   const auto* device = nvml_device_of(gpus.front(), node);
   const bool is_over_nvlink = device != nullptr && is_all_nvlink(gpus, node);
   if (gpus.size() > 1) {
-    offer.gbs = std::min(
-        offer.gbs, is_over_nvlink ? ring_gbs_per_nvlink * static_cast<double>(device->active_links().size())
-                                  : ring_gbs_over_pcie);
+    bandwidth.gbs =
+        std::min(bandwidth.gbs, is_over_nvlink
+                                    ? ring_gbs_per_nvlink * static_cast<double>(device->active_links().size())
+                                    : ring_gbs_over_pcie);
   }
-  offer.least_share = is_direct && is_over_nvlink ? least_share_of_direct_ring : least_share_of_any_ring;
+  bandwidth.least_share = is_direct && is_over_nvlink ? least_share_of_direct_ring : least_share_of_any_ring;
   if (device != nullptr && device->fabric && device->fabric->state == Fabric::completed)
-    offer.nvlink_domain = device->fabric->cluster;
-  return offer;
+    bandwidth.nvlink_domain = device->fabric->cluster;
+  return bandwidth;
 }
 
 Measurement busbw_with_floor(double busbw, const std::string& transport, int ranks,
-                             const std::vector<NetworkOffer>& offers, std::size_t bytes) {
+                             const std::vector<NodeBandwidth>& bandwidths, std::size_t bytes) {
   Measurement speed{.name = "busbw", .value = busbw, .unit = "GB/s", .conditions = {transport}};
   // The site's figure is for two nodes.
-  const double required = std::ranges::min(mapped(offers, &NetworkOffer::required_gbs));
-  if (required > 0 && offers.size() <= 2) {
+  const double required = std::ranges::min(mapped(bandwidths, &NodeBandwidth::required_gbs));
+  if (required > 0 && bandwidths.size() <= 2) {
     speed.min = speed.expected = required;
     speed.judged_by = "site";
     return speed;
   }
   const auto weakest =
-      std::ranges::min(offers, {}, [](const NetworkOffer& one) { return one.gbs * one.least_share; });
+      std::ranges::min(bandwidths, {}, [](const NodeBandwidth& one) { return one.gbs * one.least_share; });
   if (ranks <= most_ranks_at_full_speed) return with_floor(speed, weakest.gbs, weakest.least_share);
   // A ring has a step for each rank. With thousands of them, the steps take longer than the data.
   const double waiting =

@@ -7,7 +7,7 @@
 namespace gpuvet {
 
 /// What one node brings to a job.
-struct NetworkOffer {
+struct NodeBandwidth {
   /// The bus bandwidth that a ring could have at best, in GB/s; 0 if that is not known.
   double gbs = 0;
   /// The share of it that a healthy job reaches at least.
@@ -19,13 +19,13 @@ struct NetworkOffer {
   /// What the site file asks of a pair, in GB/s; 0 if nothing.
   double required_gbs = 0;
 };
-GPUVET_WIRE(NetworkOffer, gbs, least_share, adapters, nvlink_domain, required_gbs)
+GPUVET_WIRE(NodeBandwidth, gbs, least_share, adapters, nvlink_domain, required_gbs)
 
-NetworkOffer offer_of(const std::vector<Gpu>& gpus, const Snapshot& node);
+NodeBandwidth bandwidth_of(const std::vector<Gpu>& gpus, const Snapshot& node);
 
 /// The measurement "busbw", with the floor of the weakest node. `bytes` is the size of the message, if known.
 Measurement busbw_with_floor(double busbw, const std::string& transport, int ranks,
-                             const std::vector<NetworkOffer>& offers, std::size_t bytes = 0);
+                             const std::vector<NodeBandwidth>& bandwidths, std::size_t bytes = 0);
 
 /// The place of the node that is furthest from the first, by each one's SLURM_TOPOLOGY_ADDR. The last of
 /// several.

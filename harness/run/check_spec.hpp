@@ -49,7 +49,7 @@ enum class Timing : std::uint8_t {
 
 enum class Modes : std::uint8_t { all, host, containers };
 
-enum class Condition : std::uint8_t {
+enum class Precondition : std::uint8_t {
   always,
   /// Only if --only or --require names its suite. With --image it is tried anyway, and can then only warn.
   on_request,
@@ -88,7 +88,7 @@ struct CheckSpec {
   Work work = Work::judging;
   Modes modes = Modes::all;
   Level level = Level::quick;
-  Condition condition = Condition::always;
+  Precondition condition = Precondition::always;
   /// Checks or suites that must not have failed on this check's parts, besides those that the roles add. What
   /// they need, it needs too.
   std::vector<std::string> needs;

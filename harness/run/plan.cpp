@@ -32,16 +32,16 @@ bool is_planned(const CheckSpec& spec, Mode mode, const RunOptions& options) {
   if ((spec.level > options.level && !joins_health_check(spec, options)) || !applies_in(spec.modes, mode))
     return false;
   if (spec.in_health_check == InHealthCheck::only && !options.is_health_check) return false;
-  if (spec.condition == Condition::requirements) return !options.rules.requirements.is_empty();
-  if (spec.condition == Condition::whole_node) return options.whole_node;
-  if (spec.condition == Condition::multinode) return !options.rendezvous.folder.empty();
-  if (spec.condition != Condition::user_command) return true;
+  if (spec.condition == Precondition::requirements) return !options.rules.requirements.is_empty();
+  if (spec.condition == Precondition::whole_node) return options.whole_node;
+  if (spec.condition == Precondition::multinode) return !options.rendezvous.folder.empty();
+  if (spec.condition != Precondition::user_command) return true;
   return !options.command.words.empty() && (mode != Mode::host || options.container_modes().empty());
 }
 
 Plan instances_of(const RegisteredCheck& check, Mode mode, const Hardware& hardware, const NodeRules& rules) {
   const CheckSpec& spec = check.spec;
-  if (spec.condition == Condition::site_command) {
+  if (spec.condition == Precondition::site_command) {
     return mapped(rules.commands, [&](const CommandCheck& command) {
       return PlannedCheck{.assignment = {command.name}, .registered = &check, .batch = command.name};
     });
@@ -78,7 +78,7 @@ bool is_selected(const PlannedCheck& check, const RunOptions& options) {
   const auto& name = check.assignment.name;
   if (any_glob_matches(options.skipped, name)) return false;
   if (options.is_health_check) return joins_health_check(check.spec(), options);
-  if (check.spec().condition != Condition::on_request) {
+  if (check.spec().condition != Precondition::on_request) {
     return options.only.empty() || any_glob_matches(options.only, name) ||
            any_glob_matches(options.required, name);
   }
@@ -91,7 +91,7 @@ bool is_selected(const PlannedCheck& check, const RunOptions& options) {
 /// A check that nobody asked for is still tried in the user's own image.
 bool is_offered(const PlannedCheck& check, const RunOptions& options) {
   const auto& name = check.assignment.name;
-  return check.spec().condition == Condition::on_request && !options.image.empty() &&
+  return check.spec().condition == Precondition::on_request && !options.image.empty() &&
          check.mode != Mode::host && options.only.empty() && !any_glob_matches(options.skipped, name) &&
          !any_glob_matches(options.required, name);
 }
@@ -219,7 +219,7 @@ Plan plan_checks(const RunOptions& options, const Hardware& hardware,
       std::ranges::any_of(selected, [](const PlannedCheck& check) { return check.spec().uses_gpus(); });
   return filtered(plan, [&](const PlannedCheck& check) {
     if (check.is_selected || check.spec().role == Role::foundation) return true;
-    if (check.spec().condition == Condition::requirements)
+    if (check.spec().condition == Precondition::requirements)
       return !any_glob_matches(options.skipped, check.assignment.name);
     // Work that breaks a GPU must not pass, whatever was selected.
     if (check.spec().role == Role::after_run) return gives_gpus_work;

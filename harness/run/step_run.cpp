@@ -176,7 +176,7 @@ void StepRun::start(Batch& batch) {
       spec.timed_phases == 0 ? order.timeout : (spec.timed_phases * order.timeout) + seconds_of_grace;
   if (spec.work == Work::judging) allowed = seconds_to_judge;
   if (spec.timing == Timing::sustained) allowed += common_.settings.duration;
-  if (spec.condition == Condition::user_command) allowed += common_.settings.command.longest_seconds();
+  if (spec.condition == Precondition::user_command) allowed += common_.settings.command.longest_seconds();
   WorkerPool& pool = spec.runs_inside_mode() ? *own_ : host_;
   batch.worker = order.keeps_contexts_on.empty() ? nullptr : idle_workers_.take_for(*batch.checks.front());
   if (batch.worker != nullptr) {
@@ -217,7 +217,7 @@ void StepRun::finish(Batch& batch) {
   auto problem = error ? std::optional{judge_work_error(*error)} : std::nullopt;
   // Whatever stops a check that only judges, it is not the node's GPUs.
   const CheckSpec& spec = batch.checks.front()->spec();
-  if (problem && (spec.work == Work::judging || spec.condition == Condition::site_command))
+  if (problem && (spec.work == Work::judging || spec.condition == Precondition::site_command))
     problem = Problem::inconclusive(problem->reason);
 
   auto open = filtered(batch.checks, [](const PlannedCheck* check) { return !check->result; });

@@ -67,7 +67,7 @@ TEST(FabricResults, APairWithinAGroupCrossesTheHighestSwitch) {
 }
 
 TEST(FabricResults, TheFloorAllowsForTheStepsOfAHugeRingAndTheSitesIsForTwoNodes) {
-  const NetworkOffer offer{.gbs = 400, .least_share = 0.75, .required_gbs = 350};
+  const NodeBandwidth offer{.gbs = 400, .least_share = 0.75, .required_gbs = 350};
   const auto floor_for = [&](int nodes) {
     return busbw_with_floor(0, "", 8 * nodes, std::vector(static_cast<std::size_t>(nodes), offer),
                             512U << 20U)

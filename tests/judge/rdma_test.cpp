@@ -84,7 +84,7 @@ TEST_F(Rdma, AContainerIsToldWhatToInstallOrBind) {
 // The figures are those that users have published for healthy nodes, in the issues of NCCL and nccl-tests.
 TEST_F(Rdma, TheFloorBetweenNodesLiesWellBelowPublishedHealthyRings) {
   const auto floor_of = [&](int ranks) {
-    return busbw_with_floor(0, "", ranks, {offer_of(whole_gpus(node), node)}).min.value_or(0);
+    return busbw_with_floor(0, "", ranks, {bandwidth_of(whole_gpus(node), node)}).min.value_or(0);
   };
   EXPECT_THAT(floor_of(16), testing::AllOf(testing::Lt(0.8 * 370), testing::Gt(0.7 * 370)));
   EXPECT_LT(floor_of(512), 100);
