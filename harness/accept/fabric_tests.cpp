@@ -34,13 +34,31 @@ void note_nodes_out_of_service(TestedGroup& test, const JobEnd& end, const fs::p
   }
 }
 
-void note_times_of_faults(FabricResult& fabric, const std::string& now) {
+/// A test that was continued began with its first command, and took as long as all of them.
+void note_times(FabricResult& fabric, const std::optional<FabricResult>& earlier, std::time_t began,
+                std::time_t now) {
   for (auto& fault : fabric.faults) {
-    if (fault.opened.empty()) fault.opened = now;
+    if (fault.opened.empty()) fault.opened = utc_time(now);
   }
   for (auto& fault : fabric.closed_faults) {
-    if (fault.closed.empty()) fault.closed = now;
+    if (fault.closed.empty()) fault.closed = utc_time(now);
   }
+  fabric.started = utc_time(began);
+  fabric.seconds = static_cast<double>(now - began);
+  if (earlier && !earlier->started.empty()) {
+    fabric.started = earlier->started;
+    fabric.seconds += earlier->seconds;
+  }
+}
+
+/// Each node's job with its switch, since a node that has moved to another switch needs its tests again.
+std::map<std::string, std::string> own_jobs_of(const std::vector<NodeResult>& nodes,
+                                               const SlurmTopology& topology) {
+  const auto leaves = leaves_by_node(topology);
+  std::map<std::string, std::string> jobs;
+  for (const auto& node : nodes)
+    jobs[node.node] = node.job + (leaves.contains(node.node) ? "@" + leaves.at(node.node) : "");
+  return jobs;
 }
 
 std::vector<Problem> problems_in(const FabricConclusion& conclusion, const std::string& node) {
@@ -79,58 +97,64 @@ void FabricTests::run(const Fleet& fleet, const std::vector<NodeResult*>& to_pro
   const auto began = std::time(nullptr);
   const auto own = pairs_.with_partners(fleet, to_prove);
   const auto candidates = pairs_.candidates_in(fleet, own);
-  std::vector<FabricMember> members;
-  std::map<std::string, std::string> node_jobs;
-  const auto leaves = leaves_by_node(plan_.topology);
-  for (const auto* nodes : {&candidates.to_prove, &candidates.partners}) {
-    for (const auto& node : *nodes) {
-      members.push_back(
-          {jobs_.window().nodes().at(node.node), fmt::format("{} {}", node.gpu_count, node.gpu_model)});
-      // A node that has moved to another switch needs its tests again.
-      node_jobs[node.node] = node.job + (leaves.contains(node.node) ? "@" + leaves.at(node.node) : "");
-    }
-  }
-  const auto scope = fabric_scope_of(plan_, members);
+  auto taking_part = candidates.to_prove;
+  append(taking_part, candidates.partners);
+  const auto scope = scope_of(taking_part);
   const FabricPlanner planner{scope};
-  FabricStore store{plan_.options.out, node_jobs, plan_.options.retries_failed};
+  FabricStore store{plan_.options.out, own_jobs_of(taking_part, plan_.topology),
+                    plan_.options.retries_failed};
+  if (!run_rounds(planner, store)) return;
+
+  const auto conclusion = planner.conclusion(store.tests());
+  note_what_nodes_did(conclusion, own);
+  if (conclusion.tests.empty() && earlier_ && !earlier_->tests.empty()) {
+    result_ = earlier_;
+    return;
+  }
+  result_ = result_of_fabric(scope, conclusion, setting_of(fleet, taking_part));
+  note_times(*result_, earlier_, began, std::time(nullptr));
+}
+
+FabricScope FabricTests::scope_of(const std::vector<NodeResult>& taking_part) const {
+  return fabric_scope_of(plan_, mapped(taking_part, [&](const NodeResult& node) {
+                           return FabricMember{jobs_.window().nodes().at(node.node),
+                                               fmt::format("{} {}", node.gpu_count, node.gpu_model)};
+                         }));
+}
+
+bool FabricTests::run_rounds(const FabricPlanner& planner, FabricStore& store) {
   for (auto groups = planner.next_round(store.tests()); !groups.empty();
        groups = planner.next_round(store.tests())) {
     const auto round = run_round(std::move(groups), store);
-    if (round.empty()) return;
+    if (round.empty()) return false;
     store.add_round(round);
     for (const auto& test : round) journal_.jobs.erase(store.key_of(test));
   }
+  return true;
+}
 
-  const auto conclusion = planner.conclusion(store.tests());
+void FabricTests::note_what_nodes_did(const FabricConclusion& conclusion,
+                                      const std::vector<NodeResult*>& own) {
   for (auto* node : own) pairs_.blame(*node, problems_in(conclusion, node->node));
   journal_.save();
   for (const auto& test : conclusion.tests) {
     if (test.stage == FabricStage::pairs) trials_.push_back(pair_trial_of(test));
   }
+}
+
+FabricSetting FabricTests::setting_of(const Fleet& fleet, const std::vector<NodeResult>& taking_part) const {
+  // A node that this command has tested, and that takes no part, is in MIG mode or the only one of its kind.
+  std::set<std::string> not_left_out;
+  for (const auto& node : plan_.to_test) not_left_out.insert(node.name);
+  for (const auto& node : taking_part) not_left_out.insert(node.node);
 
   FabricSetting setting{.topology = plan_.topology.kind, .earlier = earlier_};
   for (const auto& node : fleet.nodes) {
     if (node.verdict != Status::skip) setting.all_nodes.push_back(node.node);
-  }
-  // A node that this command has tested, and that takes no part, is in MIG mode or the only one of its kind.
-  const auto tested = mapped(plan_.to_test, &SlurmNode::name);
-  const std::set was_tested(tested.begin(), tested.end());
-  for (const auto& node : fleet.nodes) {
-    if (node.verdict == Status::pass && !node_jobs.contains(node.node) && !was_tested.contains(node.node))
+    if (node.verdict == Status::pass && !not_left_out.contains(node.node))
       setting.left_out[node.node] = plan_.gpus_by_node.contains(node.node);
   }
-  if (conclusion.tests.empty() && earlier_ && !earlier_->tests.empty()) {
-    result_ = earlier_;
-    return;
-  }
-  result_ = result_of_fabric(scope, conclusion, setting);
-  note_times_of_faults(*result_, utc_time(std::time(nullptr)));
-  result_->started = utc_time(began);
-  result_->seconds = static_cast<double>(std::time(nullptr) - began);
-  if (earlier_ && !earlier_->started.empty()) {
-    result_->started = earlier_->started;
-    result_->seconds += earlier_->seconds;
-  }
+  return setting;
 }
 
 JobRequest FabricTests::request_for(const GroupTest& group, const FabricStore& store) {

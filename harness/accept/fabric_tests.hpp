@@ -8,6 +8,7 @@
 #include "harness/accept/fabric_store.hpp"
 #include "harness/accept/pair_tests.hpp"
 #include "harness/fabric/planner.hpp"
+#include "harness/fabric/result.hpp"
 
 namespace gpuvet {
 
@@ -27,6 +28,12 @@ class FabricTests {
   [[nodiscard]] const std::vector<PairTrial>& trials() const { return trials_; }
 
  private:
+  [[nodiscard]] FabricScope scope_of(const std::vector<NodeResult>& taking_part) const;
+  /// False after a signal.
+  bool run_rounds(const FabricPlanner& planner, FabricStore& store);
+  void note_what_nodes_did(const FabricConclusion& conclusion, const std::vector<NodeResult*>& own);
+  [[nodiscard]] FabricSetting setting_of(const Fleet& fleet,
+                                         const std::vector<NodeResult>& taking_part) const;
   /// Empty after a signal.
   std::vector<TestedGroup> run_round(std::vector<GroupTest> groups, const FabricStore& store);
   [[nodiscard]] JobRequest request_for(const GroupTest& group, const FabricStore& store);
