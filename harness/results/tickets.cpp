@@ -5,6 +5,8 @@
 #include "harness/judge/verdict.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/check_name.hpp"
+#include "harness/report/files.hpp"
+#include "harness/report/read.hpp"
 #include "harness/report/ticket.hpp"
 #include "harness/results/sources.hpp"
 
@@ -68,17 +70,44 @@ std::string ticket_of_node(const StoredNode& node, const std::vector<StoredNode>
   throw UsageError{message};
 }
 
+std::string name_of_folder(const fs::path& folder) {
+  return (fs::absolute(folder) / "").lexically_normal().parent_path().filename().string();
+}
+
+/// For a folder DIR/nodes/NAME, the nodes of DIR's report. Only that knows what the pairs, the other nodes or
+/// the prolog have shown of the node.
+std::vector<StoredNode> fleet_around(const fs::path& folder) {
+  std::error_code error;
+  if (!fs::is_directory(folder, error) || name_of_folder(folder / "..") != "nodes") return {};
+  const auto file = (fs::absolute(folder) / ".." / ".." / json_file_name).lexically_normal();
+  try {
+    const auto stored = read_report(file);
+    if (std::holds_alternative<Fleet>(stored)) return nodes_of(stored, file);
+    return {};
+  } catch (const UsageError&) {
+    return {};  // The node's own report serves.
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> tickets_for(const fs::path& source) {
-  auto nodes = nodes_in(source);
-  for (auto& node : nodes) node.reconcile();
+  auto nodes = fleet_around(source);
+  const auto name = name_of_folder(source);
+  const bool is_of_fleet = has(nodes, name, [](const StoredNode& node) { return node.summary.node; });
+  if (!is_of_fleet) nodes = nodes_in(source);
+  std::vector<StoredNode> named;
+  for (auto& node : nodes) {
+    if (is_of_fleet && node.summary.node != name) continue;
+    node.reconcile();
+    named.push_back(node);
+  }
   std::vector<std::string> tickets;
-  for (const auto& node : nodes) {
+  for (const auto& node : named) {
     if (!faults_for_vendor({.findings = node.summary.findings}).empty())
       tickets.push_back(ticket_of_node(node, nodes));
   }
-  if (tickets.empty()) refuse_ticket(source, nodes);
+  if (tickets.empty()) refuse_ticket(source, named);
   return tickets;
 }
 

@@ -77,6 +77,12 @@ TEST_F(Tickets, ANodeThatOnlyOtherNodesShowUpIsTestedBesideThem) {
   blame["subject"] = {{"node", "n2"}};
   EXPECT_EQ(command_for_ticket(write("fleet/report.json", fleet.dump())),
             "gpuvet accept --nodes 'n[1-2]' --level standard --pairs --out repeat-n2 --submit");
+
+  // The manual names the node's own folder, where nothing tells of the pairs.
+  write("fleet/nodes/n1/job.log", "");
+  write("fleet/nodes/n2/job.log", "");
+  EXPECT_THAT(command_for_ticket(folder() / "fleet/nodes/n2/"), HasSubstr("--pairs --out repeat-n2"));
+  EXPECT_THAT(command_for_ticket(folder() / "fleet/nodes/n1"), HasSubstr("nothing to tell a vendor"));
 }
 
 TEST(Ticket, TheCommandSelectsTheContainerInWhichTheFaultShowed) {
