@@ -7,6 +7,7 @@
 #include "harness/accept/maintenance.hpp"
 #include "harness/accept/network_between_rounds.hpp"
 #include "harness/accept/node_results.hpp"
+#include "harness/accept/not_returned.hpp"
 #include "harness/accept/pair_tests.hpp"
 #include "harness/accept/round_jobs.hpp"
 #include "harness/base/calendar.hpp"
@@ -34,9 +35,14 @@ auto gist_of_result(const NodeResult& result) {
 
 class Acceptance {
  public:
-  Acceptance(const AcceptancePlan& plan, Journal& journal, NodeControl& nodes, Interruption& interruption,
-             const AcceptanceNews& news)
-      : plan_{plan}, journal_{journal}, nodes_{nodes}, interruption_{interruption}, news_{news} {}
+  Acceptance(const AcceptancePlan& plan, Journal& journal, NodeControl& nodes,
+             ReservationControl& reservations, Interruption& interruption, const AcceptanceNews& news)
+      : plan_{plan},
+        journal_{journal},
+        nodes_{nodes},
+        reservations_{reservations},
+        interruption_{interruption},
+        news_{news} {}
 
   Accepted run() {
     begin();
@@ -44,16 +50,15 @@ class Acceptance {
     // Each step is tried whatever became of those before. The jobs go first, so that none starts on a node
     // that is about to be drained. The reservation goes last, once no untested node needs it.
     if (!has_finished) attempt([&] { jobs_.window().cancel_own_jobs(); });
-    attempt([&] { restore_reservation(journal_, slurm_); });
+    attempt([&] { restore_reservation(journal_, reservations_); });
     attempt([&] { note_outages_between_nodes(); });
     for (const auto& node : std::set{waiting_}) attempt([&] { fall_back(node); });
     std::vector<std::string> may_return;
     if (!attempt([&] { may_return = settle_all(); }))
       troubles_.emplace_back("nodes that did not pass may be undrained; run the same command again");
     if (options_.releases_passed && has_finished) attempt([&] { release(may_return); });
-    if (!has(journal_.records, true,
-             [](const auto& entry) { return entry.second.reason_before_test.has_value(); }))
-      attempt([&] { delete_own_reservation(journal_, slurm_); });
+    attempt([&] { delete_own_reservation(journal_, reservations_); });
+    if (has_finished) attempt([&] { name_nodes_not_returned(); });
     attempt([&] { journal_.save(); });
 
     const auto outcome = fleet_with_records();
@@ -81,7 +86,7 @@ class Acceptance {
   void begin() {
     troubles_ = plan_.troubles;
     add_trouble(journal_.damage);
-    for (const auto& node : plan_.settled) results_[node.node] = node;
+    for (const auto& node : plan_.not_to_test) results_[node.node] = node;
     bool replaces_failure = false;
     for (const auto& node : plan_.to_test) {
       to_test_[node.name] = &node;
@@ -168,7 +173,7 @@ class Acceptance {
 
   void test() {
     if (options_.is_retest && !plan_.to_test.empty())
-      make_own_reservation(mapped(plan_.to_test, &SlurmNode::name), journal_, slurm_);
+      make_own_reservation(mapped(plan_.to_test, &SlurmNode::name), journal_, reservations_);
     rounds_.follow_earlier_nodes();
     burn_in_.finish_open_round();
     if (interruption_.signal()) return;
@@ -263,7 +268,7 @@ class Acceptance {
              options_.retries_failed;
     });
     append(drained, plan_.without_gpus);
-    std::erase_if(drained, [](const SlurmNode& node) { return !can_be_resumed(node); });
+    std::erase_if(drained, [&](const SlurmNode& node) { return !plan_.may_resume(node); });
     if (drained.empty()) return;
     service().resume_for_test(
         mapped(drained, [&](const SlurmNode& node) { return &journal_.records.at(node.name); }),
@@ -313,11 +318,11 @@ class Acceptance {
       if (was_refused_by_prolog(node, end)) {
         result.verdict = Status::fail;
         result.findings.push_back(
-            finding(codes::scheduler_prolog_failed, "the prolog refused the test job: " + end.trouble)
-                .advising(
-                    Action::resume,
-                    "gpuvet's prolog refuses a broken GPU. The slurmd log has the cause, and `gpuvet "
-                    "hook health` on the node names a GPU's fault. After the repair, test the node again."));
+            finding(codes::scheduler_prolog_failed, "the prolog refused the test job {}", end.job)
+                .advising(Action::resume,
+                          "gpuvet's prolog refuses a broken GPU. The slurmd log has the cause, and `gpuvet "
+                          "hook health` on the node names a GPU's fault. For `gpuvet ticket`, run `gpuvet "
+                          "run --level quick --out DIR` there. After the repair, test the node again."));
       }
       return result;
     }
@@ -331,14 +336,10 @@ class Acceptance {
       if (result.verdict == Status::pass) result.verdict = Status::inconclusive;
       result.reason = fmt::format("{}; its report says: {}", end.trouble, result.reason);
     }
-    // A retest has a folder of its own, so it knows the fault only from the drain reason.
-    const auto& old_reason = journal_.records.at(node).reason_before_test;
-    if (options_.is_retest && old_reason && result.verdict == Status::pass) {
-      if (const auto why = why_pass_is_too_narrow(*old_reason, *report, options_.burn_in.seconds > 0);
-          !why.empty()) {
-        result.verdict = Status::inconclusive;
-        result.reason = why;
-      }
+    if (result.verdict != Status::pass) return result;
+    if (const auto why = why_pass_is_too_narrow(journal_.records.at(node), *report, options_); !why.empty()) {
+      result.verdict = Status::inconclusive;
+      result.reason = why;
     }
     return result;
   }
@@ -478,27 +479,38 @@ class Acceptance {
         results_[node.node] = node;
     }
     settle(cases);
-    for (const auto& one : cases) add_trouble(one.held_back);
+    for (const auto& one : cases) {
+      add_trouble(one.held_back);
+      if (!one.held_back.empty()) journal_.held_back.insert(one.record->node);
+    }
     return mapped(filtered(cases, &NodeCase::may_return),
                   [](const NodeCase& one) { return one.record->node; });
   }
 
   void release(const std::vector<std::string>& nodes) {
-    for (const auto& node : release_nodes(nodes, options_.reservation, journal_, slurm_))
+    for (const auto& node : release_nodes(nodes, options_.reservation, journal_, reservations_))
       changes_[node] +=
           fmt::format("{}released from {}", changes_[node].empty() ? "" : " and ", options_.reservation);
+  }
+
+  void name_nodes_not_returned() {
+    if (!options_.releases_passed && !options_.is_retest) return;
+    const auto named = filtered(fleet_with_records().nodes,
+                                [&](const NodeResult& node) { return results_.contains(node.node); });
+    for (const auto& why : why_not_returned(named, options_, nodes_, reservations_)) add_trouble(why);
   }
 
   const AcceptancePlan& plan_;
   const AcceptOptions& options_ = plan_.options;
   Journal& journal_;
   NodeControl& nodes_;
+  ReservationControl& reservations_;
   Interruption& interruption_;
   const AcceptanceNews& news_;
   /// No signal cuts its calls short.
   Slurm slurm_;
   TestJobs jobs_{plan_, journal_, interruption_, news_};
-  PairTests pairs_{plan_, journal_, jobs_, interruption_, news_};
+  PairTests pairs_{plan_, journal_, jobs_, reservations_, interruption_, news_};
   RoundJobs rounds_{plan_,
                     journal_,
                     jobs_,
@@ -525,9 +537,9 @@ class Acceptance {
 
 }  // namespace
 
-Accepted accept(const AcceptancePlan& plan, Journal& journal, NodeControl& nodes, Interruption& interruption,
-                const AcceptanceNews& news) {
-  return Acceptance{plan, journal, nodes, interruption, news}.run();
+Accepted accept(const AcceptancePlan& plan, Journal& journal, NodeControl& nodes,
+                ReservationControl& reservations, Interruption& interruption, const AcceptanceNews& news) {
+  return Acceptance{plan, journal, nodes, reservations, interruption, news}.run();
 }
 
 }  // namespace gpuvet

@@ -29,7 +29,7 @@ struct Accepted {
 
 /// Carries the plan out, or carries on with an earlier run in the same folder, and writes the fleet's
 /// reports. On a signal or an error it still cancels its jobs, restores drains and reports what it has.
-Accepted accept(const AcceptancePlan& plan, Journal& journal, NodeControl& nodes, Interruption& interruption,
-                const AcceptanceNews& news);
+Accepted accept(const AcceptancePlan& plan, Journal& journal, NodeControl& nodes,
+                ReservationControl& reservations, Interruption& interruption, const AcceptanceNews& news);
 
 }  // namespace gpuvet

@@ -21,17 +21,6 @@ namespace {
 /// For Slurm to kill a job at its limit, and for a slow epilog.
 constexpr double seconds_past_limit = 600;
 
-SlurmNodes all_nodes(const Slurm& slurm) {
-  try {
-    return slurm.nodes();
-  } catch (const SlurmError& error) {
-    if (!error.is_denied()) throw;
-    throw UsageError{
-        "Slurm does not show its nodes to this user, as with PrivateData=nodes; run this as an operator or "
-        "as root"};
-  }
-}
-
 std::vector<SlurmNode> chosen_nodes(std::vector<std::string> names, const AcceptOptions& options,
                                     const SlurmNodes& known) {
   if (names.empty() && !options.nodes.empty()) throw UsageError{"--nodes names no node"};
@@ -52,31 +41,39 @@ std::vector<SlurmNode> chosen_nodes(std::vector<std::string> names, const Accept
   return mapped(names, [&](const std::string& name) { return known.at(name); });
 }
 
-std::optional<Reservation> reservation_for(const AcceptOptions& options, const Slurm& slurm) {
+std::optional<Reservation> reservation_for(const AcceptOptions& options, ReservationControl& slurm) {
   if (options.reservation.empty() || options.is_retest) return std::nullopt;
-  try {
-    auto reservation = slurm.reservation(options.reservation);
-    if (reservation.name != options.reservation)
-      throw UsageError{"Slurm has no reservation " + options.reservation};
-    if (options.resumes) require_maintenance(reservation);
-    std::ranges::sort(reservation.nodes);
-    return reservation;
-  } catch (const SlurmError& error) {
-    if (!contains(error.what(), "not found")) throw;
-    throw UsageError{"Slurm has no reservation " + options.reservation};
-  }
+  auto reservation = slurm.find(options.reservation);
+  if (!reservation) throw UnusableReservation{"Slurm has no reservation " + options.reservation};
+  if (options.resumes) require_maintenance(*reservation);
+  std::ranges::sort(reservation->nodes);
+  return reservation;
+}
+
+void note_reservation(const Reservation& reservation, SeenReservation& seen) {
+  if (seen.name != reservation.name || (seen.ends != reservation.ends && seen.starts != reservation.starts))
+    seen = {.name = reservation.name, .starts = reservation.starts};
+  seen.ends = reservation.ends;
+}
+
+void forget_last_pass(NodeRecord& record) {
+  if (record.last_test && record.last_test->has_passed) record.last_test.reset();
 }
 
 class Planner {
  public:
-  Planner(AcceptancePlan& plan, Journal& journal, const Slurm& slurm)
-      : plan_{plan}, journal_{journal}, slurm_{slurm} {}
+  Planner(AcceptancePlan& plan, Journal& journal, const SlurmNodes& known, const Slurm& slurm)
+      : plan_{plan}, journal_{journal}, slurm_{slurm} {
+    for (const auto& [name, node] : known) drains_.add(node);
+  }
 
   void place(const SlurmNode& node, const std::optional<Reservation>& reservation) {
-    const auto& record = recall_record(node, plan_, journal_);
+    auto& record = recall_record(node, plan_, journal_);
     const bool is_reserved = reservation && std::ranges::binary_search(reservation->nodes, node.name);
+    if (is_reserved) review_reserved_node(node, record);
+    review_held_back_faults(node, record);
     if (node.nvidia_gpus == 0) {
-      plan_.settled.push_back(
+      plan_.not_to_test.push_back(
           {.node = node.name, .verdict = Status::skip, .reason = "Slurm lists no NVIDIA GPU for it"});
       if (is_reserved && node.gpus == 0 && parse_drain_reason(node.reason).texts.empty())
         plan_.without_gpus.push_back(node);
@@ -85,15 +82,15 @@ class Planner {
     plan_.gpus_by_node[node.name] = node.nvidia_gpus;
     if (reservation && !is_reserved) {
       // A node that an earlier command has released has still passed.
-      settle(node, journal_.released.contains(node.name),
-             {.node = node.name,
-              .reason = fmt::format("the node is {}, and not in reservation {}", node.describe_state(),
-                                    reservation->name)});
+      leave_untested(node, journal_.released.contains(node.name),
+                     {.node = node.name,
+                      .reason = fmt::format("the node is {}, and not in reservation {}",
+                                            node.describe_state(), reservation->name)});
     } else if (options_.reservation.empty() && node.is("MAINTENANCE") && !options_.limits.takes_only_idle) {
-      settle(node, false,
-             {.node = node.name,
-              .reason = fmt::format("the node is {}; name its reservation with --reservation",
-                                    node.describe_state())});
+      leave_untested(node, false,
+                     {.node = node.name,
+                      .reason = fmt::format("the node is {}; name its reservation with --reservation",
+                                            node.describe_state())});
     } else {
       place_within_reach(node, record);
     }
@@ -107,11 +104,68 @@ class Planner {
     plan_.to_queue.resize(std::min(plan_.to_queue.size(), room));
   }
 
+  /// A node that has failed is expected to stay drained.
+  void name_new_drains() {
+    std::vector<std::string> names{plan_.drained_anew.begin(), plan_.drained_anew.end()};
+    std::erase_if(names, [&](const std::string& name) { return has_failed_earlier(name); });
+    if (names.empty()) return;
+    plan_.troubles.push_back(fmt::format(
+        "{}: drained for a new reason since the test began, so not resumed. When that is dealt with, use "
+        "`scontrol update State=RESUME`, and run this command again",
+        compress_hostlist(names)));
+  }
+
  private:
-  void settle(const SlurmNode& node, bool keeps_pass, const NodeResult& otherwise) {
+  /// It may have failed only beside the other nodes, which its record does not know.
+  [[nodiscard]] bool has_failed_earlier(const std::string& node) const {
+    const auto earlier = plan_.earlier.find(node);
+    return earlier != plan_.earlier.end() && earlier->second.verdict == Status::fail;
+  }
+
+  /// The manual has the same command typed again and again. That asks for no drain to be lifted which is
+  /// newer than the node's test.
+  void review_reserved_node(const SlurmNode& node, NodeRecord& record) {
+    auto& lifted = journal_.reservation.lifted_reasons;
+    // It has been put back, and may have run users' jobs since its pass.
+    if (journal_.released.erase(node.name) > 0) {
+      forget_last_pass(record);
+      lifted.erase(node.name);
+    }
+    if (!options_.resumes) return;
+    if (!node.is_out_of_service()) {
+      lifted.try_emplace(node.name, record.reason_before_test.value_or(""));
+      return;
+    }
+    const bool has_failed = has_failed_earlier(node.name);
+    if (!lifted.contains(node.name) || (has_failed && options_.retries_failed)) {
+      if (can_be_resumed(node)) lifted[node.name] = node.reason;
+      return;
+    }
+    if (!has_new_words(node, record, lifted.at(node.name))) return;
+    plan_.drained_anew.insert(node.name);
+    forget_last_pass(record);
+  }
+
+  /// The cause may have been fixed while the limit held the drain back. So when there is room at last, a
+  /// patrol drains the node only for what a new test finds.
+  void review_held_back_faults(const SlurmNode& node, NodeRecord& record) {
+    if (!journal_.held_back.contains(node.name)) return;
+    const auto terms = plan_.terms_for(node.name);
+    if (node.is_out_of_service() || !has(open_faults(record, terms.today), true, &Fault::calls_for_drain)) {
+      journal_.held_back.erase(node.name);
+      return;
+    }
+    if (!options_.patrols() || decide(record, node, drains_, terms).step != Step::drain) return;
+    for (auto& fault : record.faults) {
+      // A patrol's test cannot find the others again.
+      if (!fault.needs_pair && fault.burn_in_seconds == 0) fault.is_confirmed = false;
+    }
+  }
+
+  void leave_untested(const SlurmNode& node, bool keeps_pass, const NodeResult& otherwise) {
     const auto standing = standing_result(node, plan_, journal_);
-    plan_.settled.push_back(standing && (keeps_pass || standing->verdict == Status::fail) ? *standing
-                                                                                          : otherwise);
+    plan_.not_to_test.push_back(standing && (keeps_pass || standing->verdict == Status::fail) ? *standing
+                                                                                              : otherwise);
   }
 
   [[nodiscard]] std::int64_t last_tested(const std::string& node) const {
@@ -140,11 +194,9 @@ class Planner {
   }
 
   [[nodiscard]] bool is_due(const SlurmNode& node, const NodeRecord& record) const {
-    const auto earlier = plan_.earlier.find(node.name);
-    // It may have failed only beside the other nodes, which its record does not know.
-    const bool has_failed = earlier != plan_.earlier.end() && earlier->second.verdict == Status::fail;
+    const bool has_failed = has_failed_earlier(node.name);
     // The pass of a node that someone else has drained since is no reason to resume it.
-    const bool is_resumed = options_.resumes && can_be_resumed(node) && !has_failed && !record.drain;
+    const bool is_resumed = plan_.may_resume(node) && !has_failed && !record.drain;
     return options_.is_retest || is_resumed || gets_its_first_burn_in(record) ||
            (options_.retries_failed && has_failed) ||
            decide(record, node, {}, plan_.terms_for(node.name)).is_due;
@@ -156,7 +208,7 @@ class Planner {
       journal_.jobs[node.name] = job->id;
       if (node.is_out_of_service() && job->state == "PENDING") plan_.to_cancel.push_back(job->id);
       ++still_queued_;
-      return settle(node, true, for_later);
+      return leave_untested(node, true, for_later);
     }
     const auto job = journal_.jobs.find(node.name);
     const bool has_job = job != journal_.jobs.end();
@@ -167,9 +219,9 @@ class Planner {
     const bool has_failed = !record.last_test || !record.last_test->has_passed;
     if (options_.limits.takes_only_idle && !is_free) {
       if (is_long_overdue(node)) plan_.to_queue.push_back(node);
-      settle(node, true, for_later);
+      leave_untested(node, true, for_later);
     } else if (!due && (options_.patrols() || (!has_job && has_failed))) {
-      settle(node, true, {.node = node.name, .reason = "the node is " + node.describe_state()});
+      leave_untested(node, true, {.node = node.name, .reason = "the node is " + node.describe_state()});
     } else {
       plan_.to_test.push_back(node);
       if (due || !has_job) plan_.due.insert(node.name);
@@ -178,8 +230,12 @@ class Planner {
 
   [[nodiscard]] bool is_long_overdue(const SlurmNode& node) const {
     const bool is_busy = node.is("ALLOCATED") || node.is("MIXED") || node.is("PLANNED");
-    if (!options_.older_than_days || !is_busy || node.is_out_of_service() || node.is("RESERVED"))
-      return false;
+    if (!is_busy || node.is_out_of_service() || node.is("RESERVED")) return false;
+    // Its drain waits for this test.
+    if (journal_.held_back.contains(node.name) &&
+        has(journal_.records.at(node.name).faults, false, &Fault::is_confirmed))
+      return true;
+    if (!options_.older_than_days) return false;
     return std::abs(std::time(nullptr) - last_tested(node.name)) >=
            2 * seconds_per_day * *options_.older_than_days;
   }
@@ -188,14 +244,30 @@ class Planner {
   const AcceptOptions& options_ = plan_.options;
   Journal& journal_;
   const Slurm& slurm_;
+  DrainCounts drains_;
   std::optional<std::vector<QueuedJob>> queue_;
   std::size_t still_queued_ = 0;
 };
 
 }  // namespace
 
+SlurmNodes all_nodes(const Slurm& slurm) {
+  try {
+    return slurm.nodes();
+  } catch (const SlurmError& error) {
+    if (!error.is_denied()) throw;
+    throw UsageError{
+        "Slurm does not show its nodes to this user, as with PrivateData=nodes; run this as an operator or "
+        "as root"};
+  }
+}
+
 NodeResult postponed(const std::string& node, const std::string& why) {
   return {.node = node, .verdict = Status::skip, .reason = "not tested, since " + why};
+}
+
+bool AcceptancePlan::may_resume(const SlurmNode& node) const {
+  return options.resumes && can_be_resumed(node) && !drained_anew.contains(node.name);
 }
 
 Terms AcceptancePlan::terms_for(const std::string& node) const {
@@ -211,7 +283,8 @@ Terms AcceptancePlan::terms_for(const std::string& node) const {
   return terms;
 }
 
-AcceptancePlan plan_acceptance(AcceptOptions options, Journal& journal, const Slurm& slurm) {
+AcceptancePlan plan_acceptance(AcceptOptions options, Journal& journal, const SlurmNodes& known,
+                               ReservationControl& reservations, const Slurm& slurm) {
   AcceptancePlan plan{.options = std::move(options)};
   auto& limits = plan.options.limits;
   if (plan.options.is_retest) {
@@ -219,22 +292,17 @@ AcceptancePlan plan_acceptance(AcceptOptions options, Journal& journal, const Sl
     plan.reservation_start = std::time(nullptr);
   }
   plan.earlier = earlier_results_in(plan.options.out);
-  // A mistake in it is named even where Slurm does not answer.
-  const auto named = expand_hostlist(plan.options.nodes);
-  const auto known = all_nodes(slurm);
-  const auto nodes = chosen_nodes(named, plan.options, known);
+  const auto nodes = chosen_nodes(expand_hostlist(plan.options.nodes), plan.options, known);
   plan.troubles = tables_that_match_no_node(plan.options.site,
                                             mapped(known, [](const auto& entry) { return entry.first; }));
   // The table may have been meant for the very nodes that would return to service.
   if (!plan.troubles.empty() && (plan.options.resumes || plan.options.releases_passed))
     throw UsageError{plan.troubles.front()};
-  const auto reservation = reservation_for(plan.options, slurm);
+  const auto reservation = reservation_for(plan.options, reservations);
   limits.seconds_running = (60.0 * plan.options.minutes) + seconds_past_limit;
   if (reservation) {
-    auto& seen = journal.reservation;
-    if (seen.name != reservation->name || seen.ends != reservation->ends)
-      seen = {reservation->name, reservation->starts, reservation->ends};
-    plan.reservation_start = seen.starts;
+    note_reservation(*reservation, journal.reservation);
+    plan.reservation_start = journal.reservation.starts;
     if (plan.options.resumes) limits.last_moment = deadline_in(seconds_usable(*reservation));
   }
 
@@ -246,9 +314,10 @@ AcceptancePlan plan_acceptance(AcceptOptions options, Journal& journal, const Sl
         plan.options.seed.value_or(parse_integer<std::uint64_t>(journal.run, 16).value_or(0));
   }
 
-  Planner planner{plan, journal, slurm};
+  Planner planner{plan, journal, known, slurm};
   for (const auto& node : nodes) planner.place(node, reservation);
   planner.limit_queued_jobs();
+  planner.name_new_drains();
   plan_burn_in(plan, journal, reservation, slurm);
   std::ranges::stable_partition(plan.to_test, [](const SlurmNode& node) { return node.is("IDLE"); });
   // A value that cannot go into a script is refused before anything changes.

@@ -7,6 +7,7 @@
 #include "harness/accept/job_window.hpp"
 #include "harness/jobs/job_script.hpp"
 #include "harness/model/fleet.hpp"
+#include "harness/platform/slurm/reservation_control.hpp"
 #include "harness/platform/slurm/topology.hpp"
 #include "harness/record/decide.hpp"
 
@@ -56,7 +57,9 @@ struct AcceptancePlan {
   /// Those of them that need a new job. The others have one, or its result.
   std::set<std::string> due;
   /// The nodes that get their verdict without a job.
-  std::vector<NodeResult> settled;
+  std::vector<NodeResult> not_to_test;
+  /// Someone has drained them since their test began. --resume-into-reservation leaves them as they are.
+  std::set<std::string> drained_anew;
   /// Busy nodes that are so long overdue that a patrol leaves a job in the queue for them.
   std::vector<SlurmNode> to_queue;
   /// Such jobs whose nodes have left service.
@@ -76,6 +79,7 @@ struct AcceptancePlan {
   /// In seconds, for each node that the burn-in is to load.
   std::map<std::string, std::int64_t> load_to_come;
 
+  [[nodiscard]] bool may_resume(const SlurmNode& node) const;
   [[nodiscard]] Terms terms_for(const std::string& node) const;
   /// For one node, or between several.
   [[nodiscard]] JobScript script_for(const std::vector<SlurmNode>& nodes, const fs::path& folder,
@@ -88,7 +92,12 @@ std::vector<std::string> common_partitions_of(const std::vector<SlurmNode>& node
 NodeResult postponed(const std::string& node, const std::string& why);
 
 /// It brings the journal's records up to date, and does not save them. Throws UsageError and SlurmError.
-AcceptancePlan plan_acceptance(AcceptOptions options, Journal& journal, const Slurm& slurm);
+/// `slurm` is asked only for the topology, the time limits of a burn-in, and a patrol's waiting jobs.
+AcceptancePlan plan_acceptance(AcceptOptions options, Journal& journal, const SlurmNodes& known,
+                               ReservationControl& reservations, const Slurm& slurm);
+
+/// Throws UsageError where Slurm hides them from this user.
+SlurmNodes all_nodes(const Slurm& slurm);
 
 std::string render_plan(const AcceptancePlan& plan);
 

@@ -76,7 +76,7 @@ void plan_burn_in(AcceptancePlan& plan, const Journal& journal, const std::optio
 
   for (const auto& node : plan.to_test) {
     if (options.is_retest) require_length_for(node, options.burn_in.seconds);
-    if (node.is_out_of_service() && !(options.resumes && can_be_resumed(node))) continue;
+    if (node.is_out_of_service() && !plan.may_resume(node)) continue;
     const auto& record = journal.records.at(node.name);
     const bool failure_stands =
         !plan.due.contains(node.name) && record.last_test && !record.last_test->has_passed;

@@ -117,7 +117,7 @@ void Journal::lock() {
                                  error ? error.message() : std::strerror(errno))};
   // Some shared file systems have no locks, which is no reason to refuse.
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    throw UsageError{fmt::format("another `gpuvet accept` is working in '{}'", folder_.string())};
+    throw FolderInUse{fmt::format("another `gpuvet accept` is working in '{}'", folder_.string())};
 }
 
 void Journal::save() {

@@ -7,6 +7,7 @@
 #include "harness/accept/burn_in_state.hpp"
 #include "harness/base/descriptor.hpp"
 #include "harness/base/files.hpp"
+#include "harness/base/usage_error.hpp"
 #include "harness/record/node_record.hpp"
 
 namespace gpuvet {
@@ -32,8 +33,10 @@ struct SeenReservation {
   std::string name;
   std::int64_t starts = 0;
   std::int64_t ends = 0;
+  /// By node, the drain reason that --resume-into-reservation was asked to lift. Empty if there was none.
+  std::map<std::string, std::string> lifted_reasons;
 };
-GPUVET_STORED(SeenReservation, name, starts, ends)
+GPUVET_STORED(SeenReservation, name, starts, ends, lifted_reasons)
 
 struct JournalEntries {
   /// Part of each job's name, which tells our jobs from all others.
@@ -46,6 +49,8 @@ struct JournalEntries {
   std::map<std::string, NodeRecord> records;
   /// The nodes that passed, and that we took out of the reservation.
   std::set<std::string> released;
+  /// The nodes that have a fault, and that the limit has kept in service.
+  std::set<std::string> held_back;
   SeenReservation reservation;
   /// The one that has the flag FLEX from us, and the one that `retest` has made. Each is written down first.
   std::string flexible_reservation;
@@ -53,11 +58,17 @@ struct JournalEntries {
   BurnInState burn_in;
 };
 GPUVET_STORED(JournalEntries, run, options, jobs, tests, records, released, reservation, flexible_reservation,
-              own_reservation, burn_in)
+              own_reservation, burn_in, held_back)
 
 /// From an `acceptance.json` of any release. Throws UsageError for a newer one, and std::exception for one
 /// that is damaged.
 JournalEntries read_journal(const fs::path& file);
+
+/// Another command is at work in the folder.
+class FolderInUse : public UsageError {
+ public:
+  using UsageError::UsageError;
+};
 
 class Journal : public JournalEntries {
  public:

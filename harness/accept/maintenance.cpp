@@ -1,31 +1,25 @@
 #include "harness/accept/maintenance.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <ctime>
 #include <set>
 
-#include "harness/base/hostlist.hpp"
+#include "harness/base/calendar.hpp"
+#include "harness/base/pattern.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
-#include "harness/base/usage_error.hpp"
+#include "harness/record/drain_reason.hpp"
+#include "harness/record/service.hpp"
 
 namespace gpuvet {
 namespace {
 
 constexpr double seconds_to_restore = 60;
-/// Slurm keeps a reservation until its jobs have ended.
-constexpr double seconds_for_jobs_to_leave = 30;
 
-std::optional<Reservation> reservation_if_there(const std::string& name, const Slurm& slurm) {
-  try {
-    const auto found = slurm.reservation(name);
-    return found.name == name ? std::optional{found} : std::nullopt;
-  } catch (const SlurmError& error) {
-    if (!contains(error.what(), "not found")) throw;
-    return std::nullopt;
-  }
+bool has_resumed_nodes(const Journal& journal) {
+  return has(journal.records, true,
+             [](const auto& entry) { return entry.second.reason_before_test.has_value(); });
 }
 
 }  // namespace
@@ -36,7 +30,8 @@ double seconds_usable(const Reservation& reservation) {
 
 void require_maintenance(const Reservation& reservation) {
   const auto refuse = [&](const std::string& why) {
-    throw UsageError{fmt::format("reservation {} cannot shield resumed nodes: {}", reservation.name, why)};
+    throw UnusableReservation{
+        fmt::format("reservation {} cannot shield resumed nodes: {}", reservation.name, why)};
   };
   if (!has(reservation.flags, "MAINT")) refuse("it lacks Flags=MAINT");
   if (!reservation.is_active) refuse("it is not active");
@@ -52,69 +47,89 @@ bool can_be_resumed(const SlurmNode& node) {
          !node.is("FUTURE") && !contains(node.state, "REBOOT");
 }
 
-void make_flexible(const std::string& reservation, Journal& journal, const Slurm& slurm) {
-  if (has(slurm.reservation(reservation).flags, "FLEX")) return;
-  journal.flexible_reservation = reservation;
-  journal.save();
-  slurm.call({"scontrol", "update", "ReservationName=" + reservation, "Flags+=FLEX"});
+bool has_new_words(const SlurmNode& node, const NodeRecord& record, const std::string& lifted) {
+  static const RE2 of_a_boot{
+      "(?: : )?(?:Not responding|Node unexpectedly rebooted[^;]*|Reboot ASAP|reboot (?:issued|complete|timed "
+      "out))"};
+  auto reason = reason_with(node.reason, "", record.drain ? record.drain->own_text : "");
+  RE2::GlobalReplace(&reason, of_a_boot, "");
+  return has(split(reason, ';'), false,
+             [&](const std::string& words) { return contains(lifted, trim(words)); });
 }
 
-void restore_reservation(Journal& journal, const Slurm& slurm) {
+void make_flexible(const std::string& reservation, Journal& journal, ReservationControl& slurm) {
+  // The journal has room for one name.
+  if (journal.flexible_reservation != reservation) restore_reservation(journal, slurm);
+  const auto found = slurm.find(reservation);
+  if (found && has(found->flags, "FLEX")) return;
+  journal.flexible_reservation = reservation;
+  journal.save();
+  slurm.set_flexible(reservation, true);
+}
+
+void restore_reservation(Journal& journal, ReservationControl& slurm) {
   const auto name = journal.flexible_reservation;
   if (name.empty()) return;
-  if (reservation_if_there(name, slurm))
-    slurm.call({"scontrol", "update", "ReservationName=" + name, "Flags-=FLEX"});
+  if (slurm.find(name)) slurm.set_flexible(name, false);
   journal.flexible_reservation.clear();
   journal.save();
 }
 
 std::string own_reservation_name(const Journal& journal) { return "gpuvet-retest-" + journal.run; }
 
-void make_own_reservation(std::vector<std::string> nodes, Journal& journal, const Slurm& slurm) {
+void make_own_reservation(std::vector<std::string> nodes, Journal& journal, ReservationControl& slurm) {
   journal.own_reservation = own_reservation_name(journal);
   journal.save();
-  const auto named = "ReservationName=" + journal.own_reservation;
-  if (const auto left = reservation_if_there(journal.own_reservation, slurm)) {
+  if (const auto left = slurm.find(journal.own_reservation)) {
     append(nodes, left->nodes);
-    slurm.call({"scontrol", "update", named, "Nodes=" + compress_hostlist(distinct(nodes))});
-    return;
+    slurm.set_nodes(journal.own_reservation, distinct(nodes));
+  } else {
+    slurm.create_for_maintenance(journal.own_reservation, nodes);
   }
-  slurm.call({"scontrol", "create", "reservation", named, "Nodes=" + compress_hostlist(nodes),
-              fmt::format("Users={}", geteuid()), "StartTime=now", "Duration=UNLIMITED",
-              "Flags=MAINT,IGNORE_JOBS"});
 }
 
-void delete_own_reservation(Journal& journal, const Slurm& slurm) {
-  const auto name = journal.own_reservation;
-  if (name.empty()) return;
-  for (const auto deadline = deadline_in(seconds_for_jobs_to_leave); reservation_if_there(name, slurm);) {
-    try {
-      slurm.call({"scontrol", "delete", "ReservationName=" + name});
-      break;
-    } catch (const SlurmError& error) {
-      if (!contains(error.what(), "in use") || has_passed(deadline)) throw;
-      std::this_thread::sleep_for(std::chrono::milliseconds{500});
-    }
-  }
+void delete_own_reservation(Journal& journal, ReservationControl& slurm) {
+  if (journal.own_reservation.empty() || has_resumed_nodes(journal)) return;
+  slurm.remove(journal.own_reservation);
   journal.own_reservation.clear();
   journal.save();
 }
 
 std::vector<std::string> release_nodes(const std::vector<std::string>& nodes, const std::string& reservation,
-                                       Journal& journal, const Slurm& slurm) {
-  const auto reserved = slurm.reservation(reservation).nodes;
-  std::set<std::string> staying{reserved.begin(), reserved.end()};
+                                       Journal& journal, ReservationControl& slurm) {
+  const auto found = slurm.find(reservation);
+  if (!found) throw SlurmError{"Slurm no longer has the reservation " + reservation};
+  std::set<std::string> staying{found->nodes.begin(), found->nodes.end()};
   auto leaving = filtered(nodes, [&](const std::string& node) { return staying.erase(node) > 0; });
   if (leaving.empty()) return leaving;
   journal.released.insert(leaving.begin(), leaving.end());
   journal.save();
-  const auto named = "ReservationName=" + reservation;
-  if (staying.empty()) {
-    slurm.call({"scontrol", "delete", named});
-  } else {
-    slurm.call({"scontrol", "update", named, "Nodes=" + compress_hostlist({staying.begin(), staying.end()})});
+  try {
+    if (staying.empty()) {
+      slurm.remove(reservation);
+    } else {
+      slurm.set_nodes(reservation, {staying.begin(), staying.end()});
+    }
+  } catch (const SlurmError& error) {
+    if (error.is_unanswered()) throw;
+    // They have never left, so their passes still count.
+    for (const auto& node : leaving) journal.released.erase(node);
+    throw;
   }
   return leaving;
+}
+
+std::vector<std::string> drain_resumed_nodes_again(Journal& journal, NodeControl& slurm) {
+  std::vector<NodeCase> cases;
+  const Terms terms{
+      .now = std::time(nullptr), .today = local_day(), .ends_tests = true, .has_objection = true};
+  for (auto& [name, record] : journal.records) {
+    if (record.reason_before_test) cases.push_back({&record, terms});
+  }
+  if (cases.empty()) return {};
+  NodeService{slurm, [&] { journal.save(); }, [] { return false; }}.settle(cases);
+  return mapped(filtered(cases, &NodeCase::was_drained),
+                [](const NodeCase& one) { return one.record->node; });
 }
 
 }  // namespace gpuvet

@@ -1,12 +1,23 @@
 // The reservations that keep users' jobs off the nodes while they are tested. Each change throws SlurmError.
+//
+// Each is written into the journal first, and can be made twice. So after a kill, the next command takes the
+// flag FLEX back, deletes the reservation that `retest` has made, and finishes a release.
 #pragma once
 
 #include "harness/accept/journal.hpp"
-#include "harness/platform/slurm/client.hpp"
+#include "harness/base/usage_error.hpp"
+#include "harness/platform/slurm/node_control.hpp"
+#include "harness/platform/slurm/reservation_control.hpp"
 
 namespace gpuvet {
 
-/// Throws UsageError unless this reservation keeps everyone else's jobs off its nodes, now and for a while.
+/// It is not there, or does not keep users' jobs out.
+class UnusableReservation : public UsageError {
+ public:
+  using UsageError::UsageError;
+};
+
+/// Throws UnusableReservation unless it keeps everyone else's jobs off its nodes, now and for a while.
 void require_maintenance(const Reservation& reservation);
 
 /// When to stop testing, so that drains can be restored before the reservation ends.
@@ -15,17 +26,24 @@ double seconds_usable(const Reservation& reservation);
 /// Whether resuming would let a job start there.
 bool can_be_resumed(const SlurmNode& node);
 
+/// Whether its drain reason says more than the one that we lifted, our own text and Slurm's words on a boot.
+bool has_new_words(const SlurmNode& node, const NodeRecord& record, const std::string& lifted);
+
 /// Lets a job in the reservation take nodes outside it too, until restore_reservation().
-void make_flexible(const std::string& reservation, Journal& journal, const Slurm& slurm);
-void restore_reservation(Journal& journal, const Slurm& slurm);
+void make_flexible(const std::string& reservation, Journal& journal, ReservationControl& slurm);
+void restore_reservation(Journal& journal, ReservationControl& slurm);
 
 std::string own_reservation_name(const Journal& journal);
 /// It has no end, so that it still shields the nodes if we are killed.
-void make_own_reservation(std::vector<std::string> nodes, Journal& journal, const Slurm& slurm);
-void delete_own_reservation(Journal& journal, const Slurm& slurm);
+void make_own_reservation(std::vector<std::string> nodes, Journal& journal, ReservationControl& slurm);
+/// It stays as long as a node is resumed only for a test.
+void delete_own_reservation(Journal& journal, ReservationControl& slurm);
 
 /// Gives those that were in it. Slurm has no empty reservation, so the last node's release deletes it.
 std::vector<std::string> release_nodes(const std::vector<std::string>& nodes, const std::string& reservation,
-                                       Journal& journal, const Slurm& slurm);
+                                       Journal& journal, ReservationControl& slurm);
+
+/// For a command that was killed, and cannot continue. Gives the nodes that it had resumed for a test.
+std::vector<std::string> drain_resumed_nodes_again(Journal& journal, NodeControl& slurm);
 
 }  // namespace gpuvet

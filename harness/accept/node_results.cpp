@@ -108,9 +108,8 @@ std::string why_checks_did_not_pass(const ReasonText& text, const Look& look, bo
   return {};
 }
 
-}  // namespace
-
-std::string why_pass_is_too_narrow(const std::string& drain_reason, const Report& report, bool has_burn_in) {
+/// A burn-in that follows has the checks of the load.
+std::string why_reason_still_stands(const std::string& drain_reason, const Report& report, bool has_burn_in) {
   const auto look = look_of(report);
   for (const auto& text : parse_drain_reason(drain_reason).texts) {
     if (auto why = why_checks_did_not_pass(text, look, has_burn_in); !why.empty()) return why;
@@ -126,6 +125,20 @@ std::string why_pass_is_too_narrow(const std::string& drain_reason, const Report
     }
   }
   return {};
+}
+
+}  // namespace
+
+std::string why_pass_is_too_narrow(const NodeRecord& record, const Report& report,
+                                   const AcceptOptions& options) {
+  if (!record.reason_before_test) return {};
+  const bool has_burn_in = options.burn_in.seconds > 0;
+  if (options.is_retest) return why_reason_still_stands(*record.reason_before_test, report, has_burn_in);
+  // The record has the faults that this folder has found, and knows when a rule is withdrawn.
+  const auto of_others =
+      reason_with(*record.reason_before_test, "", record.drain ? record.drain->own_text : "");
+  const auto why = why_reason_still_stands(of_others, report, has_burn_in);
+  return why.empty() ? why : why + ". Other options need another --out, or `gpuvet retest`";
 }
 
 NodeRecord& recall_record(const SlurmNode& node, const AcceptancePlan& plan, Journal& journal) {

@@ -17,9 +17,10 @@ void learn_result(const NodeResult& result, const Report* report, const Acceptan
 std::optional<NodeResult> standing_result(const SlurmNode& node, const AcceptancePlan& plan,
                                           const Journal& journal);
 
-/// Why a pass proves nothing about a fault that the drain reason names: the check that found it did
-/// not pass. Otherwise empty. A burn-in that follows has the checks of the load.
-std::string why_pass_is_too_narrow(const std::string& drain_reason, const Report& report, bool has_burn_in);
+/// For a node that is resumed for a test. Why its pass proves nothing about a fault that its drain reason
+/// names: the check that found it did not pass. Otherwise empty.
+std::string why_pass_is_too_narrow(const NodeRecord& record, const Report& report,
+                                   const AcceptOptions& options);
 
 /// A run passes only what it tests. An open fault, or a test that is still owed, outranks that pass.
 void add_what_the_record_knows(NodeResult& result, const NodeRecord& record, const std::string& today);

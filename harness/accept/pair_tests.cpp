@@ -58,11 +58,11 @@ bool PairTests::is_of_own_kind(const NodeResult& node, const Fleet& fleet) const
 SlurmNode PairTests::reach(const std::string& name) {
   if (const auto* named = find_by(plan_.to_test, name, &SlurmNode::name)) return *named;
   const auto& reservation = plan_.options.reservation;
-  const Slurm slurm;
-  if (!reservation.empty() && !is_flexible_ && !has(slurm.reservation(reservation).nodes, name)) {
+  const auto found = reservation.empty() || is_flexible_ ? std::nullopt : reservations_.find(reservation);
+  if (found && !has(found->nodes, name)) {
     news_.tell(fmt::format("reservation {} gets the flag FLEX for now, so that {} can be a partner",
                            reservation, name));
-    make_flexible(reservation, journal_, slurm);
+    make_flexible(reservation, journal_, reservations_);
     is_flexible_ = true;
   }
   return jobs_.window().nodes().at(name);

@@ -8,9 +8,14 @@ namespace gpuvet {
 
 class PairTests {
  public:
-  PairTests(const AcceptancePlan& plan, Journal& journal, TestJobs& jobs, Interruption& interruption,
-            const AcceptanceNews& news)
-      : plan_{plan}, journal_{journal}, jobs_{jobs}, interruption_{interruption}, news_{news} {}
+  PairTests(const AcceptancePlan& plan, Journal& journal, TestJobs& jobs, ReservationControl& reservations,
+            Interruption& interruption, const AcceptanceNews& news)
+      : plan_{plan},
+        journal_{journal},
+        jobs_{jobs},
+        reservations_{reservations},
+        interruption_{interruption},
+        news_{news} {}
 
   /// `fleet` has every node of the folder. `to_prove` are the results of those whose network is to be proved,
   /// and they get the blame.
@@ -38,6 +43,7 @@ class PairTests {
   const AcceptancePlan& plan_;
   Journal& journal_;
   TestJobs& jobs_;
+  ReservationControl& reservations_;
   Interruption& interruption_;
   const AcceptanceNews& news_;
   std::vector<PairTrial> trials_;

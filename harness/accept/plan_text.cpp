@@ -2,7 +2,6 @@
 #include "harness/accept/acceptance_plan.hpp"
 #include "harness/accept/burn_in_plan.hpp"
 #include "harness/accept/fabric_plan.hpp"
-#include "harness/accept/maintenance.hpp"
 #include "harness/base/hostlist.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
@@ -17,7 +16,7 @@ std::string render_plan(const AcceptancePlan& plan) {
   std::size_t gpus = 0;
   for (const auto& node : plan.to_test) {
     const bool is_due = plan.due.contains(node.name);
-    const bool is_resumed = options.resumes && can_be_resumed(node) && is_due;
+    const bool is_resumed = plan.may_resume(node) && is_due;
     if (node.is_out_of_service() && !is_resumed && is_due) {
       alike["no job, since the node is " + node.describe_state()].push_back(node.name);
       continue;
@@ -37,7 +36,7 @@ std::string render_plan(const AcceptancePlan& plan) {
                       counted(static_cast<std::size_t>(node.gpus), "GPU"))]
         .push_back(node.name);
   }
-  for (const auto& node : plan.settled)
+  for (const auto& node : plan.not_to_test)
     alike[node.is_kept ? fmt::format("no job, kept: {}", node.verdict)
                        : fmt::format("no job, {}: {}", node.verdict, node.reason)]
         .push_back(node.node);

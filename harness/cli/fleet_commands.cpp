@@ -2,6 +2,9 @@
 #include <iostream>
 
 #include "harness/accept/acceptance.hpp"
+#include "harness/accept/hook_rules.hpp"
+#include "harness/accept/maintenance.hpp"
+#include "harness/base/hostlist.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/options.hpp"
@@ -63,6 +66,7 @@ void take_burn_in_options(AcceptRequest& request, const CLI::App& command, Accep
 AcceptOptions accept_options(AcceptRequest& request, const CLI::App& command) {
   auto options = request.options;
   auto& site = options.site = request.site.site();
+  if (command.count("--site") == 0) take_rules_of_hooks(site);
   auto& run = request.run;
   if (options.nodes.empty() && site.partition.value_or("").empty())
     throw UsageError{"--nodes or --partition is needed"};
@@ -106,17 +110,38 @@ AcceptOptions accept_options(AcceptRequest& request, const CLI::App& command) {
   return options;
 }
 
-int accept_nodes(AcceptRequest& request, const CLI::App& command, Interruption& interruption) {
-  const auto options = accept_options(request, command);
+AcceptancePlan plan_on_slurm(const AcceptOptions& options, Journal& journal, bool submits,
+                             Interruption& interruption) {
+  // A mistake in it is named even where Slurm does not answer.
+  static_cast<void>(expand_hostlist(options.nodes));
+  const Slurm slurm{60, interruption.descriptor()};
+  ScontrolReservations reservations{slurm};
+  try {
+    return plan_acceptance(options, journal, all_nodes(slurm), reservations, slurm);
+  } catch (const UnusableReservation& error) {
+    if (!submits) throw;
+    ScontrolNodes nodes{60};
+    const auto drained = drain_resumed_nodes_again(journal, nodes);
+    if (drained.empty()) throw;
+    throw UsageError{fmt::format("{}. An earlier command had resumed {} for a test; now drained again",
+                                 error.what(), compress_hostlist(drained))};
+  }
+}
+
+/// Cron mails whatever a patrol prints, so it speaks only once it knows that something is new.
+bool is_patrol_from_cron(const AcceptOptions& options) {
+  return options.patrols() && isatty(STDERR_FILENO) == 0;
+}
+
+int accept_in_folder(const AcceptRequest& request, const AcceptOptions& options, Interruption& interruption) {
   Journal journal{options.out, options.run_options, request.submits};
-  const auto plan = plan_acceptance(options, journal, Slurm{60, interruption.descriptor()});
+  const auto plan = plan_on_slurm(options, journal, request.submits, interruption);
   if (!request.submits) {
     std::cout << render_plan(plan);
     for (const auto& trouble : plan.troubles) print_error(trouble);
     return plan.troubles.empty() ? 0 : exit_inconclusive;
   }
-  // Cron mails whatever a patrol prints, so it speaks only once it knows that something is new.
-  const bool may_stay_silent = options.patrols() && isatty(STDERR_FILENO) == 0;
+  const bool may_stay_silent = is_patrol_from_cron(options);
   std::string unsaid;
   ProgressLine line{is_colour_terminal(STDERR_FILENO)};
   const auto tell = [&](const std::string& news) {
@@ -125,8 +150,10 @@ int accept_nodes(AcceptRequest& request, const CLI::App& command, Interruption& 
     if (!may_stay_silent) std::cerr << std::exchange(unsaid, "");
   };
   ScontrolNodes nodes{60};
-  const auto accepted =
-      accept(plan, journal, nodes, interruption, {tell, [&](const std::string& now) { line.show(now); }});
+  // No signal cuts its calls short.
+  ScontrolReservations reservations{Slurm{}};
+  const auto accepted = accept(plan, journal, nodes, reservations, interruption,
+                               {tell, [&](const std::string& now) { line.show(now); }});
   line.wipe();
   if (may_stay_silent && !accepted.has_news && accepted.troubles.empty()) {
     if (request.prints_json) std::cout << render_json(accepted.fleet);
@@ -136,6 +163,17 @@ int accept_nodes(AcceptRequest& request, const CLI::App& command, Interruption& 
   const int status = print_fleet(accepted.fleet, request.prints_json);
   for (const auto& trouble : accepted.troubles) print_error(trouble);
   return status == 0 && !accepted.troubles.empty() ? exit_inconclusive : status;
+}
+
+int accept_nodes(AcceptRequest& request, const CLI::App& command, Interruption& interruption) {
+  const auto options = accept_options(request, command);
+  try {
+    return accept_in_folder(request, options, interruption);
+  } catch (const FolderInUse&) {
+    // The first patrol of a large cluster takes many hours.
+    if (is_patrol_from_cron(options) && !request.prints_json) return 0;
+    throw;
+  }
 }
 
 /// What is tested on each node.

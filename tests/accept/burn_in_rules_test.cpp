@@ -342,7 +342,9 @@ TEST_F(Retests, TheCheckThatFoundTheFaultMustPassInItsMode) {
   Report report{.verdict = Status::pass};
   const auto lack_with = [&](const std::string& check, Mode mode, bool has_burn_in) {
     report.checks.push_back({.name = check, .mode = mode, .status = Status::pass});
-    return why_pass_is_too_narrow(reason, report, has_burn_in);
+    AcceptOptions retest{.is_retest = true};
+    retest.burn_in.seconds = has_burn_in ? 3600 : 0;
+    return why_pass_is_too_narrow({.reason_before_test = reason}, report, retest);
   };
   EXPECT_THAT(lack_with("memory.addresses/gpu0", Mode::host, false), HasSubstr("memory.retention"));
   EXPECT_THAT(lack_with("memory.retention/gpu0", Mode::host, false), HasSubstr("compute.sustained"));
