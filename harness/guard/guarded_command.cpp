@@ -120,6 +120,9 @@ void GuardedCommand::read_signals() {
     // What the command sends to its parent or to its own group is not for it to get back.
     if (static_cast<pid_t>(info.ssi_pid) != pid_) relay_.guard_got(signal, now);
   }
+  // On a busy node the witness may have the signal, and still wait for a CPU to say so.
+  const bool is_witness_late =
+      relay_.is_waiting() && witness_ > 0 && read_process(witness_).value_or(Process{}).state == 'R';
   for (int signal = 0; witnessed_.is_open();) {
     const auto count = read(witnessed_.get(), &signal, sizeof signal);
     if (count == 0) witnessed_.reset();
@@ -128,6 +131,7 @@ void GuardedCommand::read_signals() {
     const bool has_missed_it = getpgrp() == getpid() && getpgid(pid_) != getpgrp();
     if (!has_missed_it) relay_.witness_got(signal, now);
   }
+  if (is_witness_late) return;
   for (const int signal : relay_.take_due(now)) kill(pid_, signal);
 }
 

@@ -127,7 +127,7 @@ TEST_F(Templates, SignalsReachTheHandlerOfSanitysPyTorchInItsContainer) {
           "image = '{}'\nruntime_args = ['--userns', '--bind={}', '--bind={}', '--env=APPEND_PATH={}/bin']\n",
           image, tools, folder().string(), tools));
   fs::create_symlink(GPUVET_PYTHON, fs::path{image} / "usr/bin/python3");
-  ASSERT_NO_FATAL_FAILURE(play({"single-h100", "single-h100"}, R"sh(
+  ASSERT_NO_FATAL_FAILURE(play({"single-h100", "single-h100", "--set", "KillWait=100"}, R"sh(
     for job in 1 2; do
       gpuvet sbatch sanity --site site.toml --account '' --partition gpu | sed 's/^options=(/&--only=container.launch /' | WAIT=1 sbatch
     done

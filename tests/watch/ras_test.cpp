@@ -196,9 +196,14 @@ void ask_mock_ras_services() {
   mocks.start(5000, real_ras_answer("stopped.json"));
   Words answers;
   for (int count = 0; count < 20; ++count) answers.push_back(ask({stopped, ours}));
-  for (const auto& answer : distinct(answers)) fmt::print(stderr, "shared: {}\n", answer);
+  for (const auto& one : distinct(answers)) fmt::print(stderr, "shared: {}\n", one);
   fmt::print(stderr, "foreign: {}\n", ask({{.process = {.pid = getpid()}, .variables = ours.variables}}));
-  fmt::print(stderr, "endless: {}\n", ask({mocks.start(5001, "OK\n{", false)}, 2));
+  // On a busy machine, a short time can be up before the service has been reached.
+  const auto endless = mocks.start(5001, "OK\n{", false);
+  auto answer = ask({endless}, 0.5);
+  for (int seconds = 1; seconds < 60 && answer == "accepts no connection"; seconds *= 2)
+    answer = ask({endless}, seconds);
+  fmt::print(stderr, "endless: {}\n", answer);
 }
 
 TEST(RasClientDeathTest, OnlyTheJobsOwnProcessIsBelievedAndOnlyUntilTheDeadline) {

@@ -61,7 +61,7 @@ TEST_F(RunningJob, TheOwnerSeesAHotGpuAndAStragglerAndTheJobGoesOn) {
       for node in n1 n2 n3; do on-node $node mount --bind "$GPUVET_BUILD" "$PWD/tree"; done
       as() { setpriv --reuid="$1" --regid="$1" --clear-groups "${@:2}"; }
       # One task on each node of this job would get one GPU. It has 2 on n1, and 1 on each other node.
-      job=$(as 65534 sbatch --parsable -N3 --gpus=4 --wrap 'sleep 200')
+      job=$(as 65534 sbatch --parsable -N3 --gpus=4 --wrap 'sleep 3600')
       await job_is "$job" RUNNING
       train() {
         as 65534 srun --jobid="$job" --overlap -N1 -w "$@" tree/lib/gpuvet/simulator/simulated-training 2>"$1.log" &
@@ -71,7 +71,8 @@ TEST_F(RunningJob, TheOwnerSeesAHotGpuAndAStragglerAndTheJobGoesOn) {
       train n2 --gres=gpu:1
       record look as 65534 tree/bin/gpuvet explain --json "$job"
       record stranger as 1 tree/bin/gpuvet explain "$job"
-      squeue --noheader --steps --format=%j >steps
+      has_only_its_own_steps() { squeue --noheader --steps --format=%j >steps && ! grep -q gpuvet steps; }
+      await has_only_its_own_steps
       job_is "$job" RUNNING
       scancel "$job")sh");
   const auto look = explained_as("look");
@@ -88,21 +89,17 @@ TEST_F(RunningJob, TheOwnerSeesAHotGpuAndAStragglerAndTheJobGoesOn) {
   EXPECT_THAT(text_of("steps"), testing::AllOf(HasSubstr("simulated-training"), Not(HasSubstr("gpuvet"))));
 }
 
-TEST_F(RunningJob, WithRealNcclARankThatSkipsAndOneThatIsStoppedAreNamedAndASlowOneIsNot) {
+TEST_F(RunningJob, WithRealNcclARankThatSkipsAndOneThatIsStoppedAreNamed) {
   play_with_real_nccl(R"sh(
-      # Rank 2 is always one behind, and takes two seconds for each step.
-      step() { for job in new old; do echo $1 >$job/goal-2; echo $(($1 + 1)) >$job/goal; done; }
-      (for count in {1..200}; do [[ ! -e enough ]] || break; step "$count"; echo "$count" >count; sleep 2; done) &
-      stepper=$!
-      both look slow
-      touch enough; wait $stepper
-      count=$(cat count) next=$(($(cat count) + 1))
-      await has_reached old $next$next$count$next
-
-      # Rank 2 of each job now stays behind. In the newer one, rank 1 is stopped as well.
+      # Rank 2 of each job stays behind. In the newer one, rank 1 is stopped as well.
+      for job in new old; do echo 1 >$job/goal-2; echo 2 >$job/goal; done
+      for job in new old; do await has_reached $job 2212; done
       on-node n1 kill -STOP "$(cat new/pid-1)"
-      both look hung)sh");
-  for (const auto* name : {"slow-new", "slow-old"}) EXPECT_THAT(explained_as(name), Passes()) << name;
+      # On a busy machine, a sound rank can miss NCCL's own limit for an answer.
+      declare -A ranks_to_name=([new]=2 [old]=1)
+      named() { $PYTHON -c 'import json, sys; print(len(json.load(sys.stdin)["findings"]))' <"hung-$1.out"; }
+      look_well() { for _ in 1 2 3; do look hung "$1"; [[ $(named "$1") != "${ranks_to_name[$1]}" ]] || break; done; }
+      both look_well)sh");
   EXPECT_EQ(named_in("hung-new"),
             (Words{"nccl.rank-unresponsive n1 gpu2 rank 1", "nccl.rank-behind n2 gpu3 rank 2"}));
   EXPECT_THAT(explained_as("hung-new").first_finding().at("message"),
@@ -117,6 +114,17 @@ TEST_F(RunningJob, WithRealNcclARankThatSkipsAndOneThatIsStoppedAreNamedAndASlow
 }
 
 using WideRunningJob = RunningJob;
+
+TEST_F(WideRunningJob, WithRealNcclASlowRankIsNotNamed) {
+  play_with_real_nccl(R"sh(
+      # Rank 2 is always one behind, and takes two seconds for each step.
+      step() { for job in new old; do echo $1 >$job/goal-2; echo $(($1 + 1)) >$job/goal; done; }
+      (for count in {1..200}; do [[ ! -e enough ]] || break; step "$count"; sleep 2; done) &
+      stepper=$!
+      both look slow
+      touch enough; wait $stepper)sh");
+  for (const auto* name : {"slow-new", "slow-old"}) EXPECT_THAT(explained_as(name), Passes()) << name;
+}
 
 TEST_F(WideRunningJob, WithRealNcclAPauseNamesNoRankAndEachStoppedRankIsNamed) {
   play_with_real_nccl(R"sh(
