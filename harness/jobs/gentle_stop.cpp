@@ -6,23 +6,16 @@
 
 #include "harness/base/ranges.hpp"
 #include "harness/jobs/script_text.hpp"
+#include "harness/jobs/signal_rounds.hpp"
 
 namespace gpuvet {
 namespace {
 
 /// Each look is a step of the job, so the tasks of a large array get none.
 constexpr std::size_t most_parts_to_look_at = 16;
-constexpr double seconds_to_look = 20;
 constexpr double seconds_to_stop_shells = 30;
 /// For what is left of a batch script once its steps have ended.
 constexpr double seconds_for_script = 2;
-constexpr double most_seconds_after_sigterm = 10;
-
-double seconds_until(Deadline deadline) { return std::max(-seconds_since(deadline), 0.0); }
-
-const std::vector<std::string>& programs_that_take(int signal, const BatchProcesses& processes) {
-  return signal == SIGINT ? processes.interruptible : processes.programs;
-}
 
 }  // namespace
 
@@ -32,14 +25,14 @@ GentleStop::GentleStop(WatchedJob& job, double grace_seconds) : job_{job}, grace
       filtered(job.parts(), [](const JobPart& part) { return part.is_running() && part.reason != "Prolog"; });
   for (const auto& part : running) {
     if (job.is_interrupted()) return;
-    if (!part.is_later_component())
-      scripts_.push_back(examine(part, running.size() <= most_parts_to_look_at));
+    scripts_.push_back(examine(part, running.size() <= most_parts_to_look_at));
   }
 }
 
 GentleStop::Script GentleStop::examine(const JobPart& part, bool may_look_on_node) {
   Script script{.part = part};
-  if (!part.is_batch) return script;
+  const auto first = may_look_on_node ? look_on_nodes(script) : std::nullopt;
+  if (!script.has_batch_script()) return script;
   try {
     if (!text_) text_ = batch_script_of(job_.slurm(), part);
   } catch (const SlurmError&) {
@@ -51,21 +44,49 @@ GentleStop::Script GentleStop::examine(const JobPart& part, bool may_look_on_nod
   } catch (const SlurmError&) {
     waits_for_own_trap = false;
   }
-  if (may_look_on_node) script.processes = look_at_batch_script(job_.slurm(seconds_to_look), part);
-  const bool is_shell_now = script.processes ? script.processes->is_shell : stays_a_shell(*text_);
+  const bool is_shell_now = first ? first->role == SeenProcess::Role::shell : stays_a_shell(*text_);
+  // After `exec ./other.sh`, the traps are those of the other script.
+  const bool is_other_script = first && !first->reads_script;
+  if (is_other_script) waits_for_own_trap = false;
   // A STOPPED job is one that an earlier call has left, whose shell must not wake.
   script.is_shell = is_shell_now && (!waits_for_own_trap || part.state != "RUNNING");
-  // No script traps SIGVTALRM.
-  script.deadly_signal = cleans_up_and_exits_on("TERM", *text_) ? "TERM" : std::to_string(SIGVTALRM);
+  script.deadly_signal = is_other_script ? first->deadly_signal : deadly_signal_for(*text_);
   return script;
 }
 
+/// Gives the process of the batch script.
+std::optional<SeenProcess> GentleStop::look_on_nodes(Script& script) const {
+  try {
+    const auto slurm = job_.slurm(seconds_to_look);
+    const NodeSteps steps{slurm, script.part};
+    const auto processes = processes_in(steps.list(slurm), false);
+    const auto* first = find_by(processes, true, &SeenProcess::is_script);
+    if (first != nullptr || !script.has_batch_script()) script.steps = steps;
+    if (first != nullptr) return *first;
+  } catch (const SlurmError& error) {
+    if (!job_.is_interrupted()) job_.tell(error.what());
+  }
+  return std::nullopt;
+}
+
 std::vector<JobPart> GentleStop::parts_that_may_succeed() const {
-  return mapped(filtered(scripts_, [](const Script& script) { return !script.is_shell; }), &Script::part);
+  const auto may_succeed = [](const Script& script) {
+    return !script.is_shell && !script.part.is_later_component();
+  };
+  return mapped(filtered(scripts_, may_succeed), &Script::part);
 }
 
 void GentleStop::signal_programs() {
   if (scripts_.empty() || job_.is_interrupted() || !stop_shells()) return;
+  std::vector<SeenPart> seen;
+  for (const auto& script : scripts_) {
+    if (script.steps) seen.push_back({script.part, *script.steps, !script.is_shell});
+  }
+  const auto missed = signal_in_rounds(job_, seen, grace_seconds_);
+  std::erase_if(scripts_,
+                [&](const Script& script) { return script.steps && !missed.contains(script.part.id); });
+  if (scripts_.empty() || job_.is_interrupted()) return;
+
   const auto grace = deadline_in(grace_seconds_);
   if (!interrupt_steps(grace)) return;
   signal_scripts(SIGINT, grace);
@@ -92,12 +113,6 @@ bool GentleStop::stop_shells() {
     return false;
   }
   signal_shells(shells.front().deadly_signal, "this ends the batch script when Slurm wakes it");
-
-  for (const auto& script : shells) {
-    if (!script.processes || !job_.still_runs(script.part)) continue;
-    signal_on_batch_host(job_.slurm(), script.part, "STOP", script.processes->subshells);
-    signal_on_batch_host(job_.slurm(), script.part, script.deadly_signal, script.processes->subshells);
-  }
   return !job_.is_interrupted();
 }
 
@@ -106,13 +121,14 @@ bool GentleStop::stop_shells() {
 bool GentleStop::interrupt_steps(Deadline grace) {
   std::vector<std::pair<JobPart, std::vector<std::string>>> signalled;
   std::vector<std::string> names;
-  for (const auto& part : filtered(job_.parts(), &JobPart::is_running)) {
-    const auto steps = job_.steps_of(part);
+  for (auto& script : scripts_) {
+    if (!job_.still_runs(script.part)) continue;
+    const auto steps = job_.steps_of(script.part);
     if (steps.empty()) continue;
-    signalled.emplace_back(part, steps);
+    script.had_steps = true;
+    signalled.emplace_back(script.part, steps);
     // One signal serves all components of a heterogeneous step, "123.0+0" and "123.0+1".
     for (const auto& step : steps) names.push_back(step.substr(0, step.find('+', step.find('.'))));
-    for (auto& script : scripts_) script.had_steps = script.had_steps || script.part.id == part.id;
   }
   if (signalled.empty()) return true;
   // A step that has just ended is no error.
@@ -145,27 +161,15 @@ bool GentleStop::interrupt_steps(Deadline grace) {
 }
 
 void GentleStop::signal_scripts(int signal, Deadline deadline) {
-  std::vector<Script> due;
-  for (auto& script : scripts_) {
-    if (job_.is_interrupted()) return;
-    if (!script.part.is_batch || !job_.still_runs(script.part)) continue;
-    if (!script.is_shell) {
-      if (signal == SIGINT) due.push_back(script);
-      continue;
-    }
-    if (script.processes) script.processes = look_at_batch_script(job_.slurm(seconds_to_look), script.part);
-    if (!script.processes || !programs_that_take(signal, *script.processes).empty()) due.push_back(script);
-  }
+  const auto due = filtered(scripts_, [&](const Script& script) {
+    return script.has_batch_script() && job_.still_runs(script.part) && (script.is_shell || signal == SIGINT);
+  });
   if (due.empty() || job_.is_interrupted()) return;
 
   const std::string name = signal == SIGINT ? "INT" : "TERM";
   std::vector<std::string> arguments{"--full", "--signal=" + name};
   for (const auto& script : due) arguments.push_back(script.part.id);
   job_.send(arguments, "only this reaches a program that the batch script started without srun");
-  for (const auto& script : due) {
-    if (script.is_shell && script.processes)
-      signal_on_batch_host(job_.slurm(), script.part, name, script.processes->in_own_group);
-  }
 
   const auto soon = std::min(deadline, deadline_in(seconds_for_script));
   for (const auto& script : due) {
@@ -180,15 +184,6 @@ void GentleStop::signal_scripts(int signal, Deadline deadline) {
 bool GentleStop::await_programs(const Script& script, int signal, Deadline deadline, Deadline soon) {
   const auto has_ended = [&] { return !job_.still_runs(script.part); };
   if (!script.is_shell) return job_.await(deadline, has_ended);
-  if (script.processes) {
-    try {
-      await_on_batch_host(job_.slurm(seconds_until(deadline)), script.part,
-                          programs_that_take(signal, *script.processes));
-      return true;
-    } catch (const SlurmError&) {
-      return job_.await(deadline, has_ended);
-    }
-  }
   const bool gets_all_the_time = signal == SIGINT && !script.had_steps;
   if (gets_all_the_time && !has_passed(deadline))
     job_.tell(fmt::format("the processes of job {} cannot be seen from here, so they get the whole {:g} s",

@@ -7,6 +7,9 @@
 //  - Its batch script is itself the program, or it has none. It must go on running to clean up, and may exit
 //    with status 0. The caller must first hold the jobs that wait for that.
 //
+// Where the job's processes can be seen, signal_rounds.hpp signals them. Otherwise scancel does, less
+// exactly.
+//
 // After signal_programs(), however that ends, the caller must cancel the job. Nothing else wakes the shells.
 #pragma once
 
@@ -14,7 +17,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/jobs/batch_processes.hpp"
+#include "harness/jobs/node_steps.hpp"
 #include "harness/jobs/watched_job.hpp"
 
 namespace gpuvet {
@@ -34,12 +37,15 @@ class GentleStop {
     bool is_shell = false;
     /// What ends the shell when it wakes, as scancel takes it.
     std::string deadly_signal;
-    /// Unset where we cannot look on the node.
-    std::optional<BatchProcesses> processes;
+    /// Unset where we cannot look on the nodes.
+    std::optional<NodeSteps> steps;
     bool had_steps = false;
+
+    [[nodiscard]] bool has_batch_script() const { return part.is_batch && !part.is_later_component(); }
   };
 
   [[nodiscard]] Script examine(const JobPart& part, bool may_look_on_node);
+  std::optional<SeenProcess> look_on_nodes(Script& script) const;
   bool stop_shells();
   bool interrupt_steps(Deadline grace);
   void signal_scripts(int signal, Deadline deadline);

@@ -2,29 +2,39 @@
 # Cancels one job of each layout, all at once. Each NAME leaves NAME.result, which says what became of it.
 
 cat >program <<'END'
-#!/bin/bash
-# It needs a second to clean up, or until the file $1.hold is gone, and then reports success.
-trap 'trap "" INT TERM; touch "$1.signalled"; sleep 1; while [ -e "$1.hold" ]; do sleep 0.2; done; touch "$1.cleaned"; exit 0' "${2:-INT}"
-touch "$1.started"
-while :; do sleep 0.2; done
+#!/usr/bin/perl
+# It notes each signal, cleans up until the file NAME.hold is gone, and then reports success.
+my ($name, $signal) = (@ARGV, 'INT');
+sub note { open my $file, '>>', "$name.$_[0]"; print $file "$_[1]\n" }
+sub pause { select undef, undef, undef, 0.2 }
+my $is_signalled;
+$SIG{$signal} = sub { note 'signalled', $signal; $is_signalled = 1 };
+note 'started';
+pause until $is_signalled;
+do { pause } while -e "$name.hold";
+syswrite STDOUT, "saved\n";
+note 'cleaned';
 END
-chmod +x program
+printf '%s\n' '#!/bin/bash' 'trap ": >$1.exit-trap" EXIT' './program "$1"' 'touch "$1.went-on"' >inner
+printf '%s\n' '#!/bin/bash' 'trap "touch $1.cleaned; exit 0" INT' 'touch "$1.started"' 'while :; do sleep 1; done' >trapping
+chmod +x program inner trapping
+chmod 777 .
 
 # start NAME LINES [SBATCH OPTION]...: submits those lines with one more after them, and a job that waits for their success.
 start() {
-  printf '%s\n' "#!${shell:-/bin/bash}" "${2//NAME/$1}" "touch $1.went-on" >"$1.sh"
-  sbatch --parsable --output="$1.log" "${@:3}" "$1.sh" >"$1.job"
+  printf '%s\n' "#!${shell:-/bin/bash}" "${2//NAME/$1}" "${last_line:-touch $1.went-on}" >"$1.sh"
+  ${as:-} sbatch --parsable --output="$1.log" "${@:3}" "$1.sh" >"$1.job"
   sbatch --parsable --output=/dev/null --dependency="afterok:$(<"$1.job")" --wrap "touch $1.next-ran" >"$1.next"
   await test -e "$1.started"
 }
-cancel() { record "$1" gpuvet cancel "$(<"$1.job")" "${@:2}"; }
+cancel() { record "$1" gpuvet cancel "$(<"$1.job")" --grace 200; }
 layout() { start "$@" && cancel "$1"; }
 
 # stopped_by SIGNAL: gpuvet gets that signal while the program cleans up.
 stopped_by() {
   touch "$1.hold"
   start "$1" "$2"
-  gpuvet cancel "$(<"$1.job")" >"$1.out" &
+  gpuvet cancel "$(<"$1.job")" --grace 200 >"$1.out" &
   await test -e "$1.signalled"
   kill "-$1" $!
   wait $! || echo $? >"$1.status"
@@ -34,25 +44,38 @@ stopped_by() {
   cancel KILL
 }
 
-# As for an administrator, who cannot start a step in a user's job.
+# As for an operator, who cannot start a step in a user's job. Nothing then tells gpuvet that the program has ended.
 unseen() {
   mkdir refusing && ln -s /bin/false refusing/srun
   start unseen './program NAME'
-  PATH=$PWD/refusing:$PATH cancel unseen --grace 5
+  PATH=$PWD/refusing:$PATH cancel unseen &
+  await test -e unseen.cleaned
+  await grep -q 'cannot be seen' unseen.out
+  scancel "$(<unseen.job)"
+  wait $!
 }
 
+# scancel signals a step twice if any later job is pending, as the job that waits for each of these is.
 layout srun 'srun ./program NAME' &
 layout direct 'trap "echo bye" EXIT; ./program NAME' &
 shell=/bin/sh layout dash './program NAME' &
 layout deaf-shell "trap 'true' INT TERM; srun ./program NAME" &
 layout subshell '(srun ./program NAME; touch NAME.went-on) & wait' &
+layout tee './program NAME | tee NAME.copy' &
+layout called './inner NAME' &
+layout task-script 'srun ./inner NAME' &
+layout wrapped "perl -e '\$SIG{INT} = sub {}; fork or exec @ARGV; wait' ./inner NAME" &
+layout exec-script 'exec ./inner NAME' &
+layout trapping 'srun ./trapping NAME' &
+shell=/usr/bin/perl last_line='open F, ">driver.went-on"' layout driver 'system "srun ./program NAME";' &
+as='setpriv --reuid=65534 --regid=65534 --clear-groups' layout stranger '(./program NAME; touch NAME.went-on) | cat' &
 layout timeout 'timeout 600 ./program NAME' &
 layout background './program NAME TERM & wait' &
 layout term-trap "trap ': >NAME.exit-trap; exit 0' TERM; srun ./program NAME" &
 layout two-parts 'srun --het-group=1 ./program NAME' -n1 : -n1 &
 layout exits-0 'trap "exit 0" INT; touch NAME.started; sleep 300 & wait' &
 layout exec 'exec ./program NAME' &
-layout own-trap 'trap "sleep 1; touch NAME.cleaned; exit 1" INT; touch NAME.started; sleep 300 & wait' &
+layout own-trap 'trap "sleep 0.5; touch NAME.cleaned; exit 1" INT; touch NAME.started; sleep 300 & wait' &
 # shellcheck disable=SC2016 # The job expands it.
 layout requeues 'trap "scontrol requeue $SLURM_JOB_ID; sleep 2; exit" INT; touch NAME.started; sleep 300 & wait' &
 unseen &

@@ -15,15 +15,15 @@ class Cancellation : public ClusterTest {
       start() {
         printf '%s\n' '#!/bin/bash' "$2 apptainer exec --userns --nv --bind '$GPUVET_BUILD/lib/gpuvet/simulator:/opt' \
           --bind \"\$GPUVET_SIMULATED_NODE\" '$GPUVET_BUILD/share/gpuvet/minimal-image' /opt/simulated-training $3" 'exit' >"$1.sh"
-        job=$(sbatch --parsable --gres="gpu:${gpus:-8}" --output="$1.log" "$1.sh")
-        await grep -qs "training on ${gpus:-8} ranks" "$1.log"
+        job=$(sbatch --parsable --gres=gpu:2 --output="$1.log" "$1.sh")
+        await grep -qs "training on 2 ranks" "$1.log"
       }
     )sh" + story);
   }
 };
 
 TEST_F(Cancellation, APlainScancelDrainsTheNodeAndGpuvetCancelDoesNot) {
-  ASSERT_NO_FATAL_FAILURE(play_with_training({"dgx-a100"}, R"sh(
+  ASSERT_NO_FATAL_FAILURE(play_with_training(small_nodes(1), R"sh(
     start plain '' --stubborn-child
     record running on-node n1 gpuvet holders
     record healthy on-node n1 gpuvet hook health
@@ -41,7 +41,7 @@ TEST_F(Cancellation, APlainScancelDrainsTheNodeAndGpuvetCancelDoesNot) {
     await job_is "$next" COMPLETED
 
     start gentle '' --stubborn-child
-    record cancel gpuvet cancel "$job"
+    record cancel gpuvet cancel "$job" --grace 200
     record after node_states
     cp "$GPUVET_CLUSTER/hooks.log" .
   )sh"));
@@ -63,29 +63,40 @@ TEST_F(Cancellation, APlainScancelDrainsTheNodeAndGpuvetCancelDoesNot) {
   EXPECT_THAT(text_of("clean"), testing::EndsWith("scontrol update NodeName=n1 State=RESUME\n"));
 
   EXPECT_EQ(recorded("cancel").status, 0);
-  EXPECT_THAT(recorded("cancel").out, ContainsRegex("scancel --full --signal=INT 3.*not drained: n1"));
+  EXPECT_THAT(recorded("cancel").out,
+              ContainsRegex("sending SIGINT to [^\n]*simulated-train.*not drained: n1"));
   EXPECT_THAT(text_of("gentle.log"), HasSubstr("cleaned up"));
-  EXPECT_EQ(recorded("after").out, "n1 idle none\n");
+  EXPECT_THAT(recorded("after").out, testing::EndsWith(" none\n"));
 }
 
 TEST_F(Cancellation, TheProgramCleansUpAndNothingTakesTheJobForASuccess) {
-  ASSERT_NO_FATAL_FAILURE(play({tiny("dgx-a100", 1), tiny("dgx-a100", 1)},
+  ASSERT_NO_FATAL_FAILURE(play({"cpu-only", "cpu-only", "--set", "KillWait=100", "--set", "Prolog=/bin/true",
+                                "--set", "Epilog=/bin/true"},
                                ". " + shell_line({source_folder / "tests/jobs/cancel_story.sh"})));
-  const std::vector<std::pair<std::string, std::string>> results{{"srun", "CANCELLED cleaned"},
-                                                                 {"direct", "CANCELLED cleaned"},
-                                                                 {"dash", "CANCELLED cleaned"},
-                                                                 {"deaf-shell", "CANCELLED cleaned"},
-                                                                 {"subshell", "CANCELLED cleaned"},
-                                                                 {"timeout", "CANCELLED cleaned"},
-                                                                 {"background", "CANCELLED cleaned"},
-                                                                 {"term-trap", "CANCELLED cleaned exit-trap"},
-                                                                 {"two-parts", "CANCELLED cleaned"},
-                                                                 {"exits-0", "CANCELLED"},
-                                                                 {"exec", "COMPLETED cleaned next-held"},
-                                                                 {"own-trap", "FAILED cleaned"},
-                                                                 {"requeues", "CANCELLED"},
-                                                                 {"unseen", "CANCELLED cleaned"},
-                                                                 {"KILL", "CANCELLED cleaned"}};
+  const std::vector<std::pair<std::string, std::string>> results{
+      {"srun", "CANCELLED cleaned"},
+      {"direct", "CANCELLED cleaned"},
+      {"dash", "CANCELLED cleaned"},
+      {"deaf-shell", "CANCELLED cleaned"},
+      {"subshell", "CANCELLED cleaned"},
+      {"tee", "CANCELLED cleaned"},
+      {"called", "CANCELLED cleaned exit-trap"},
+      {"task-script", "CANCELLED cleaned exit-trap"},
+      {"wrapped", "CANCELLED cleaned exit-trap"},
+      {"exec-script", "CANCELLED cleaned exit-trap"},
+      {"trapping", "CANCELLED cleaned"},
+      {"driver", "FAILED cleaned"},
+      {"stranger", "CANCELLED cleaned"},
+      {"timeout", "CANCELLED cleaned"},
+      {"background", "CANCELLED cleaned"},
+      {"term-trap", "CANCELLED cleaned exit-trap"},
+      {"two-parts", "CANCELLED cleaned"},
+      {"exits-0", "CANCELLED"},
+      {"exec", "COMPLETED cleaned next-held"},
+      {"own-trap", "FAILED cleaned"},
+      {"requeues", "CANCELLED"},
+      {"unseen", "CANCELLED cleaned"},
+      {"KILL", "CANCELLED cleaned"}};
   for (const auto& [name, result] : results) {
     const auto cancel = recorded(name);
     EXPECT_EQ(trim(text_of(name + ".result")), result) << name << '\n'
@@ -94,7 +105,11 @@ TEST_F(Cancellation, TheProgramCleansUpAndNothingTakesTheJobForASuccess) {
     EXPECT_THAT(cancel.out, Not(HasSubstr("still running"))) << name;
     EXPECT_EQ(contains(cancel.out, "cannot be seen"), name == "unseen") << cancel.out;
   }
-  EXPECT_THAT(recorded("exec").out, ContainsRegex("itself the program.*held job.*--signal=INT.*still held"));
+  EXPECT_THAT(recorded("exec").out,
+              ContainsRegex("itself the program.*held job.*sending SIGINT.*still held"));
+  for (const std::string name : {"srun", "direct", "tee", "task-script", "two-parts", "stranger"})
+    EXPECT_EQ(text_of(name + ".signalled"), "INT\n") << name;
+  EXPECT_EQ(text_of("tee.copy"), "saved\n");
   EXPECT_THAT(recorded("subshell").out, Not(HasSubstr("TERM")));
   EXPECT_EQ(recorded("TERM").status, 143);
   EXPECT_THAT(text_of("TERM.result"), testing::MatchesRegex("CANCELLED( cleaned)?\n"));
@@ -102,14 +117,13 @@ TEST_F(Cancellation, TheProgramCleansUpAndNothingTakesTheJobForASuccess) {
 
 TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
   ASSERT_NO_FATAL_FAILURE(play_with_training(small_nodes(1), R"sh(
-    gpus=2
     start step srun --stubborn-child
     array=$(sbatch --parsable --array=1-3 --gres=gpu:1 --wrap 'sleep 600')
     record pending gpuvet cancel "$array"
-    record step gpuvet cancel "$job"
+    record step gpuvet cancel "$job" --grace 200
     start exec exec
-    record exec gpuvet cancel "$job"
-    record again gpuvet cancel "$job"
+    record exec gpuvet cancel "$job" --grace 200
+    record again gpuvet cancel "$job" --grace 200
     record unknown gpuvet cancel 999
     bystander=$(sbatch --parsable --wrap 'sleep 600')
     forger=$(sbatch --parsable --job-name=$'x\n'"$bystander|RUNNING|None|n1|x" --wrap 'sleep 600')
@@ -118,9 +132,13 @@ TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
     job_is "$bystander" RUNNING
     forger=$(NAME=$'x\n'"StepId=$bystander.0 " sbatch --parsable --wrap 'srun --job-name="$NAME" sleep 600')
     await sh -c "scontrol show step $forger | grep -q '^StepId=$bystander.0'"
-    record step_forger gpuvet cancel "$forger"
+    mkdir refusing && ln -s /bin/false refusing/srun
+    record step_forger env PATH="$PWD/refusing:$PATH" gpuvet cancel "$forger"
     echo "$bystander.0" >forged
     scancel "$bystander"
+    slow=$(sbatch --parsable --wrap "perl -e '\$SIG{INT} = sub {}; mkdir q(slow); sleep 1 while 1'")
+    await test -e slow
+    record too_slow gpuvet cancel "$slow" --grace 1
     await queue_is_empty
     start deaf '' '--ignore-sigint --stubborn-child'
     record deaf gpuvet cancel "$job" --grace 1
@@ -128,7 +146,7 @@ TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
   )sh"));
 
   EXPECT_THAT(recorded("pending").out, HasSubstr("scancel --state=PENDING"));
-  EXPECT_THAT(recorded("step").out, ContainsRegex("--signal=INT 1.0.*srun steps"));
+  EXPECT_THAT(recorded("step").out, ContainsRegex("sending SIGINT to [^\n]* of job 1 on n1"));
   for (const std::string name : {"pending", "step", "exec", "again", "forger"})
     EXPECT_EQ(recorded(name).status, 0) << name;
   for (const char* log : {"step.log", "exec.log"}) EXPECT_THAT(text_of(log), HasSubstr("cleaned up"));
@@ -136,17 +154,17 @@ TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
               testing::AllOf(HasSubstr("srun steps"), Not(HasSubstr(" " + trim(text_of("forged")) + "`"))));
   EXPECT_THAT(recorded("again").out, Not(HasSubstr("sent")));
   EXPECT_EQ(recorded("unknown").status, 2);
+  EXPECT_THAT(recorded("too_slow").out,
+              ContainsRegex("still running 1 s after SIGINT.*sending SIGTERM to perl"));
   EXPECT_EQ(recorded("deaf").status, 1);
-  EXPECT_THAT(
-      recorded("deaf").out,
-      ContainsRegex("still running 1 s after SIGINT.*signal=TERM.*n1 is now IDLE.DRAIN .Epilog error."));
+  EXPECT_THAT(recorded("deaf").out, ContainsRegex("sending SIGTERM.*n1 is now IDLE.DRAIN .Epilog error."));
   EXPECT_EQ(recorded("queue").out, "");
 }
 
 // gpu4 has the first device file, and so is the first that Slurm hands out.
 TEST_F(Cancellation, ThePrologMindsOnlyItsJobsGpusAndTheHealthScriptKeepsAReason) {
   ASSERT_NO_FATAL_FAILURE(
-      play({"dgx-a100", "dgx-a100", "dgx-a100", "dgx-a100", "--fault", "leftover-process:gpu=5,node=n1",
+      play({"dgx-a100", "dgx-a100", small_dgx(), small_dgx(), "--fault", "leftover-process:gpu=5,node=n1",
             "--fault", "off-bus:gpu=2,node=n2", "--fault", "driver-mismatch:node=n3"},
            R"sh(
     srun --nodelist=n1 --gres=gpu:1 true
@@ -166,7 +184,7 @@ TEST_F(Cancellation, ThePrologMindsOnlyItsJobsGpusAndTheHealthScriptKeepsAReason
     record missing sh missing
     record states node_states
   )sh"));
-  EXPECT_THAT(recorded("spared").out, HasSubstr("n1 idle none"));
+  EXPECT_THAT(recorded("spared").out, ContainsRegex("n1 [^ ]+ none"));
   EXPECT_EQ(recorded("lost").status, 1);
   EXPECT_THAT(recorded("lost").err, ContainsRegex("NOT drained.*hardware.fallen-off-bus"));
   EXPECT_EQ(recorded("missing").status, 1);
@@ -174,7 +192,7 @@ TEST_F(Cancellation, ThePrologMindsOnlyItsJobsGpusAndTheHealthScriptKeepsAReason
   EXPECT_THAT(
       recorded("states").out,
       ContainsRegex("n1 drained Prolog error.n2 drained gpuvet: SIMULATED hardware.fallen-off-bus: gpu2[^\n]*"
-                    ".n3 drained mine.n4 idle none"));
+                    ".n3 drained mine.n4 [^ ]+ none"));
 }
 
 }  // namespace

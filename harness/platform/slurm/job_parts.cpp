@@ -8,23 +8,21 @@ namespace gpuvet {
 std::vector<JobPart> parts_of_job(const Slurm& slurm, const std::string& job) {
   std::string answer;
   try {
-    answer =
-        slurm.call({"squeue", "--noheader", "--all", "--states=all", "--jobs=" + job,
-                    "--Format=JobArrayID:|,JobID:|,State:|,BatchFlag:|,BatchHost:|,NodeList:|,Reason:|"});
+    answer = slurm.call({"squeue", "--noheader", "--all", "--states=all", "--jobs=" + job,
+                         "--Format=JobArrayID:|,JobID:|,State:|,BatchFlag:|,NodeList:|,Reason:|"});
   } catch (const SlurmError& error) {
     if (!contains(error.what(), "Invalid job id")) throw;
   }
   std::vector<JobPart> parts;
   for (const auto& line : split(answer, '\n')) {
     const auto fields = mapped(split(line, '|'), trim);
-    if (fields.size() < 7) continue;
+    if (fields.size() < 6) continue;
     parts.push_back({.id = fields[0],
                      .number = fields[1],
                      .state = fields[2],
-                     .reason = fields[6],
+                     .reason = fields[5],
                      .is_batch = fields[3] != "0",
-                     .batch_host = fields[4],
-                     .nodes = fields[5]});
+                     .nodes = fields[4]});
   }
   return parts;
 }

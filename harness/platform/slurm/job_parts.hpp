@@ -18,7 +18,6 @@ struct JobPart {
   std::string reason;
   /// As opposed to an allocation that salloc or srun made.
   bool is_batch = false;
-  std::string batch_host;
   /// A hostlist. It shrinks as the job completes.
   std::string nodes;
 
