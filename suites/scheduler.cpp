@@ -11,7 +11,7 @@ GPUVET_CHECK(scheduler, grant, .role = Role::foundation, .modes = Modes::host, .
 }
 
 GPUVET_CHECK(scheduler, allocation, .role = Role::foundation, .needs = {"visibility.cuda"}) {
-  EXPECT_THAT(record(judge_allocation(node())), HasNoError());
+  EXPECT_THAT(record(judge_allocation(node(), settings().expected_gpus)), HasNoError());
 }
 
 // A mask is only a convention. What counts is which device files open.

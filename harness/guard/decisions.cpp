@@ -97,18 +97,9 @@ bool calls_for_another_node(const Finding& found) {
   return found.severity == Severity::error && usual_owner_of(found) == Owner::node;
 }
 
-void excuse_narrow_mask(Report& check, const std::optional<std::string>& mask) {
-  if (check.verdict != Status::fail || !mask || mask_entries(*mask).size() != check.gpus.size()) return;
-  const auto is_other_error = [](const Finding& found) {
-    return found.severity == Severity::error &&
-           (found.code != codes::visibility_fewer_than_allocated || found.action != Action::fix_job);
-  };
-  if (has(check.findings, true, is_other_error)) return;
-  check.verdict = Status::inconclusive;
-  for (auto& found : check.findings) found.severity = Severity::warning;
-  for (auto& one : check.checks) {
-    if (one.status == Status::fail) one.status = Status::inconclusive;
-  }
+std::optional<std::size_t> gpus_chosen_by(const std::optional<std::string>& mask, std::size_t granted) {
+  const auto named = mask ? mask_entries(*mask).size() : 0;
+  return named > 0 && named < granted ? std::optional{named} : std::nullopt;
 }
 
 Blame assign_blame(const FailureFacts& facts) {

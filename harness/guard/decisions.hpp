@@ -69,8 +69,7 @@ struct RequeuePlan {
 std::string why_blame_forbids_requeue(const Blame& blame);
 RequeuePlan plan_requeue(const Blame& blame, const RequeueFacts& job);
 
-/// A script may choose to use only some of its GPUs. That must not keep its command from starting, so a check
-/// that has failed for nothing else becomes inconclusive.
-void excuse_narrow_mask(Report& check, const std::optional<std::string>& mask);
+/// A script may choose to use only some of its GPUs. This gives their number, if its mask does so.
+std::optional<std::size_t> gpus_chosen_by(const std::optional<std::string>& mask, std::size_t granted);
 
 }  // namespace gpuvet

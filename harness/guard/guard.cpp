@@ -14,6 +14,8 @@
 #include "harness/guard/leftovers.hpp"
 #include "harness/guard/requeue.hpp"
 #include "harness/guard/watch_process.hpp"
+#include "harness/model/allocation.hpp"
+#include "harness/platform/slurm/grant.hpp"
 #include "harness/report/files.hpp"
 #include "harness/report/terminal.hpp"
 
@@ -79,17 +81,25 @@ class Guard {
       attempt("write the report", [this] { write_reports(report_of_story(story_), options_.out); });
   }
 
+  /// A check without steps runs under the script's mask, as the command will. Slurm gives a step its own.
+  [[nodiscard]] JobCheckOptions options_for_check() const {
+    auto check = options_.check;
+    const auto is_count = [](const std::string& word) { return word.starts_with("--expect-gpus"); };
+    if (job_.needs_steps() || has(check.arguments, true, is_count)) return check;
+    const auto granted = granted_indices(read_grant()).value_or(std::vector<int>{});
+    if (const auto count = gpus_chosen_by(variable("CUDA_VISIBLE_DEVICES"), granted.size()))
+      check.arguments.push_back(fmt::format("--expect-gpus={}", *count));
+    return check;
+  }
+
   std::optional<CheckSummary> check_nodes(const char* stage) const {
     say_as_guard(fmt::format("checking {} {} the command", compress_hostlist(story_.nodes), stage));
     JobCheck check;
     try {
-      check = check_job(job_, options_.check, interruption_);
+      check = check_job(job_, options_for_check(), interruption_);
     } catch (const std::system_error& error) {
       say_as_guard(std::string{"cannot check the nodes: "} + error.what());
       return CheckSummary{.fleet = unchecked_fleet(story_.nodes)};
-    }
-    if (!job_.needs_steps()) {
-      for (auto& report : check.reports) excuse_narrow_mask(report, variable("CUDA_VISIBLE_DEVICES"));
     }
     CheckSummary summary{check.fleet(), check.faults_of_nodes(), check.candidates};
     print_as_guard(render_summary(summary.fleet, false));

@@ -1,6 +1,7 @@
 #include "harness/judge/scheduler.hpp"
 #include <fmt/ranges.h>
 #include <algorithm>
+#include <utility>
 #include "harness/base/text.hpp"
 #include "harness/model/allocation.hpp"
 #include "harness/model/catalogue.hpp"
@@ -73,7 +74,7 @@ Judgement judge_grant(const Snapshot& node) {
   return verdict;
 }
 
-Judgement judge_allocation(const NodeView& node) {
+Judgement judge_allocation(const NodeView& node, std::optional<int> expected_gpus) {
   Judgement verdict;
   if (const auto reason = why_not_allocated(node.host)) return verdict.skip(*reason);
   const auto indices = granted_indices(node.host.grant).value_or(std::vector<int>{});
@@ -88,7 +89,9 @@ Judgement judge_allocation(const NodeView& node) {
                                                 : finding(codes::visibility_more_than_allocated, counts));
   if (visible.size() > indices.size())
     return verdict.fail(finding(codes::visibility_more_than_allocated, counts));
-  if (visible.size() < indices.size()) {
+  const bool is_chosen =
+      node.host.environment.mask && expected_gpus && std::cmp_equal(*expected_gpus, visible.size());
+  if (visible.size() < indices.size() && !is_chosen) {
     const auto on_bus = node.host.kernel.gpus.size();
     const bool is_missing = on_bus != 0 && on_bus < indices.size() && !has_mig(listed_gpus(node.host));
     return verdict.fail(

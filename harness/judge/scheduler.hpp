@@ -12,7 +12,8 @@ namespace gpuvet {
 std::optional<Problem> problem_with_grant(const Snapshot& inventory);
 
 Judgement judge_grant(const Snapshot& node);
-Judgement judge_allocation(const NodeView& node);
+/// A mask may leave out some of the job's GPUs, if just the `expected_gpus` remain.
+Judgement judge_allocation(const NodeView& node, std::optional<int> expected_gpus);
 Judgement judge_isolation(const NodeView& node, const std::string& escaped_cgroup);
 Judgement judge_whole_node(const NodeView& node);
 

@@ -277,17 +277,12 @@ TEST(GuardOwnJob, OnlyABatchScriptOrAnSallocShellSpeaksForTheJob) {
   EXPECT_EQ(job_with({{"SLURM_ARRAY_JOB_ID", "12"}, {"SLURM_ARRAY_TASK_ID", "3"}}).id, "12_3");
 }
 
-TEST(NarrowMask, AloneItKeepsNoCommandFromStarting) {
-  const auto verdict_with = [](const std::optional<std::string>& mask, std::vector<Finding> findings) {
-    findings.push_back(finding(codes::visibility_fewer_than_allocated, "2 granted, 1 visible"));
-    Report check{.verdict = Status::fail, .gpus = {{.label = "gpu0"}}, .findings = findings};
-    excuse_narrow_mask(check, mask);
-    return check.verdict;
-  };
-  EXPECT_EQ(verdict_with("0", {}), Status::inconclusive);
-  EXPECT_EQ(verdict_with("0,1", {}), Status::fail);
-  EXPECT_EQ(verdict_with(std::nullopt, {}), Status::fail);
-  EXPECT_EQ(verdict_with("0", {finding(codes::hardware_xid, "Xid 79")}), Status::fail);
+TEST(NarrowMask, OnlyOneThatNamesSomeOfTheJobsGpusIsAChoice) {
+  EXPECT_EQ(gpus_chosen_by("1", 2), 1U);
+  EXPECT_EQ(gpus_chosen_by("GPU-1a,GPU-2b", 8), 2U);
+  for (const char* mask : {"0,1", "0,1,2", ""}) EXPECT_FALSE(gpus_chosen_by(mask, 2)) << mask;
+  EXPECT_FALSE(gpus_chosen_by(std::nullopt, 2));
+  EXPECT_FALSE(gpus_chosen_by("0", 0));
 }
 
 }  // namespace

@@ -46,7 +46,12 @@ TEST_F(GuardedJob, ABadSecondNodeFailsRunAndIsRequeuedAwayFromButAPythonErrorIsN
     finish moved
 
     start bug "$guard --requeue --out bug -- srun $PYTHON -c 1/0" --exclude=n2
-    finish bug
+    bug=$job
+    start second "export CUDA_VISIBLE_DEVICES=1; $guard --out second -- true" --nodes=1 --nodelist=n2 --gres=gpu:2
+    finish second
+    start first "export CUDA_VISIBLE_DEVICES=0; $guard --out first -- true" --nodes=1 --nodelist=n2 --gres=gpu:2
+    finish first
+    job=$bug finish bug
   )sh"));
   EXPECT_THAT(recorded("run"), EndsWith(1, "hardware.compute"));
   EXPECT_EQ(verdicts_in(recorded("run")), "n1 pass, n2 fail");
@@ -63,6 +68,11 @@ TEST_F(GuardedJob, ABadSecondNodeFailsRunAndIsRequeuedAwayFromButAPythonErrorIsN
   EXPECT_THAT(text_of("bug.job"), ContainsRegex("JobState=FAILED.*Restarts=0.*ExitCode=1:0"));
   EXPECT_THAT(text_of("bug.log"), HasSubstr("not requeued: it would fail in the same way"));
   EXPECT_EQ(recorded("bug").report.at("owner"), "job");
+
+  // A script that uses one of its two GPUs has that one checked.
+  EXPECT_THAT((Words{verdicts_in(recorded("second/before")), verdicts_in(recorded("first/before"))}),
+              testing::UnorderedElementsAre("n2 pass", "n2 fail"));
+  EXPECT_THAT(text_of("second.log") + text_of("first.log"), HasSubstr("hardware.compute"));
 }
 
 TEST_F(GuardedJob, SignalsAndTheTimeLimitReachTheCommandAsWithoutGuard) {
@@ -77,10 +87,10 @@ note("ready")
 while not os.path.exists(sys.argv[1] + ".end"):
     time.sleep(0.05)
 )py");
-  ASSERT_NO_FATAL_FAILURE(play_job(1, {}, R"sh(
+  ASSERT_NO_FATAL_FAILURE(play_job(1, {"--set", "KillWait=100"}, R"sh(
     has() { [[ -e $1.got ]] && (($(wc -l <"$1.got") >= $2)); }
-    for name in plain guarded; do
-      [[ $name == plain ]] && prefix= || prefix="$guard --requeue --"
+    signal_job() {
+      local name=$1 prefix=$2
       start $name "exec $prefix $PYTHON note.py $name" --nodes=1
       await has $name 1
       scancel --batch --signal=INT $job
@@ -92,10 +102,14 @@ while not os.path.exists(sys.argv[1] + ".end"):
       # slurmctld looks at the limits only twice a minute, and then sends what scancel sends.
       scancel $job
       await has $name 5
+      # Time for a signal too many to show.
       sleep 0.5
       touch $name.end
       finish $name
-    done
+    }
+    signal_job plain '' &
+    signal_job guarded "$guard --requeue --"
+    wait $!
   )sh"));
   EXPECT_EQ(text_of("plain.got"), "ready\nSIGINT\nSIGINT\nSIGTERM\nSIGTERM\n");
   EXPECT_EQ(text_of("guarded.got"), text_of("plain.got"));
