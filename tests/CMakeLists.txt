@@ -28,7 +28,7 @@ add_executable(gpuvet_tests ${sources})
 target_link_libraries(gpuvet_tests PRIVATE
   gpuvet::harness gpuvet_core gpuvet_suites gpuvet_simulator_setup pugixml::pugixml GTest::gmock)
 # gpuvet's code, which the tests link directly, finds its tree three levels above the file that holds it.
-set_target_properties(gpuvet_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY bin UNITY_BUILD_BATCH_SIZE 25)
+set_target_properties(gpuvet_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY bin UNITY_BUILD_BATCH_SIZE ${GPUVET_UNIT_SIZE})
 # Optimising the tests would only slow the build.
 target_compile_options(gpuvet_tests PRIVATE -O0)
 target_compile_definitions(gpuvet_tests PRIVATE
@@ -79,4 +79,6 @@ target_compile_definitions(gpuvet_benchmark PRIVATE GPUVET_PROGRAM="$<TARGET_FIL
   GPUVET_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   GPUVET_TEST_CLUSTER="${PROJECT_SOURCE_DIR}/scripts/test-cluster"
   GPUVET_BROWSE="${PROJECT_SOURCE_DIR}/tests/support/browse.sh")
+# What it times is in the program and in gpuvet_core.
+target_compile_options(gpuvet_benchmark PRIVATE -O0)
 add_dependencies(gpuvet_benchmark gpuvet)

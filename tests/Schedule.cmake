@@ -5,7 +5,9 @@ set(wide
   Wide*
   */Wide*
   # Each repeats, on more nodes, signals or modes, what a shorter test shows.
+  Acceptance.PairsBlameTheSlowNode*
   Every/Preset.*/dgx_a100
+  Every/Preset.*/dgx_h100
   Every/Preset.*/hgx_a100_40g
   Healthy.EverySignalInEveryScenarioAndMode
   Podman.AHealthyNodePassesAsRoot
@@ -16,8 +18,8 @@ set(wide
   Repairs.AnOldPassReleasesNoNode*
   Repairs.APatrolDrainsAtOnce*)
 # A guest emulates two CPUs, so no other test runs beside it.
-set(guests Guest.* OtherNodes.OnCgroupV2*)
-set(wide_guests WideGuest.*)
+set(guests Guest.*)
+set(wide_guests WideGuest.* OtherNodes.OnCgroupV2*)
 # These take a minute or more. They start first, so that they do not end last.
 set(long ManualOnACluster.* Depth.EachFault* HealthState.OneHang* Templates.EachRuns* Cancellation.TheProgramCleansUp*)
 # What differs between Slurm's versions.
@@ -33,7 +35,7 @@ function(gpuvet_add_tests taken left_out)
   string(REPLACE ";" ":" filter "${taken}-${left_out}")
   gtest_discover_tests(gpuvet_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 TEST_FILTER "${filter}" ${ARGN})
 endfunction()
-gpuvet_add_tests("*" "${wide};${guests};${long}" PROPERTIES TIMEOUT ${test_seconds})
+gpuvet_add_tests("*" "${wide};${guests};${wide_guests};${long}" PROPERTIES TIMEOUT ${test_seconds})
 gpuvet_add_tests("${long}" "" PROPERTIES TIMEOUT 900 COST 300)
 gpuvet_add_tests("${wide}" "${wide_guests}" PROPERTIES TIMEOUT 1800 LABELS wide)
 gpuvet_add_tests("${guests}" "" PROPERTIES TIMEOUT 900 RUN_SERIAL ON LABELS guest)

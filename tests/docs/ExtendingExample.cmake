@@ -20,6 +20,7 @@ gpuvet_write_block(tests/suites/vbios_test.cpp "")
 add_executable(gpuvet_extended "${folder}/suites/vbios.cpp")
 target_include_directories(gpuvet_extended BEFORE PRIVATE "${folder}")
 target_link_libraries(gpuvet_extended PRIVATE gpuvet_cli gpuvet_suites)
+target_compile_options(gpuvet_extended PRIVATE -O0)
 
 add_executable(gpuvet_extended_test "${folder}/tests/suites/vbios_test.cpp")
 target_link_libraries(gpuvet_extended_test PRIVATE gpuvet_core GTest::gtest_main)

@@ -52,7 +52,8 @@ TEST_P(AtARandomMoment, ExitsInTimeWithTrueReports) {
   expect_true_report(finish(run), signal);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeded, AtARandomMoment, testing::Range(0, 24));
+INSTANTIATE_TEST_SUITE_P(Seeded, AtARandomMoment, testing::Range(0, 12));
+INSTANTIATE_TEST_SUITE_P(Wide, AtARandomMoment, testing::Range(12, 24));
 
 TEST_F(Interrupting, ASignalToOurGroupSparesAChildThatIsJustLeavingIt) {
   for (int attempt = 0; attempt < 5; ++attempt) {

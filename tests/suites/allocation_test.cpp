@@ -27,7 +27,7 @@ std::string uuids_in(const Outcome& run) {
 TEST_F(Allocation, TwoOfEightGpusPassInAllModesAndNoOtherIsTouched) {
   ASSERT_NO_FATAL_FAILURE(play(Words{"dgx-a100"} + traps_on_all_but(0, 7), R"sh(
     await job_is "$(sbatch --parsable --gres=gpu:3 --wrap 'sleep 600')" RUNNING
-    record part srun --gres=gpu:2 gpuvet run --level quick --gpu-flag both --out part
+    record part srun --gres=gpu:2 gpuvet run --level quick --gpu-flag both --only '[!t]*' --only '*/all_reduce' --out part
     record uuids srun --gres=gpu:2 gpuvet allocated --uuids
     record step sbatch --wait --gres=gpu:4 --wrap 'srun --gres=gpu:2 gpuvet run --only scheduler --out step'
     record none srun gpuvet run --out none

@@ -50,7 +50,7 @@ TEST_F(Containers, SingularityCeRunsNvAndRefusesNvccliUnlessTheImageIsWritable) 
   if (!path_exists(runtime) && !variable("CI")) GTEST_SKIP() << "`make test` installs SingularityCE";
   environment["PATH"] = runtime.string() + ":/usr/bin:/bin";
 
-  const auto automatic = quick(small_dgx(), {"--gpu-flag", "auto"});
+  const auto automatic = quick(small_dgx(), Words{"--gpu-flag", "auto"} + with_one_teardown);
   ASSERT_THAT(automatic, Passes());
   EXPECT_THAT(automatic.checks("container.runtime").at(0).at("reason"), HasSubstr("singularity-ce version"));
   EXPECT_EQ(automatic.statuses("teardown.", "nv"), "pass");
@@ -67,7 +67,7 @@ TEST_F(Containers, SingularityCeRunsNvAndRefusesNvccliUnlessTheImageIsWritable) 
       R"sh(
       echo "nvidia-container-cli path = $NODE/bin/nvidia-container-cli" | cat "$SETTINGS" - >"$HOME/settings"
       mount --bind "$HOME/settings" "$SETTINGS")sh",
-      small_dgx(), {"--gpu-flag", "both", "--runtime-arg=--writable"});
+      small_dgx(), Words{"--gpu-flag", "both", "--runtime-arg=--writable"} + with_one_teardown);
   ASSERT_THAT(writable, Passes());
   EXPECT_EQ(writable.statuses("teardown.", "nvccli"), "pass");
 }

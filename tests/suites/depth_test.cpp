@@ -74,9 +74,9 @@ TEST_F(Depth, AFaultThatStopsCudaHidesNoneThatNvmlShows) {
 }
 
 TEST_F(Depth, EachFaultGivesItsFindingAndPartAndNoOther) {
-  const auto node = tiny("dgx-h100", 3);
+  const auto node = tiny("dgx-h100", 2);
   for (const auto& fault : deep_fault_cases) {
-    const FaultPlace place{.gpu = pick(3), .link = pick(12), .sm = pick(8), .at = pick(1000)};
+    const FaultPlace place{.gpu = pick(2), .link = pick(12), .sm = pick(8), .at = pick(1000)};
     SCOPED_TRACE(fault.spec(place));
     const auto outcome = standard(node, {"--fault", fault.spec(place)});
     ASSERT_THAT(outcome, EndsWith(1, fault.code));

@@ -43,8 +43,8 @@ class Fault : public ProgramTest, public testing::WithParamInterface<FaultInMode
 TEST_P(Fault, GivesItsFindingAndSubject) {
   const auto& [index, mode] = GetParam();
   const FaultCase& fault = fault_cases.at(index);
-  // A smaller node, and two of the eight ways to interrupt a job, keep the container runs short.
-  const int count = mode == "host" ? 8 : 3;
+  // A small node, and in a container two of the eight ways to interrupt a job, keep the runs short.
+  const int count = mode == "host" ? 4 : 3;
   int gpu = pick(count);
   int peer = (gpu + 1 + pick(count - 1)) % count;
   const int link = pick(12);

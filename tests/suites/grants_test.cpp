@@ -117,25 +117,26 @@ TEST_F(Grants, AnEpilogWaitsForMemoryButNotForEver) {
 }
 
 TEST_F(Grants, AHealthCheckIsPassiveAndDrainsOnlyForTheNodesOwnFaults) {
+  const auto node = small_dgx(3);
   for (const char* fault :
-       {"driver-missing", "off-bus:gpu=1", "nvlink-down:gpu=1,link=2", "ecc:gpu=7", "leftover-process:gpu=0",
+       {"driver-missing", "off-bus:gpu=1", "nvlink-down:gpu=1,link=2", "ecc:gpu=2", "leftover-process:gpu=0",
         "ecc-rising:gpu=2", "fabric-down", "uvm-missing", "compute-prohibited:gpu=0"})
-    EXPECT_EQ(hook("health", "dgx-a100", {"--fault", fault}).status, 1) << fault;
-  EXPECT_EQ(hook("health", "dgx-a100", {"--fault", "gpu-missing:gpu=3", "--expect-gpus", "8"}).status, 1);
+    EXPECT_EQ(hook("health", node, {"--fault", fault}).status, 1) << fault;
+  EXPECT_EQ(hook("health", node, {"--fault", "gpu-missing:gpu=2", "--expect-gpus", "3"}).status, 1);
   EXPECT_THAT(hook("health", "single-h100", {"--fault", "gpu-missing:gpu=0", "--expect-gpus", "1"}).out,
               HasSubstr("hardware.gpu-missing"));
-  EXPECT_THAT(hook("health", "dgx-a100", {"--fault", "stub-library", "--fault", "ecc:gpu=1"}).out,
+  EXPECT_THAT(hook("health", node, {"--fault", "stub-library", "--fault", "ecc:gpu=1"}).out,
               HasSubstr("hardware.ecc-uncorrectable"));
   // Only a context would meet the first.
   for (const char* fault : {"driver-crash:gpu=0", "device-busy:gpu=0"}) {
-    const auto outcome = hook("health", "dgx-a100", {"--fault", fault});
+    const auto outcome = hook("health", node, {"--fault", fault});
     EXPECT_EQ(outcome.status, 0) << fault;
     EXPECT_EQ(outcome.err, "");
   }
-  const auto stub = hook("health", "dgx-a100", {"--fault", "stub-library"});
+  const auto stub = hook("health", node, {"--fault", "stub-library"});
   EXPECT_EQ(stub.status, 0);
   EXPECT_THAT(stub.err, HasSubstr("cannot tell"));
-  EXPECT_THAT(execute({program, "holders", "--simulate", "dgx-a100", "--fault", "off-bus:gpu=1"}).out,
+  EXPECT_THAT(execute({program, "holders", "--simulate", node, "--fault", "off-bus:gpu=1"}).out,
               HasSubstr("Next: reboot"));
 }
 

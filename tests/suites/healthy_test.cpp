@@ -83,34 +83,46 @@ INSTANTIATE_TEST_SUITE_P(Every, Preset,
 
 class Behaviour : public ProgramTest, public testing::WithParamInterface<std::size_t> {
  protected:
-  void expect_no_alarm(const std::string& preset, json changes) {
-    const auto& offered = simulator::behaviours.at(GetParam());
-    for (const auto choice : offered.choices | std::views::drop(1)) {
-      if (choice.empty()) continue;
-      changes["behaviour"] = {{offered.name, choice}};
-      const auto outcome = quick(node_like(preset, changes));
-      EXPECT_THAT(outcome, Passes()) << changes;
-      EXPECT_THAT(outcome.codes("warning"), testing::IsEmpty()) << changes;
-    }
+  void expect_no_alarm(const std::string& preset, json changes, const json& behaviour) {
+    changes["behaviour"] = behaviour;
+    const auto outcome = quick(node_like(preset, changes));
+    EXPECT_THAT(outcome, Passes()) << changes;
+    EXPECT_THAT(outcome.codes("warning"), testing::IsEmpty()) << changes;
   }
+
+  const json two_of_three_gpus{{"gpus", 3}, {"granted_gpus", {0, 2}}};
 };
 class WideBehaviour : public Behaviour {};
 
-TEST_P(Behaviour, NoVariantOfTheDriverRaisesAnAlarm) {
-  expect_no_alarm("dgx-h100", {{"gpus", 3}, {"granted_gpus", {0, 2}}});
+constexpr std::size_t behaviour_groups = 6;
+
+TEST_P(Behaviour, NoMixOfTheDriversVariantsRaisesAnAlarm) {
+  for (std::size_t place = 1; place < simulator::behaviours.front().choices.size(); ++place) {
+    auto mix = json::object();
+    for (auto index = GetParam(); index < simulator::behaviours.size(); index += behaviour_groups) {
+      const auto& offered = simulator::behaviours.at(index);
+      if (!offered.choices.at(place).empty()) mix[offered.name] = offered.choices.at(place);
+    }
+    if (!mix.empty()) expect_no_alarm("dgx-h100", two_of_three_gpus, mix);
+  }
 }
 
-TEST_P(WideBehaviour, NorOnBridgedGpusOrUnderMig) {
-  expect_no_alarm("bridged-a100", json::object());
-  expect_no_alarm("mig-a100", {{"gpus", 1}});
+TEST_P(WideBehaviour, NorDoesOneAloneOnAnyKindOfNode) {
+  const auto& offered = simulator::behaviours.at(GetParam());
+  for (const auto choice : offered.choices | std::views::drop(1)) {
+    if (choice.empty()) continue;
+    const json behaviour{{offered.name, choice}};
+    expect_no_alarm("dgx-h100", two_of_three_gpus, behaviour);
+    expect_no_alarm("bridged-a100", json::object(), behaviour);
+    expect_no_alarm("mig-a100", {{"gpus", 1}}, behaviour);
+  }
 }
 
 std::string name_of_behaviour(const testing::TestParamInfo<std::size_t>& item) {
   return std::string{simulator::behaviours.at(item.param).name};
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, Behaviour, testing::Range(std::size_t{0}, simulator::behaviours.size()),
-                         name_of_behaviour);
+INSTANTIATE_TEST_SUITE_P(Every, Behaviour, testing::Range(std::size_t{0}, behaviour_groups));
 INSTANTIATE_TEST_SUITE_P(Every, WideBehaviour, testing::Range(std::size_t{0}, simulator::behaviours.size()),
                          name_of_behaviour);
 

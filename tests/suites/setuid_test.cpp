@@ -25,7 +25,7 @@ class SetuidApptainer : public ProgramTest {
 };
 
 TEST_F(SetuidApptainer, NvPassesAndTheRefusalOfNvccliIsNamed) {
-  const auto outcome = run_as_user({"--gpu-flag", "both"});
+  const auto outcome = run_as_user(Words{"--gpu-flag", "both"} + with_one_teardown);
   ASSERT_EQ(outcome.codes(), Words{"container.nvccli-refused"}) << outcome.out << outcome.err;
   EXPECT_THAT(outcome.checks("container.runtime").at(0).at("reason"),
               HasSubstr("setuid, at /usr/bin/apptainer"));

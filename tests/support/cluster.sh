@@ -22,8 +22,11 @@ await() {
 job_is() { [[ $(squeue --noheader --states=all --jobs="$1" --format=%T) =~ ^($2)$ ]]; }
 job_is_over() { job_is "$1" 'COMPLETED|CANCELLED|FAILED|TIMEOUT'; }
 queue_is_empty() { [[ -z $(squeue --noheader) ]]; }
-node_states() { sinfo --noheader --Node --partition=gpu --format='%N %T %E'; }
-node_is() { [[ $(node_states | grep "^$1 ") == "$1 $2 "* ]]; }
+# Slurm's marks for a node that a waiting job may get, or that has not answered yet, come and go by its own timers.
+states_now() { sinfo --noheader --Node --partition=gpu --format='%N %T %E' | sed -E 's/^([^ ]+) planned/\1 idle/; s/^([^ ]+ [a-z]+)[*-]/\1/'; }
+node_is() { [[ $(states_now | grep "^$1 ") == "$1 $2 "* ]]; }
+no_job_is_completing() { [[ -z $(squeue --noheader --states=COMPLETING) && $(states_now) != *\ completing* ]]; }
+node_states() { await no_job_is_completing && states_now; }
 
 # Prints the id of a template's job.
 submit() { gpuvet sbatch "$@" --account '' --partition gpu --submit | grep -o '[0-9]*$'; }

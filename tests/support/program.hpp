@@ -33,6 +33,9 @@ inline constexpr bool is_built_for_x86 = false;
 
 Words operator+(Words words, const Words& more);
 
+/// Most of a quick run's time goes to its teardown scenarios, each of which starts a container of its own.
+inline const Words with_one_teardown{"--only", "[!t]*", "--only", "teardown.sigint/all_reduce"};
+
 struct Outcome {
   int status = -1;
   std::string out;
