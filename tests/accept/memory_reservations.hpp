@@ -1,5 +1,6 @@
 // Slurm's reservations, in memory. As in the real one, each change moves a reservation's start to the
-// present.
+// present. The test `RealReservations` holds their nodes and flags to the real ones.
+// Real Slurm marks the nodes of a new reservation only some seconds later.
 #pragma once
 
 #include <ctime>
