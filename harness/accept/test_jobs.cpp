@@ -1,6 +1,7 @@
 #include "harness/accept/test_jobs.hpp"
 
 #include "harness/base/text.hpp"
+#include "harness/record/record_files.hpp"
 #include "harness/report/files.hpp"
 
 namespace gpuvet {
@@ -31,7 +32,11 @@ std::string TestJobs::prepare(const std::string& key, const std::vector<SlurmNod
             waits_long};
     if (plan_.options.tries_pairs) journal_.records.at(key).owes_pair = true;
   }
-  auto script = plan_.script_for(nodes, folder);
+  // The health check may know of faults that the drain reason does not name.
+  std::vector<std::string> more_options;
+  if (!is_pair && (plan_.options.resumes || plan_.options.releases_passed))
+    more_options.push_back(std::string{"--state="} + usual_state_folder);
+  auto script = plan_.script_for(nodes, folder, more_options);
   script.set_directive("job-name", journal_.job_name(key));
   // Behind every user's job, it would never start on a cluster that is full.
   if (waits_long) script.set_directive("nice", "");

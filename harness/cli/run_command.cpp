@@ -10,6 +10,7 @@
 #include "harness/cli/run_request.hpp"
 #include "harness/guard/inheritance.hpp"
 #include "harness/guard/node_tasks.hpp"
+#include "harness/hooks/retest_on_node.hpp"
 #include "harness/judge/profile_review.hpp"
 #include "harness/judge/repeats.hpp"
 #include "harness/judge/verdict.hpp"
@@ -93,7 +94,9 @@ int check_node(RunRequest& request, Interruption& interruption) {
   const auto simulated = prepare_node(request);
   if (request.lists || request.lists_as_gtest) return list_checks(request, interruption);
 
-  const auto report = run_checks(request, simulated, interruption);
+  const RetestOnNode retest{request.state_folder, simulated.has_value(), print_error};
+  auto report = run_checks(request, simulated, interruption);
+  retest.finish(report, options, interruption);
   request.node.leave();
   int status = exit_status_of(report.verdict, report.interrupted_by);
   if (const auto trouble = request.outputs.store(report)) {
@@ -214,6 +217,9 @@ CommandBody declare_run(CLI::App& command) {
       .add_flag("--multinode", request->is_multinode,
                 "Under srun: also all-reduce with the step's other nodes, which share the folder of --out")
       ->needs("--out");
+  add_text(command, "--state", "DIR",
+           "For `retest`: also answer for the faults and parts in the health check's record",
+           request->state_folder);
   command.add_flag("--list", request->lists, "Name the checks without running them");
   add_whole_number<int>(command, "--repeat,--gtest_repeat", "Run the checks N times; one failure fails", 1,
                         [&runs = request->runs](int count) { runs = count; })

@@ -19,6 +19,8 @@ struct RunRequest {
   bool is_multinode = false;
   std::string gtest_output;
   std::string site_file;
+  /// That of the health check, or empty.
+  std::string state_folder;
   int runs = 1;
 
   /// How and where to check.

@@ -7,6 +7,7 @@
 #include "harness/base/calendar.hpp"
 #include "harness/base/text.hpp"
 #include "harness/hooks/health_look.hpp"
+#include "harness/hooks/inventory.hpp"
 #include "harness/hooks/state_folder.hpp"
 #include "harness/judge/drain.hpp"
 #include "harness/model/catalogue.hpp"
@@ -21,6 +22,14 @@ namespace {
 /// For hooks that drained at the same moment and all undid it.
 constexpr double seconds_to_try_draining = 5;
 constexpr double longest_backoff = 1.5;
+
+Finding waived_finding_of(const Fault& fault) {
+  auto found = finding_of(fault);
+  found.severity = Severity::warning;
+  found.waived = fault.waived;
+  found.waived_until = fault.waived_until;
+  return found;
+}
 
 class HealthCheck {
  public:
@@ -81,6 +90,7 @@ class HealthCheck {
     if (record_.boot == boot) return;
     note_boot(record_, boot);
     if (is_first_call) return;
+    state_.slowed_ports = ports_before_slowing(state_);
     state_.look.reset();
     state_.suspects.clear();
     if (state_.next_message) state_.next_message = 0;
@@ -120,7 +130,9 @@ class HealthCheck {
       if (!nodes.contains(record_.node)) return std::nullopt;
       const auto& node = nodes.at(record_.node);
       if (state_.gpus_in_slurm || wants_gres()) state_.gpus_in_slurm = node.nvidia_gpus;
+      const auto faults_before = record_.faults;
       note_slurms_view(record_, node, std::time(nullptr), true);
+      forget_overruled_ports(state_, faults_before);
       return node;
     } catch (const std::runtime_error&) {
       return std::nullopt;
@@ -128,11 +140,12 @@ class HealthCheck {
   }
 
   void excuse(Look& look) {
-    // Without the site file, a fault keeps the waiver that it had.
+    // Without the site file, a fault keeps the waiver that it had, unless it has grown.
     for (auto& fault : look.faults) {
       const auto* known =
           find_by(record_.faults, true, [&](const Fault& other) { return is_same_trouble(fault, other); });
       if (known == nullptr || health_.trouble_with_rules.empty()) continue;
+      if (fault.action != known->action || fault.count > known->count) continue;
       fault.waived = known->waived;
       fault.waived_until = known->waived_until;
     }
@@ -209,6 +222,11 @@ class HealthCheck {
     for (const auto& found : verdict.faults) {
       if (!is_among(mapped(report.findings, fault_of), found))
         report.findings.insert(report.findings.begin(), found);
+    }
+    // An Xid is found only once, and `status` goes on listing its waiver.
+    for (const auto& fault : record_.faults) {
+      if (fault.is_waived(today_) && !is_among(mapped(report.findings, fault_of), finding_of(fault)))
+        report.findings.push_back(waived_finding_of(fault));
     }
     CheckResult of_record{
         .name = check_names::record, .status = Status::pass, .reason = "the node's record has no open fault"};

@@ -140,7 +140,10 @@ class HealthLooker {
     // Ports train and retrain while the node starts.
     if (node.cut_short || !node.nvml.library.works() || !node.network.gap.empty() || is_booting_)
       return verdict;
+    has_compared_ = true;
     const auto now = std::time(nullptr);
+    if (!state_.slowed_ports.empty()) state_.slowed_ports = ports_before_slowing(state_);
+    verdict.add(judge_slowed_ports(state_.slowed_ports, node));
     if (state_.look) verdict.add(judge_since_look(*state_.look, node, now));
     state_.look = look_to_keep(state_.look, node, now);
     return verdict;
@@ -170,6 +173,7 @@ class HealthLooker {
     // A check that failed a moment ago has proved nothing.
     auto outcomes = std::make_shared<CheckOutcomes>(*look.checks);
     for (const auto& fault : first_faults) (*outcomes)[{fault.mode, fault.check}] = false;
+    if (!has_compared_) (*outcomes)[{"host", check_names::since_last_check}] = false;
     look.checks = outcomes;
     if (!first_faults.empty() || is_booting_ || look.verdict != Status::pass)
       look.verdict = Status::inconclusive;
@@ -183,6 +187,8 @@ class HealthLooker {
   Clock::time_point began_;
   Interruption& interruption_;
   bool is_booting_ = has_just_booted(options_.paths);
+  /// The ports and counters were judged against the earlier look.
+  bool has_compared_ = false;
 };
 
 }  // namespace

@@ -56,8 +56,13 @@ NextStep next_step(const std::vector<Residue>& residues, const Snapshot& node,
     return node.occupants.running_jobs && !has(*node.occupants.running_jobs, process.job);
   });
   for (const auto& residue : residues) {
-    for (const auto& holder : residue.leftovers)
-      holder.is_blocked ? stuck.push_back(holder) : static_cast<void>(to_end.insert(holder.pid));
+    for (const auto& holder : residue.leftovers) {
+      if (holder.is_blocked) {
+        stuck.push_back(holder);
+      } else {
+        to_end.insert(holder.pid);
+      }
+    }
     if (residue.leaked_bytes > 0) to_reset.insert(residue.gpu.uuid);
   }
   const auto reboot = in_slurm ? shell_line({"scontrol", "reboot", "ASAP", in_slurm->name}) : "";

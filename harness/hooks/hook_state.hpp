@@ -16,6 +16,11 @@ struct HookState {
   /// The last call saw these, and had no time to look again.
   std::vector<Fault> suspects;
 
+  /// Ports as they were before their rate fell, in an earlier boot.
+  std::vector<Adapter> slowed_ports;
+  /// Only in the note of a retest: the faults that its pass closes, as the record had them before.
+  std::vector<Fault> cleared;
+
   /// As in the node's `Gres=`, when Slurm was last asked.
   std::optional<int> gpus_in_slurm;
   /// A call has had --drain, so no call without it may take a fault for dealt with.
@@ -24,7 +29,7 @@ struct HookState {
   double max_drained_percent = 10;
 };
 GPUVET_STORED(HookState, record, look, next_message, suspects, gpus_in_slurm, is_used_to_drain,
-              max_drained_percent)
+              max_drained_percent, slowed_ports, cleared)
 
 /// From the object of a `health.json` of any release. Throws std::exception for one that is damaged.
 HookState hook_state_from(const Message& stored);

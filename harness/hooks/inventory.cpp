@@ -1,9 +1,11 @@
 #include "harness/hooks/inventory.hpp"
 
 #include "harness/base/text.hpp"
+#include "harness/judge/ports.hpp"
 #include "harness/judge/saved_node.hpp"
 #include "harness/model/adapter_roles.hpp"
 #include "harness/model/catalogue.hpp"
+#include "harness/model/check_name.hpp"
 #include "harness/record/look.hpp"
 
 namespace gpuvet {
@@ -74,6 +76,14 @@ void judge_known_adapters(const std::vector<KnownPart>& known, const Snapshot& n
   }
 }
 
+/// Whether the port has a fault of this kind that only a comparison with an earlier look finds.
+bool has_change_as_fault(const std::vector<Fault>& faults, const Adapter& port, const FindingType& type) {
+  const auto wanted = fault_of(on_adapter(finding(type, ""), port));
+  return has(faults, true, [&](const Fault& fault) {
+    return fault.check == check_names::since_last_check && is_same_trouble(fault, wanted);
+  });
+}
+
 }  // namespace
 
 std::vector<KnownPart> working_parts_of(const Snapshot& node) {
@@ -96,6 +106,36 @@ Judgement judge_inventory(const std::vector<KnownPart>& known, std::optional<int
     return verdict.skip("its ports cannot be judged yet");
   judge_known_adapters(parts_of_kind(known, "adapter"), node, verdict);
   return verdict.note("no part has vanished");
+}
+
+std::vector<Adapter> ports_before_slowing(const HookState& state) {
+  auto known = state.slowed_ports;
+  if (state.look) append(known, state.look->network.adapters);
+  std::vector<Adapter> ports;
+  for (const auto& port : known) {
+    if (has_change_as_fault(state.record.faults, port, codes::network_port_slow) &&
+        !has(ports, port.label(), &Adapter::label))
+      ports.push_back(port);
+  }
+  return ports;
+}
+
+Judgement judge_slowed_ports(const std::vector<Adapter>& ports, const Snapshot& node) {
+  Judgement verdict;
+  for (const auto& port : ports)
+    verdict.add_unless_skipped(judge_port_link_changes(port, node, node, "since an earlier health check"));
+  return verdict;
+}
+
+void forget_overruled_ports(HookState& state, const std::vector<Fault>& faults_before) {
+  if (!state.look) return;
+  for (const auto& type :
+       {codes::network_adapter_missing, codes::network_port_down, codes::network_port_slow}) {
+    std::erase_if(state.look->network.adapters, [&](const Adapter& port) {
+      return has_change_as_fault(faults_before, port, type) &&
+             !has_change_as_fault(state.record.faults, port, type);
+    });
+  }
 }
 
 }  // namespace gpuvet

@@ -2,6 +2,7 @@
 // file.
 #pragma once
 
+#include "harness/hooks/hook_state.hpp"
 #include "harness/judge/judgement.hpp"
 #include "harness/record/node_record.hpp"
 
@@ -14,5 +15,14 @@ std::vector<KnownPart> working_parts_of(const Snapshot& node);
 /// after its boot, ports may still train, and MIG may still be off.
 Judgement judge_inventory(const std::vector<KnownPart>& known, std::optional<int> gpus_in_slurm,
                           const Snapshot& node, bool has_settled);
+
+/// The ports whose rate has fallen, as they were before. Each has an open fault.
+std::vector<Adapter> ports_before_slowing(const HookState& state);
+
+/// Whether those ports have their rate again.
+Judgement judge_slowed_ports(const std::vector<Adapter>& ports, const Snapshot& node);
+
+/// After a resume has overruled faults, the next look must not compare their ports with what they once were.
+void forget_overruled_ports(HookState& state, const std::vector<Fault>& faults_before);
 
 }  // namespace gpuvet

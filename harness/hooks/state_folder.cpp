@@ -11,18 +11,23 @@
 #include "harness/base/trust.hpp"
 #include "harness/record/look.hpp"
 #include "harness/record/record_files.hpp"
+#include "harness/record/remember.hpp"
 
 namespace gpuvet {
 namespace {
 
 constexpr std::string_view note_prefix = "note-";
 
+std::optional<HookState> state_in(const fs::path& file) {
+  if (std::error_code missing; !fs::exists(fs::symlink_status(file, missing))) return std::nullopt;
+  if (const auto danger = why_others_can_change(file)) throw std::runtime_error{*danger};
+  return hook_state_from(read_record_file(file));
+}
+
 std::optional<HookState> state_or_set_aside(const fs::path& file,
                                             const std::function<void(const std::string&)>& warn) {
-  if (std::error_code missing; !fs::exists(fs::symlink_status(file, missing))) return std::nullopt;
   try {
-    if (const auto danger = why_others_can_change(file)) throw std::runtime_error{*danger};
-    return hook_state_from(read_record_file(file));
+    return state_in(file);
   } catch (const std::exception& error) {
     warn(
         fmt::format("the state was set aside as '{}', and starts afresh: {:.200}; if gpuvet has drained this "
@@ -40,7 +45,21 @@ std::optional<Drain> rival_drain_in(const NodeRecord& note, const NodeRecord& re
   return drain;
 }
 
-void take_in(NodeRecord& record, const NodeRecord& note) {
+/// A fault that was seen again stays. So does one that the drain reason names: it closes with the resume.
+void take_in_pass(NodeRecord& record, const std::vector<Fault>& cleared) {
+  const auto is_cleared = [&](const Fault& fault) {
+    return !fault.is_named && has(cleared, true, [&](const Fault& other) {
+      return is_same_trouble(fault, other) && fault.check == other.check &&
+             fault.last_seen == other.last_seen;
+    });
+  };
+  close_faults(record, is_cleared, std::time(nullptr), "passed");
+}
+
+void take_in(NodeRecord& record, const HookState& state_of_note) {
+  take_in_pass(record, state_of_note.cleared);
+  const auto& note = state_of_note.record;
+  if (!state_of_note.cleared.empty()) return;
   const bool takes_drain = !record.drain && !record.drain_to_make;
   const auto rival = rival_drain_in(note, record);
   for (auto fault : note.faults) {
@@ -85,15 +104,33 @@ bool StateFolder::lock() {
   return flock(lock_.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
-HookState StateFolder::read(const std::function<void(const std::string&)>& warn) {
-  // A folder may be shared, or cloned with an image. Its first node keeps the plain name.
+fs::path StateFolder::own_file() const {
   auto name = node_;
   std::ranges::replace(name, '/', '_');
-  const auto own_file = folder_ / fmt::format("health-{}{}.json", name, is_simulated_ ? "-simulated" : "");
-  file_ = path_exists(own_file) ? own_file : folder_ / "health.json";
+  return folder_ / fmt::format("health-{}{}.json", name, is_simulated_ ? "-simulated" : "");
+}
+
+std::vector<fs::path> StateFolder::notes() const {
+  return filtered(list_folder(folder_).value_or(std::vector<fs::path>{}), [](const fs::path& file) {
+    return file.filename().string().starts_with(note_prefix) && file.extension() == ".json";
+  });
+}
+
+HookState StateFolder::peek() const {
+  auto state = state_in(path_exists(own_file()) ? own_file() : folder_ / "health.json").value_or(HookState{});
+  if (!is_ours(state.record)) state = {};
+  for (const auto& file : notes()) {
+    if (const auto note = state_in(file); note && is_ours(note->record)) take_in(state.record, *note);
+  }
+  return state;
+}
+
+HookState StateFolder::read(const std::function<void(const std::string&)>& warn) {
+  // A folder may be shared, or cloned with an image. Its first node keeps the plain name.
+  file_ = path_exists(own_file()) ? own_file() : folder_ / "health.json";
   auto state = state_or_set_aside(file_, warn).value_or(HookState{});
   if (!is_ours(state.record)) {
-    file_ = own_file;
+    file_ = own_file();
     state = {};
   }
   take_in_notes(state, warn);
@@ -101,12 +138,11 @@ HookState StateFolder::read(const std::function<void(const std::string&)>& warn)
 }
 
 void StateFolder::take_in_notes(HookState& state, const std::function<void(const std::string&)>& warn) {
-  for (const auto& file : list_folder(folder_).value_or(std::vector<fs::path>{})) {
-    if (!file.filename().string().starts_with(note_prefix) || file.extension() != ".json") continue;
+  for (const auto& file : notes()) {
     const auto text = read_file(file);
     const auto note = state_or_set_aside(file, warn);
     if (!note || !is_ours(note->record)) continue;
-    take_in(state.record, note->record);
+    take_in(state.record, *note);
     notes_taken_in_[file] = text;
   }
 }

@@ -1,7 +1,8 @@
 // Keeps a health check's state in a folder on the node.
 //
-// One health check at a time holds the lock, and only that one writes the state. The prolog, the epilog and a
-// second health check never wait for it. Each leaves a note of its own, which the next health check takes in.
+// One health check at a time holds the lock, and only that one writes the state. The prolog, the epilog, a
+// retest and a second health check never wait for it. Each leaves a note, which the next health check takes
+// in.
 #pragma once
 
 #include <functional>
@@ -23,11 +24,16 @@ class StateFolder {
   /// With the notes taken in. A file that is damaged, or that another user can change, is set aside, and
   /// `warn` is told.
   HookState read(const std::function<void(const std::string&)>& warn);
+  /// The same for a reader that has no lock. It changes no file, and throws std::exception for a bad one.
+  [[nodiscard]] HookState peek() const;
   /// Throws std::system_error.
   void write(const HookState& state);
 
  private:
   [[nodiscard]] bool is_ours(const NodeRecord& record) const;
+  /// For a folder in which another node has the plain name.
+  [[nodiscard]] fs::path own_file() const;
+  [[nodiscard]] std::vector<fs::path> notes() const;
   void take_in_notes(HookState& state, const std::function<void(const std::string&)>& warn);
 
   fs::path folder_;

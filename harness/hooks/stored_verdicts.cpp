@@ -2,8 +2,10 @@
 
 #include <set>
 
+#include "harness/base/calendar.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
+#include "harness/model/check_name.hpp"
 #include "harness/record/look.hpp"
 #include "harness/record/record_files.hpp"
 #include "harness/report/files.hpp"
@@ -12,25 +14,39 @@
 namespace gpuvet {
 namespace {
 
+/// All that `status`, `history` and `ticket` conclude from. A count in a message may rise.
 auto gist_of(const Report& report) {
-  std::set<std::tuple<std::string, std::string, std::string>> faults;
-  for (const auto& fault : mapped(filtered(report.findings, is_fault), fault_of))
-    faults.emplace(fault.code, fault.part.pci, fault.waived);
-  return std::pair{report.verdict, faults};
+  std::set<std::string> faults;
+  for (const auto& fault : mapped(filtered(report.findings, is_fault), fault_of)) {
+    faults.insert(fmt::format("{}|{}|{}|{}|{}|{}|{}|{}|{}", fault.code, fault.action, fault.part.pci,
+                              fault.part.id, fault.link.value_or(-1), fault.requirement,
+                              family_of(fault.check), fault.waived, fault.waived_until));
+  }
+  return std::tuple{report.verdict, look_of(report).has_clean_record, faults};
 }
 
-bool says_the_same(const fs::path& file, const Report& report) {
+/// Nothing if it cannot be read. A new one then says what holds now.
+std::optional<Report> report_stored_in(const fs::path& folder) {
   try {
-    const auto stored = read_report(file);
-    return std::holds_alternative<Report>(stored) && gist_of(std::get<Report>(stored)) == gist_of(report);
+    const auto stored = read_report(folder / json_file_name);
+    if (const auto* report = std::get_if<Report>(&stored)) return *report;
+    return std::nullopt;
   } catch (const UsageError&) {
-    return false;  // A new one says what holds now.
+    return std::nullopt;
   }
+}
+
+/// Reports are played in the order of their times, and the clock may have been set back. One that is more
+/// than a day ahead is named as a mistake when it is read.
+void date_after(Report& report, const Report& earlier) {
+  const auto time = seconds_since_epoch(report.started).value_or(0);
+  const auto least = seconds_since_epoch(earlier.started).value_or(0) + 1;
+  if (time < least && least - time < seconds_per_day) report.started = utc_time(least);
 }
 
 }  // namespace
 
-void store_if_changed(const Report& report, const fs::path& folder) {
+void store_if_changed(Report report, const fs::path& folder) {
   const auto own = trusted_folder(folder_of_node(trusted_folder(folder), report.node));
   // The number gives the order, whatever the clock did.
   int last_number = 0;
@@ -39,7 +55,10 @@ void store_if_changed(const Report& report, const fs::path& folder) {
     const int number = parse_integer<int>(split(entry.filename().string(), '-').front()).value_or(0);
     if (number > last_number) std::tie(last_number, last) = std::tie(number, entry);
   }
-  if (last_number > 0 && says_the_same(last / json_file_name, report)) return;
+  if (const auto earlier = last_number > 0 ? report_stored_in(last) : std::nullopt) {
+    if (gist_of(*earlier) == gist_of(report)) return;
+    date_after(report, *earlier);
+  }
   auto time = report.started;
   std::erase_if(time, [](char letter) { return letter == '-' || letter == ':'; });
   write_reports(report, own / fmt::format("{:06}-{}", last_number + 1, time));

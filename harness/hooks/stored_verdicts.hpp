@@ -8,6 +8,6 @@ namespace gpuvet {
 
 /// Writes to FOLDER/nodes/NODE/NUMBER-TIME/, unless the last report there has the same verdict and faults.
 /// Throws std::runtime_error.
-void store_if_changed(const Report& report, const fs::path& folder);
+void store_if_changed(Report report, const fs::path& folder);
 
 }  // namespace gpuvet

@@ -114,7 +114,8 @@ Decision while_drained_by_us(const std::vector<Fault>& faults, const NodeRecord&
                              const SlurmNode& node, const DrainCounts& counts, const Terms& terms,
                              bool may_return) {
   const auto& drain = *record.drain;
-  const bool is_ours_alone = node.reason == drain.own_text;
+  const auto standing = without_note_of_reboot(node.reason);
+  const bool is_ours_alone = standing == drain.own_text;
   if (faults.empty()) {
     // A node that is also down, or that is to reboot, waits for more than this check.
     const bool waits =
@@ -133,13 +134,29 @@ Decision while_drained_by_us(const std::vector<Fault>& faults, const NodeRecord&
   const auto named_codes = texts.empty() ? std::vector<std::string>{} : texts.front().codes;
   std::ranges::stable_partition(
       ordered, [&](const Fault& fault) { return !named_codes.empty() && fault.code == named_codes.front(); });
-  auto decision = drain_for(ordered, node.reason, record, terms);
+  auto decision = drain_for(ordered, standing, record, terms);
   decision.drain.waits_for_retest = decision.drain.waits_for_retest || drain.waits_for_retest;
   // Each change would reset the reason's time in Slurm.
   if (decision.drain.summary == drain.summary)
     return {.step = Step::keep_drain, .drain = drain, .faults = faults};
   if (terms.may_drain && (is_ours_alone || !terms.is_hook) && !drain.is_provisional) return decision;
   return {.step = Step::keep_drain, .drain = drain, .faults = filtered(record.faults, &Fault::is_named)};
+}
+
+/// A health check could not write its drain down, or has lost its record. It knows the drain by its text.
+Decision adopt_own_drain(const std::vector<Fault>& faults, const NodeRecord& record, const SlurmNode& node,
+                         const Terms& terms) {
+  auto decision = drain_for(faults, "", record, terms);
+  if (!node.is("DRAIN") || decision.drain.reason != without_note_of_reboot(node.reason)) return {};
+  decision.step = Step::keep_drain;
+  return decision;
+}
+
+/// The node was resumed into a reservation, so a test under load may be running. A drain would spoil it.
+bool is_left_to_test(const std::vector<Fault>& faults, const SlurmNode& node) {
+  return node.is("MAINTENANCE") && std::ranges::all_of(faults, [](const Fault& fault) {
+           return fault.is_named || (fault.needs_load && fault.awaits_return);
+         });
 }
 
 Decision next_step(const NodeRecord& record, const SlurmNode& node, const DrainCounts& counts,
@@ -151,8 +168,12 @@ Decision next_step(const NodeRecord& record, const SlurmNode& node, const DrainC
     return while_drained_by_us(faults, record, node, counts, terms, may_return);
   // If the node still counts as ours, someone is testing it, or Slurm is about to drain it.
   if (!terms.may_drain || !has(faults, false, &Fault::is_named)) return {};
-  if (!node.is_out_of_service()) return take_out_of_service(faults, record, node, counts, terms);
-  return terms.is_hook ? Decision{} : drain_for(faults, node.reason, record, terms);
+  if (node.is_out_of_service()) {
+    if (terms.is_hook) return adopt_own_drain(faults, record, node, terms);
+    return drain_for(faults, node.reason, record, terms);
+  }
+  if (terms.is_hook && is_left_to_test(faults, node)) return {};
+  return take_out_of_service(faults, record, node, counts, terms);
 }
 
 }  // namespace

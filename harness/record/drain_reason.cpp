@@ -55,7 +55,8 @@ std::optional<ReasonText> parse_reason_text(const std::string& text) {
   return parsed;
 }
 
-/// Whether a node's own run has the check that found the fault, and its pass would close the fault.
+}  // namespace
+
 bool can_be_retested_by_check(const Fault& fault) {
   static const RE2 plain_name{R"([\w.-]+)"};
   const auto family = family_of(fault.check);
@@ -64,8 +65,6 @@ bool can_be_retested_by_check(const Fault& fault) {
   return RE2::FullMatch(family, plain_name) && !fault.needs_pair && fault.burn_in_seconds == 0 &&
          !has(check_names::of_the_health_check, family) && !(fault.is_from_hook && fault.needs_load);
 }
-
-}  // namespace
 
 std::string describe_faults(const std::vector<Fault>& faults, bool is_simulated) {
   std::vector<Fault> others;
@@ -144,6 +143,12 @@ std::string reason_with(const std::string& reason, const std::string& own_text, 
   }
   if (rest.empty()) return own_text;
   return contains(rest, own_text) ? rest : rest + "; " + own_text;
+}
+
+std::string without_note_of_reboot(std::string reason) {
+  constexpr std::string_view note = " : reboot issued";
+  while (reason.ends_with(note)) reason.resize(reason.size() - note.size());
+  return reason;
 }
 
 bool is_reason_of_failed_script(const std::string& reason) {

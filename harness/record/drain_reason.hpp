@@ -11,6 +11,9 @@ namespace gpuvet {
 /// One line. It has no quotation marks, since scontrol and NHC would read them.
 std::string describe_faults(const std::vector<Fault>& faults, bool is_simulated = false);
 
+/// Whether a node's own run has the check that found the fault, and its pass would close the fault.
+bool can_be_retested_by_check(const Fault& fault);
+
 /// Names the checks that found the faults, for a retest to run. Empty if no run has them.
 std::string checks_note_for(const std::vector<Fault>& faults);
 
@@ -44,6 +47,9 @@ DrainReason parse_drain_reason(const std::string& reason);
 
 /// Adds our text in place of `replaced`, and keeps all other words.
 std::string reason_with(const std::string& reason, const std::string& own_text, const std::string& replaced);
+
+/// `scontrol reboot` adds that note, and it stays after the boot. It is nobody's words.
+std::string without_note_of_reboot(std::string reason);
 
 /// What Slurm writes when a prolog or an epilog fails, with nothing added.
 bool is_reason_of_failed_script(const std::string& reason);

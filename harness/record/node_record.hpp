@@ -62,12 +62,14 @@ struct Fault {
   /// Since it was last seen, the node's drain reason has named it; or will, once the change is made.
   bool is_named = false;
   bool is_in_change = false;
+  /// Since it was last seen, the node has been out of service, and has not taken jobs again.
+  bool awaits_return = false;
 
   [[nodiscard]] bool is_waived(const std::string& today) const { return waived_until >= today; }
 };
 GPUVET_STORED(Fault, code, message, action, remedy, part, peer, link, port, requirement, count, check, mode,
               first_seen, last_seen, calls_for_drain, needs_load, needs_pair, is_from_hook, is_confirmed,
-              waived, waived_until, is_named, is_in_change, seen_again, burn_in_seconds)
+              waived, waived_until, is_named, is_in_change, seen_again, burn_in_seconds, awaits_return)
 
 struct ClosedFault {
   std::string code;

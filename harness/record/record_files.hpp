@@ -6,6 +6,9 @@
 
 namespace gpuvet {
 
+/// Where the shipped hooks keep a node's record.
+inline constexpr const char* usual_state_folder = "/var/lib/gpuvet";
+
 /// Makes the folder, and gives its canonical path. From then on, this process makes no file that another user
 /// can write. Throws UsageError, with the remedy, if another user can change the folder.
 fs::path trusted_folder(const fs::path& folder);

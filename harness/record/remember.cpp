@@ -276,6 +276,8 @@ void note_slurms_view(NodeRecord& record, const SlurmNode& node, std::int64_t no
       forget_pass(record);
   }
   note_outcome_of_change(record, node);
+  for (auto& fault : record.faults)
+    fault.awaits_return = node.is_out_of_service() || (fault.awaits_return && node.is("MAINTENANCE"));
   // It was never resumed, or it has its reason again.
   if (node.is_out_of_service() && record.reason_before_test == node.reason) record.reason_before_test.reset();
   if (!record.drain || record.reason_before_test) return;

@@ -42,6 +42,7 @@ void NodeService::plan(NodeCase& one, SlurmNode& node, DrainCounts& counts, bool
     case Step::nothing:
       return;
     case Step::keep_drain:
+      if (!record.drain) record.drain = decision.drain;
       if (std::exchange(record.drain->is_provisional, false)) {
         record.drain_times.push_back(terms.now);
         round.has_news = true;

@@ -9,6 +9,8 @@
 #include "harness/record/drain_reason.hpp"
 #include "harness/record/record_files.hpp"
 #include "harness/record/remember.hpp"
+#include "harness/report/files.hpp"
+#include "harness/report/read.hpp"
 #include "harness/results/history.hpp"
 
 namespace gpuvet {
@@ -52,6 +54,36 @@ bool read_kept_records(const fs::path& folder, KnownRecords& known) {
   return is_complete;
 }
 
+/// The last run of a node that `accept` or `retest` has in a folder.
+std::optional<Report> last_run_in(const fs::path& folder, const std::string& node) {
+  const auto file = folder_of_node(folder, node) / json_file_name;
+  if (!path_exists(file)) return std::nullopt;
+  try {
+    const auto stored = read_report(file);
+    if (const auto* report = std::get_if<Report>(&stored)) return *report;
+    return std::nullopt;
+  } catch (const UsageError&) {
+    return std::nullopt;  // It then closes nothing.
+  }
+}
+
+/// A record knows only the runs of its own folder, and a retest has another.
+void close_by_later_runs(NodeRecord& record, const std::vector<std::string>& folders) {
+  for (const auto& folder : folders) {
+    const auto report = record.faults.empty() ? std::nullopt : last_run_in(folder, record.node);
+    if (!report || report->simulated.has_value() != record.is_simulated) continue;
+    const auto time = seconds_since_epoch(report->started).value_or(0);
+    if (time > std::time(nullptr) + seconds_per_day) continue;
+    auto after = record;
+    learn(after, look_of(*report), time);
+    const auto has_passed = [&](const Fault& fault) {
+      return fault.last_seen < time && !fault.check.empty() &&
+             !has(after.faults, true, [&](const Fault& other) { return is_same_trouble(fault, other); });
+    };
+    close_faults(record, has_passed, time, "passed");
+  }
+}
+
 KnownRecords records_in(const std::vector<std::string>& folders, Interruption& interruption) {
   KnownRecords known;
   bool needs_reports = false;
@@ -61,6 +93,9 @@ KnownRecords records_in(const std::vector<std::string>& folders, Interruption& i
     needs_reports = true;
     for (const auto& entry : list_folder(folder).value_or(std::vector<fs::path>{}))
       read_kept_records(entry, known);
+  }
+  if (folders.size() > 1) {
+    for (auto& [node, record] : known.kept) close_by_later_runs(record, folders);
   }
   if (!needs_reports) return known;
   auto past = read_history(folders, {}, interruption, [](std::size_t, std::size_t) {});

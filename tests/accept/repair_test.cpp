@@ -12,9 +12,12 @@ TEST_F(Repairs, TheHookDrainsStatusShowsItAndRetestReturnsTheNode) {
       Words(3, tiny("dgx-a100", 2)) + Words{"--fault", "ecc:gpu=0,node=n2", "--fault", "ecc:gpu=1,node=n2"},
       R"sh(
     health() { on-node "$1" sh "$GPUVET_BUILD/share/gpuvet/sbatch/hooks/health" || true; }
-    on-node n1 sh -c ': >"$GPUVET_SIMULATED_NODE/dev/kmsg"'; health n1
-    on-node n1 sh -c 'echo "4,11,99,-;NVRM: Xid (PCI:0000:07:00): 74, pid=1" >"$GPUVET_SIMULATED_NODE/dev/kmsg"'
-    health n1
+    xid() {
+      on-node "$1" sh -c ': >"$GPUVET_SIMULATED_NODE/dev/kmsg"'; health "$1"
+      on-node "$1" sh -c 'echo "4,11,99,-;NVRM: Xid (PCI:0000:07:00): 74, pid=1" >"$GPUVET_SIMULATED_NODE/dev/kmsg"'
+      health "$1"
+    }
+    xid n1
     record refused gpuvet accept --nodes n2 --only runtime.kernel --submit --out refused
     record by_prolog node_states
     health n2
@@ -23,9 +26,10 @@ TEST_F(Repairs, TheHookDrainsStatusShowsItAndRetestReturnsTheNode) {
     retest() { record "$1" gpuvet retest "$2" --submit --out "$1" "${@:3}"; record "$1-states" node_states; }
     retest idle n1 --only driver
     health n1
-    retest loaded 'n[1-2]' --only runtime.kernel
-    await node_is n1 idle
-    health n1
+    scontrol update NodeName=n3 State=DRAIN Reason='RMA 4411'; xid n3
+    retest loaded 'n[1-3]' --only runtime.kernel
+    await node_is n1 idle; await node_is n3 idle
+    health n1; health n3
     record reservations scontrol show reservation
     record after gpuvet status loaded
     srun --nodelist=n1 --gres=gpu:1 true
@@ -40,12 +44,12 @@ TEST_F(Repairs, TheHookDrainsStatusShowsItAndRetestReturnsTheNode) {
 
   EXPECT_EQ(verdicts_in(recorded("idle")), "n1 inconclusive");
   EXPECT_THAT(recorded("idle-states").out, ContainsRegex("n1 drained.? gpuvet: SIMULATED hardware.nvlink"));
-  EXPECT_EQ(verdicts_in(recorded("loaded")), "n1 pass, n2 fail") << recorded("loaded").err;
+  EXPECT_EQ(verdicts_in(recorded("loaded")), "n1 pass, n2 fail, n3 pass") << recorded("loaded").err;
   EXPECT_THAT(recorded("loaded-states").out, ContainsRegex("n2 drained.? gpuvet: SIMULATED hardware.ecc"));
   EXPECT_THAT(recorded("reservations").out, HasSubstr("No reservations"));
   EXPECT_EQ(recorded("after").status, 0);
   EXPECT_THAT(recorded("after").out,
-              ContainsRegex("n2: .*hardware.ecc.*n1: within a day.*2 of 3 nodes in service"));
+              ContainsRegex("n2: .*hardware.ecc.*n.1,3.: within a day.*2 of 3 nodes in service"));
 }
 
 TEST_F(Repairs, ARetestThatLeavesOutTheCheckOfTheFaultReturnsNoNode) {

@@ -1,5 +1,8 @@
 // What the hooks remember over days, reboots and crashes, against a stand-in for scontrol.
 #include "harness/hooks/state_folder.hpp"
+#include "harness/hooks/stored_verdicts.hpp"
+#include "harness/judge/verdict.hpp"
+#include "harness/model/catalogue.hpp"
 #include "tests/support/program.hpp"
 
 namespace gpuvet::test {
@@ -71,6 +74,89 @@ TEST_F(Remembering, AnXidWaitsBehindAnotherDrainAndAResumeOverrulesItOnlyOnceItW
               ElementsAre(sound, "1 IDLE+DRAIN|kernel update",
                           AllOf(drained_for("hardware.nvlink"), Not(HasSubstr("link-errors"))),
                           "1 IDLE+MAINTENANCE|", sound))
+      << said();
+}
+
+TEST_F(Remembering, ASlowPortOutlivesABootAndAResumeOverrulesItOrAVanishedAdapter) {
+  EXPECT_THAT(
+      story(R"sh(
+    on 'slow() { for rate in $node/sys/class/infiniband/mlx5_[01]/ports/1/rate; do echo "$1" >$rate; done; }
+        check; slow "100 Gb/sec (4X EDR)"; check
+        boot second; echo "30.0 1.0" >$node/proc/uptime; check; echo "900.0 1.0" >$node/proc/uptime; check; check
+        echo "IDLE|" >nodes/n1; check
+        slow "56 Gb/sec (4X FDR)"; check; echo "IDLE|" >nodes/n1; check
+        rm -r ${port%/ports/1} $node/sys/bus/pci/devices/0000:08:00.0; check; echo "IDLE|" >nodes/n1; check')sh"),
+      ElementsAre(sound, drained_for("network.port-slow"), passes_but_drained,
+                  drained_for("network.port-slow"), drained_for("network.port-slow"), sound,
+                  drained_for("network.port-slow"), sound, drained_for("network.adapter-missing"), sound))
+      << said();
+}
+
+TEST_F(Remembering, TheRunOfARetestAnswersForFaultsThatNoReasonNames) {
+  write("site.toml", "[[check]]\nname = 'x'\ncommand = ['test', '-e', 'ok']\n");
+  EXPECT_THAT(story(R"sh(
+    retest() { gpuvet run --level quick --state state --out retest "$@" >>said 2>&1; echo "run $?"; }
+    export -f retest
+    on 'check() { hook --drain --resume --state state --site site.toml; }
+        touch ok; check; echo "IDLE+DRAIN|RMA 4411" >nodes/n1; rm ok; xid 74 11; check
+        touch ok; retest --only runtime.kernel; retest --only site --site site.toml
+        echo "IDLE+MAINTENANCE|" >nodes/n1; check
+        retest --only runtime.kernel; echo "IDLE|" >nodes/n1; check
+        rm -r ${port%/ports/1} $node/sys/bus/pci/devices/0000:08:00.0; retest --only runtime.kernel')sh"),
+              ElementsAre(sound, "1 IDLE+DRAIN|RMA 4411", "run 3", "run 3", "1 IDLE+MAINTENANCE|", "run 0",
+                          sound, "run 1"))
+      << said();
+  EXPECT_THAT(read_file(folder() / "retest/report.json").value_or(""), HasSubstr("mlx5_1 has vanished"));
+}
+
+TEST_F(Remembering, ADrainStaysTheHooksAfterARebootBySlurmAndAfterItsRecordIsLost) {
+  EXPECT_THAT(story(R"sh(
+    at() { check --simulate single-h100 "$@"; }; broken=--fault=row-remap:gpu=0
+    at $broken; rm -r state; sed -i 's/$/ : reboot issued/' nodes/n1; at $broken; at; at)sh"),
+              ElementsAre(drained_for("hardware.row-remap"), testing::EndsWith(" : reboot issued"),
+                          passes_but_drained, sound))
+      << said();
+}
+
+TEST_F(Remembering, StatusFollowsAWaiverThroughTheReportsAndAWorseFaultDoesNotInheritIt) {
+  write("site.toml",
+        "[[waiver]]\ncode = 'hardware.nvlink'\nuntil = 2098-01-01\nreason = 'RMA'\n"
+        "[[waiver]]\ncode = 'hardware.row-remap'\nuntil = 2098-01-01\nreason = 'RMA'\n");
+  EXPECT_THAT(
+      story(R"sh(
+    on 'at() { check --out reports --site site.toml >/dev/null; }
+        at; xid 74 11; at; sed -i s/2098/2099/ site.toml; at'
+    gpuvet status reports | grep hardware
+    rm -r state; at() { check --site site.toml --simulate single-h100 "$@"; }
+    at --fault row-remap:gpu=0; echo typo >>site.toml; at --fault row-remap-failed:gpu=0)sh"),
+      ElementsAre("n1: hardware.nvlink until 2099-01-01 (RMA)", sound, drained_for("hardware.row-remap")))
+      << said();
+}
+
+TEST_F(Remembering, StatusKeepsTheOrderOfReportsWhenTheClockIsSetBack) {
+  const auto store = [&](Status verdict, const std::string& started) {
+    Report report{.node = "n1", .started = started};
+    report.seed = 1;
+    auto& check = report.checks.emplace_back(CheckResult{.name = "site.x", .status = verdict});
+    if (verdict == Status::fail) check.findings.push_back(finding(codes::site_command, "broken"));
+    conclude(report, {});
+    store_if_changed(report, folder() / "reports");
+    return story("gpuvet status reports >/dev/null; echo $?");
+  };
+  EXPECT_THAT(store(Status::pass, "2025-01-01T12:00:00Z"), ElementsAre("0"));
+  EXPECT_THAT(store(Status::fail, "2025-01-01T10:00:00Z"), ElementsAre("1"));
+  EXPECT_THAT(store(Status::pass, "2025-01-01T10:00:00Z"), ElementsAre("0"));
+}
+
+TEST_F(Remembering, ALaterPassInAnotherFolderClosesAFaultForStatus) {
+  EXPECT_THAT(story(R"sh(
+    hook --state state --simulate single-h100 --fault row-remap:gpu=0 >/dev/null
+    sed -i -E 's/"last_seen":[0-9]+/"last_seen":1700000000/' state/health.json
+    for check in driver.module health.rows; do
+      gpuvet run --simulate single-h100 --level quick --only $check --out $check/nodes/n1 >>said
+      gpuvet status state $check >>said; echo $?
+    done)sh"),
+              ElementsAre("1", "0"))
       << said();
 }
 

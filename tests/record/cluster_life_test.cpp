@@ -134,6 +134,8 @@ void ClusterLife::change_the_world(const std::string& node) {
     ++machines_.at(node).boot;
     machines_.at(node).boot_moment = moment_;
     state.at(node).booted = now_;
+    // As `scontrol reboot` does.
+    if (state.at(node).is_drained && kind == 0) state.at(node).reason += " : reboot issued";
   } else if (kind == 2) {
     now_ += (pick(80) - 50) * seconds_per_day;
     tell("the clocks jump");
@@ -495,6 +497,11 @@ void ClusterLife::check_outcome(const std::string& caller, const NodeCase& done)
   if (just_taken_out_.contains(record.node)) taken_out_for_[record.node] = just_taken_out_.at(record.node);
   if (view.is("DRAIN") && contains(view.reason, may_be_undone_[record.node]) && record.drain)
     may_be_undone_.erase(record.node);
+  const bool is_hooks_alone = caller == "hook" && record.drain && !record.drain->waits_for_retest &&
+                              view.state == "IDLE+DRAIN" && !contains(view.reason, ";") &&
+                              !contains(view.reason, "gpuvet retest");
+  require(!is_hooks_alone || !record.faults.empty() || record.passes_in_a_row < 2, 6,
+          record.node + " has passed twice, and its health check leaves it drained");
   tally["held back"] += done.held_back.empty() ? 0 : 1;
 
   const bool is_shielded = view.is_out_of_service() || view.is("MAINTENANCE");
