@@ -497,9 +497,9 @@ void ClusterLife::check_outcome(const std::string& caller, const NodeCase& done)
   if (just_taken_out_.contains(record.node)) taken_out_for_[record.node] = just_taken_out_.at(record.node);
   if (view.is("DRAIN") && contains(view.reason, may_be_undone_[record.node]) && record.drain)
     may_be_undone_.erase(record.node);
-  const bool is_hooks_alone = caller == "hook" && record.drain && !record.drain->waits_for_retest &&
-                              view.state == "IDLE+DRAIN" && !contains(view.reason, ";") &&
-                              !contains(view.reason, "gpuvet retest");
+  const bool is_hooks_alone =
+      caller == "hook" && record.drain && !record.drain->waits_for_retest && view.state == "IDLE+DRAIN" &&
+      (view.reason == record.drain->own_text || view.reason == record.drain->own_text + " : reboot issued");
   require(!is_hooks_alone || !record.faults.empty() || record.passes_in_a_row < 2, 6,
           record.node + " has passed twice, and its health check leaves it drained");
   tally["held back"] += done.held_back.empty() ? 0 : 1;
