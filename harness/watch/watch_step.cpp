@@ -45,8 +45,13 @@ WatchStep::~WatchStep() {
     for (auto& srun : sruns_) {
       if (srun.process && !srun.process->exit_status()) running.push_back(&*srun.process);
     }
-    if (!running.empty()) Child::wait_for_news(running);
-    return running.empty();
+    if (running.empty()) return true;
+    try {
+      Child::wait_for_news(running);
+    } catch (const std::exception&) {
+      return true;  // What srun has printed cannot be read. ~Child kills it.
+    }
+    return false;
   };
   for (auto& srun : sruns_) srun.orders.reset();
   if (poll_until(deadline_in(seconds_for_step_to_end), have_ended)) return;
