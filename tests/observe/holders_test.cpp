@@ -11,7 +11,9 @@
 
 #include "harness/base/process/child.hpp"
 #include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
 #include "harness/observe/kernel_view.hpp"
+#include "harness/platform/slurm/process_jobs.hpp"
 
 namespace gpuvet::test {
 namespace {
@@ -83,6 +85,16 @@ TEST_F(Holders, AJobRunsWhileItHasAStepDaemon) {
   EXPECT_TRUE(poll_until(deadline_in(10), [&] {
     return has(find_occupants(paths, {}).running_jobs.value_or(std::vector<std::string>{}), "812");
   }));
+}
+
+TEST_F(Holders, ATaskThatHasJustLeftItsStepDaemonLeavesTheRunningJobsKnown) {
+  const Child task{{.words = {"/bin/sh", "-c", "read line; [ -n \"$line\" ]"}}};
+  auto as_listed = read_process(task.pid()).value();
+  as_listed.name = "slurmstepd";
+  ASSERT_TRUE(poll_until(deadline_in(60), [&] {
+    return contains(read_file(proc_folder(task.pid()) / "cmdline").value_or(""), "read line");
+  }));
+  EXPECT_EQ(ProcessJobs({read_process(1).value(), as_listed}).running(), std::vector<std::string>{});
 }
 
 TEST(KernelFiles, AddressesAndBothModulesVersionLines) {

@@ -31,7 +31,8 @@ std::optional<std::string> job_of_step(const Process& process) {
   if (process.name != "slurmstepd" ||
       !has(std::array{real_uid_of(1), real_uid_of(getpid())}, real_uid_of(process.pid)))
     return std::nullopt;
-  const auto title = read_file(proc_folder(process.pid) / "cmdline").value_or("");
+  // A child of slurmstepd may have become the job's task since we read its name. Its arguments are no title.
+  const auto title = split(read_file(proc_folder(process.pid) / "cmdline").value_or(""), '\0').front();
   return contains(title, "[") ? std::optional{digits_after(title, "[")} : std::nullopt;
 }
 
