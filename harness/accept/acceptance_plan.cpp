@@ -93,6 +93,7 @@ class Planner {
                                             node.describe_state())});
     } else {
       place_within_reach(node, record);
+      if (is_reserved) recall_lifted_drain(node, record);
     }
   }
 
@@ -144,6 +145,14 @@ class Planner {
     if (!has_new_words(node, record, lifted.at(node.name))) return;
     plan_.drained_anew.insert(node.name);
     forget_last_pass(record);
+  }
+
+  /// The drain was lifted for a pass that counts no more. So it comes back, unless the node passes again.
+  void recall_lifted_drain(const SlurmNode& node, NodeRecord& record) {
+    if (!options_.resumes || !plan_.due.contains(node.name) || has_failed_earlier(node.name)) return;
+    if (node.is_out_of_service() || record.reason_before_test) return;
+    const auto& reason = journal_.reservation.lifted_reasons[node.name];
+    if (!reason.empty()) record.reason_before_test = reason;
   }
 
   /// The cause may have been fixed while the limit held the drain back. So when there is room at last, a

@@ -11,6 +11,7 @@
 #include "harness/observe/survey.hpp"
 #include "harness/record/decide.hpp"
 #include "harness/record/drain_reason.hpp"
+#include "harness/record/record_files.hpp"
 #include "harness/record/remember.hpp"
 
 namespace gpuvet {
@@ -25,12 +26,16 @@ CheckResult check_known_parts(const HookState& state, const Snapshot& node, cons
   if (node.cut_short) return verdict.cannot_tell(node.cut_short->describe()).result();
   auto seen = judge_inventory(state.record.parts, std::nullopt, node, true);
   seen.add(judge_slowed_ports(ports_before_slowing(state), node));
-  for (const auto& found : filtered(seen.result().findings, is_fault)) {
+  for (auto found : filtered(seen.result().findings, is_fault)) {
     const auto covers_it = [&](const Fault& known) {
       return known.is_waived(today) && is_same_trouble(known, fault_of(found)) &&
              known.count >= found.subject.count;
     };
-    if (!has(state.record.faults, true, covers_it)) verdict.fail(found);
+    if (has(state.record.faults, true, covers_it)) continue;
+    found.remedy +=
+        fmt::format(" If you changed this on purpose, delete {}/health.json on the node, and test it again.",
+                    usual_state_folder);
+    verdict.fail(found);
   }
   return verdict.result();
 }

@@ -117,9 +117,10 @@ Decision while_drained_by_us(const std::vector<Fault>& faults, const NodeRecord&
   const auto standing = without_note_of_reboot(node.reason);
   const bool is_ours_alone = standing == drain.own_text;
   if (faults.empty()) {
-    // A node that is also down, or that is to reboot, waits for more than this check.
-    const bool waits =
-        node.is("DOWN") || node.is("FAIL") || contains(node.state, "REBOOT") || drain.waits_for_retest;
+    // A node that is also down, or that is to reboot, waits for more than this check. In a maintenance, only
+    // the drain tells `accept` that the node's pass is older than a fault.
+    const bool waits = node.is("DOWN") || node.is("FAIL") || contains(node.state, "REBOOT") ||
+                       node.is("MAINTENANCE") || drain.waits_for_retest;
     const bool has_earned_it = may_return && record.passes_in_a_row >= passes_to_resume;
     if (terms.may_resume && is_ours_alone && !waits && has_earned_it) return {.step = Step::resume};
     return {.step = drain.is_provisional ? Step::keep_drain : Step::nothing,

@@ -170,6 +170,19 @@ TEST_F(MaintenanceRules, TheSameCommandLiftsNoDrainThatCameAfterTheTest) {
   EXPECT_THAT(reserved(), ElementsAre("n2"));
 }
 
+TEST_F(MaintenanceRules, ANodeThatHadPassedAndFailsItsNextTestGetsItsDrainBack) {
+  begin_maintenance();
+  command();
+  for (const char* node : {"n1", "n2"}) journal->records.at(node).last_test->rules = "earlier rules";
+  journal->save();
+  broken = {"n2"};
+  options.releases_passed = true;
+  EXPECT_THAT(command(), ElementsAre("n1", "n2"));
+  EXPECT_THAT(drained(), ElementsAre("n2"));
+  EXPECT_THAT(reserved(), ElementsAre("n2"));
+  EXPECT_THAT(slurm.state.at("n2").reason, testing::StartsWith("upgrade; gpuvet: site.command"));
+}
+
 TEST_F(MaintenanceRules, ABootOrTheOldReasonIsNoNewDrain) {
   begin_maintenance();
   command();

@@ -109,6 +109,16 @@ TEST_F(Remembering, TheRunOfARetestAnswersForFaultsThatNoReasonNames) {
   EXPECT_THAT(read_file(folder() / "retest/report.json").value_or(""), HasSubstr("mlx5_1 has vanished"));
 }
 
+TEST_F(Remembering, InAMaintenanceTheHookLeavesItsDrainForAcceptToSee) {
+  EXPECT_THAT(story(R"sh(
+    at() { check --simulate single-h100 "$@"; }
+    at --fault row-remap:gpu=0; sed -i 's/+DRAIN/&+MAINTENANCE/' nodes/n1; at; at
+    sed -i 's/+MAINTENANCE//' nodes/n1; at)sh"),
+              ElementsAre(drained_for("hardware.row-remap"), HasSubstr("0 IDLE+DRAIN+MAINTENANCE|"),
+                          HasSubstr("0 IDLE+DRAIN+MAINTENANCE|"), sound))
+      << said();
+}
+
 TEST_F(Remembering, ADrainStaysTheHooksAfterARebootBySlurmAndAfterItsRecordIsLost) {
   EXPECT_THAT(story(R"sh(
     at() { check --simulate single-h100 "$@"; }; broken=--fault=row-remap:gpu=0
