@@ -28,9 +28,11 @@ TEST_F(SiteSettings, CancelReachesTheStepsOfAStepManager) {
     record cancel gpuvet cancel "$job"
   )sh"));
   EXPECT_EQ(recorded("cancel").status, 0);
-  EXPECT_THAT(recorded("cancel").out,
-              ContainsRegex("signal=INT 1_[12].0 1_[12].0.*the steps ended.*CANCELLED"));
-  EXPECT_THAT(recorded("cancel").out, Not(HasSubstr("--full")));
+  for (const std::string task : {"1_1", "1_2"})
+    EXPECT_THAT(recorded("cancel").out, ContainsRegex("sending SIGINT to [^\n]* of job " + task +
+                                                      " on n1.*job " + task + " is CANCELLED"));
+  for (const char* escalation : {"--full", "still running"})
+    EXPECT_THAT(recorded("cancel").out, Not(HasSubstr(escalation)));
   for (const char* log : {"1.log", "2.log"}) EXPECT_THAT(text_of(log), HasSubstr("interrupted"));
 }
 
