@@ -24,6 +24,8 @@ class Cancellation {
     for (const auto& part : job_.parts())
       job_.tell(
           fmt::format("job {} is {}{}", part.id, part.state, part.nodes.empty() ? "" : " on " + part.nodes));
+    const auto ended_before = filtered(job_.parts(), &JobPart::is_over);
+    if (is_over()) job_.tell("it has already ended, so there is nothing to cancel");
     // First, so that no task of an array starts in the place of one that we stop.
     if (has(job_.parts(), "PENDING", &JobPart::state)) {
       job_.send({"--state=PENDING", job_.id()}, "it has not started");
@@ -39,8 +41,10 @@ class Cancellation {
       return is_over();
     });
     if (has_ended) {
-      for (const auto& part : job_.parts())
+      for (const auto& part : job_.parts()) {
+        if (has(ended_before, part.id, &JobPart::id)) continue;
         job_.tell(fmt::format("job {} is {} after {:.1f} s", part.id, part.state, job_.seconds_so_far()));
+      }
     } else if (!job_.is_interrupted()) {
       job_.tell(fmt::format("job {} has not ended after {:.0f} s", job_.id(), job_.seconds_so_far()));
     }
@@ -79,6 +83,12 @@ class Cancellation {
     job_.tell(fmt::format("{} is itself the program, so Slurm will record its exit status, which may be 0",
                           parts.front().is_batch ? "the batch script" : "the job's command"));
     try {
+      // Somebody else may have held them, so they are not ours to release.
+      for (const auto& id : held_jobs_waiting_for(job_.slurm(), parts))
+        job_.tell(
+            fmt::format("job {0} waits for its success, was held before, and stays held. Remove it with "
+                        "`scancel {0}`, or let it run with `scontrol release {0}`",
+                        id));
       for (const auto& id : jobs_waiting_for(job_.slurm(), parts)) {
         // Unlike `hold`, this lets the owner release a job that an administrator has held.
         Slurm{}.call({"scontrol", "uhold", id});

@@ -24,14 +24,14 @@ struct DependentJob {
 };
 
 std::vector<DependentJob> dependents_among(const std::vector<std::string>& selection, const Slurm& slurm,
-                                           const std::vector<JobPart>& parts) {
+                                           const std::vector<JobPart>& parts, bool are_held = false) {
   std::vector<std::string> words{"squeue", "--noheader", "--all", "--states=PENDING", "--format=%i|%Q|%E"};
   append(words, selection);
   std::vector<DependentJob> jobs;
   for (const auto& line : split(slurm.call(words), '\n')) {
     const auto fields = split(line, '|');
     // A job that is held has the priority 0.
-    if (fields.size() < 3 || fields[1] == "0" || !contains(fields[2], "after")) continue;
+    if (fields.size() < 3 || (fields[1] == "0") != are_held || !contains(fields[2], "after")) continue;
     const auto is_awaited = [&](const JobPart& part) {
       return waits_for_success_of(part, fields[0], fields[2]);
     };
@@ -74,6 +74,10 @@ std::vector<std::string> jobs_waiting_for(const Slurm& slurm, const std::vector<
     }
   }
   return distinct(ids);
+}
+
+std::vector<std::string> held_jobs_waiting_for(const Slurm& slurm, const std::vector<JobPart>& parts) {
+  return mapped(dependents_among({}, slurm, parts, true), &DependentJob::id);
 }
 
 }  // namespace gpuvet

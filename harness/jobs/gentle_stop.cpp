@@ -85,11 +85,14 @@ void GentleStop::signal_programs() {
   const auto missed = signal_in_rounds(job_, seen, grace_seconds_);
   std::erase_if(scripts_,
                 [&](const Script& script) { return script.steps && !missed.contains(script.part.id); });
-  if (scripts_.empty() || job_.is_interrupted()) return;
+  if (scripts_.empty()) return;
 
   const auto grace = deadline_in(grace_seconds_);
-  if (!interrupt_steps(grace)) return;
-  signal_scripts(SIGINT, grace);
+  try {
+    if (!job_.is_interrupted() && interrupt_steps(grace)) signal_scripts(SIGINT, grace);
+  } catch (const SlurmError&) {
+    if (!job_.is_interrupted()) throw;
+  }
   // A stopped shell keeps the job alive, which gives time to a program that only takes SIGTERM.
   signal_scripts(SIGTERM, deadline_in(std::min(grace_seconds_, most_seconds_after_sigterm)));
 }
@@ -112,8 +115,11 @@ bool GentleStop::stop_shells() {
     if (!job_.is_interrupted()) job_.tell("Slurm does not confirm that the batch script has stopped");
     return false;
   }
-  signal_shells(shells.front().deadly_signal, "this ends the batch script when Slurm wakes it");
-  return !job_.is_interrupted();
+  const auto& deadly = shells.front().deadly_signal;
+  signal_shells(deadly, deadly == "TERM"
+                            ? "the batch script runs its trap for TERM when Slurm wakes it"
+                            : "this is SIGVTALRM, which ends the batch script when Slurm wakes it");
+  return true;
 }
 
 // By name, since a signal to the whole job also ends its extern step. Under enable_stepmgr, the other steps
@@ -164,7 +170,8 @@ void GentleStop::signal_scripts(int signal, Deadline deadline) {
   const auto due = filtered(scripts_, [&](const Script& script) {
     return script.has_batch_script() && job_.still_runs(script.part) && (script.is_shell || signal == SIGINT);
   });
-  if (due.empty() || job_.is_interrupted()) return;
+  // SIGTERM is sent even if we are interrupted: Slurm may lose a program once its shell has died.
+  if (due.empty() || (signal == SIGINT && job_.is_interrupted())) return;
 
   const std::string name = signal == SIGINT ? "INT" : "TERM";
   std::vector<std::string> arguments{"--full", "--signal=" + name};

@@ -29,6 +29,7 @@ scontrol listpids "$1" | while read -r pid _ step task _; do
   case $program in *sh | *sh93 | *"sh (deleted)" | */busybox) ;; *) false ;; esac && is_shell=1 || is_shell=
   [ "$is_shell" ] && grep -aq /slurm_script "/proc/$pid/cmdline" && script=1
   echo "$SLURMD_NODENAME|process|$step|$task|$script|$pipe|$program|$stat"
+  [ "$step $task" != "batch 0" ] || sed -n "s/^ShdPnd:[[:space:]]*/$SLURMD_NODENAME|pending|/p" "/proc/$pid/status"
   if [ "$is_shell" ] && [ $script = 0 ] && text_of "/proc/$pid" | grep -aq trap; then
     text_of "/proc/$pid" | cut -b -800 | sed "s/^/$SLURMD_NODENAME|text|$pid|/"
   fi

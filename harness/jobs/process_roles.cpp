@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <map>
 #include <optional>
 #include <string_view>
@@ -71,7 +72,7 @@ std::optional<ListedProcess> living_process_in(const std::string& line) {
                .is_stopped = stat[0] == "T",
                .ignores_interrupt = (ignored & (1U << (SIGINT - 1U))) != 0,
                .runs_commands_in_turn = program.starts_with("python") || program.starts_with("perl") ||
-                                        program == "xargs" || program == "make"},
+                                        program == "xargs" || program == "make" || program == "gpuvet"},
       .parent = stat[1],
       .group = stat[2],
       .is_task = is_task,
@@ -96,6 +97,16 @@ std::map<std::string, ListedProcesses> listed_by_node(const std::string& listing
   return nodes;
 }
 
+/// NODE|pending|MASK, in hexadecimal, is the batch script's.
+bool is_pending_on_script(int signal, const std::string& listing) {
+  for (const auto& line : split(listing, '\n')) {
+    const auto columns = split(line, '|');
+    if (columns.size() == 3 && columns[1] == "pending")
+      return ((std::strtoull(columns[2].c_str(), nullptr, 16) >> (signal - 1)) & 1U) != 0;
+  }
+  return false;
+}
+
 /// The processes of one node, as a tree.
 class RoleFinder {
  public:
@@ -104,7 +115,7 @@ class RoleFinder {
 
   void assign_roles() {
     for (auto& [pid, process] : processes_) {
-      if (process.is_task) groups_of_tasks_.push_back(process.group);
+      if (process.is_task || is_timeout(process)) groups_of_tasks_.push_back(process.group);
       if (process.seen.name != "srun") continue;
       for (auto* ancestor : ancestors_of(process)) ancestor->seen.starts_steps = true;
     }
@@ -124,6 +135,14 @@ class RoleFinder {
          next = processes_.find(next->second.parent))
       ancestors.push_back(&next->second);
     return ancestors;
+  }
+
+  /// It would repeat a signal to its whole group, so we signal that group in its place. One that a program
+  /// has started is left to that program.
+  [[nodiscard]] bool is_timeout(const ListedProcess& process) const {
+    if (process.seen.name != "timeout") return false;
+    const auto parent = processes_.find(process.parent);
+    return process.is_task || (parent != processes_.end() && parent->second.is_shell);
   }
 
   /// A script that cleans up in a trap for SIGINT is a program, and must run to do so.
@@ -147,20 +166,21 @@ class RoleFinder {
     const auto ancestors = ancestors_of(process);
     const auto* parent = ancestors.empty() ? nullptr : ancestors.front();
     if (process.is_shell && !takes_sigint_itself(process, parent)) return ProcessRole::shell;
-    if (name == "srun") return ProcessRole::launcher;
+    if (name == "srun" || is_timeout(process)) return ProcessRole::launcher;
     if (has(servants_of_programs, name)) return ProcessRole::bystander;
     // As Slurm does, we leave it to a step's task to pass the signal on.
     if (process.is_task && !process.seen.is_script) return ProcessRole::program;
     if (process.reads_pipe && has(log_filters, name)) return ProcessRole::bystander;
 
     // What a shell has started gets the signal as from Ctrl-C: with all of its process group.
+    const auto gets_no_sigint = [&](const ListedProcess* one) { return one->is_shell || is_timeout(*one); };
     const bool is_under_shell =
-        process.seen.is_in_batch_step || std::ranges::any_of(ancestors, &ListedProcess::is_shell);
+        process.seen.is_in_batch_step || std::ranges::any_of(ancestors, gets_no_sigint);
     if (is_under_shell && has(groups_of_tasks_, process.group)) {
       const bool would_repeat = has(container_starters, name) && has_child_in_its_group(process);
       return would_repeat ? ProcessRole::launcher : ProcessRole::program;
     }
-    // `timeout` leaves that group. A launcher such as torchrun passes the signal on to its own groups.
+    // `setsid` leaves that group. A launcher such as torchrun passes the signal on to its own groups.
     return parent != nullptr && parent->is_shell ? ProcessRole::program : ProcessRole::bystander;
   }
 
@@ -190,6 +210,10 @@ std::vector<SeenProcess> processes_in(const std::string& listing, bool script_is
     RoleFinder{processes, script_is_program}.assign_roles();
     for (const auto& [pid, process] : processes) seen.push_back(process.seen);
   }
+  const bool batch_had_sigint = is_pending_on_script(mark_of_batch_step, listing);
+  const bool steps_had_sigint = is_pending_on_script(mark_of_srun_steps, listing);
+  for (auto& process : seen)
+    process.had_sigint = process.is_in_batch_step ? batch_had_sigint : steps_had_sigint;
   return seen;
 }
 

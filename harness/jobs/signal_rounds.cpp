@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "harness/base/hostlist.hpp"
 #include "harness/base/ranges.hpp"
@@ -31,6 +32,21 @@ void plan_waits(const std::vector<SeenProcess>& due, SignalRound& round) {
     (program.holds_up_program ? round.first_wait : round.second_wait).await_end(program);
 }
 
+void plan_marks(const std::vector<SeenProcess>& processes, SignalRound& round) {
+  const auto* script = find_by(processes, true, &SeenProcess::is_script);
+  if (script == nullptr || script->role != SeenProcess::Role::shell || !script->is_stopped) return;
+  round.signals.signal(std::to_string(mark_of_srun_steps), *script);
+  if (!round.leaves_some) round.signals.signal(std::to_string(mark_of_batch_step), *script);
+}
+
+bool had_signal(const SeenProcess& program, const std::string& signal) {
+  return signal == "INT" && program.had_sigint;
+}
+
+std::string key_of_signal(const std::string& signal, const SeenProcess& process) {
+  return signal + ' ' + process.node + ' ' + process.pid;
+}
+
 class RoundsOfSignals {
  public:
   RoundsOfSignals(WatchedJob& job, const std::vector<SeenPart>& parts) : job_{job} {
@@ -48,6 +64,7 @@ class RoundsOfSignals {
       return std::max(grace, deadline_in(std::min(grace_seconds, most_seconds_after_sigterm)));
     };
     if (play("TERM", false, last())) finish(last());
+    if (job_.is_interrupted()) play_last_round();
     return missed_;
   }
 
@@ -61,6 +78,8 @@ class RoundsOfSignals {
     bool owes_sigint = true;
     /// Each is a signal, a node and a PID.
     std::set<std::string> sent;
+    /// What an earlier call has sent. It is set at the first look, since later ones also show our own marks.
+    std::optional<std::set<std::string>> sent_earlier;
     SignalRound round;
   };
 
@@ -89,14 +108,42 @@ class RoundsOfSignals {
     return job_.await(deadline, [&] { return std::ranges::none_of(parts_, ends_by_itself); });
   }
 
+  static void look(Part& part, const Slurm& slurm) {
+    part.processes = processes_in(part.seen->steps.list(slurm), part.seen->script_is_program);
+    if (!part.sent_earlier) {
+      part.sent_earlier.emplace();
+      for (const auto& one : filtered(part.processes, &SeenProcess::had_sigint))
+        part.sent_earlier->insert(key_of_signal("INT", one));
+    }
+    for (auto& one : part.processes) one.had_sigint = part.sent_earlier->contains(key_of_signal("INT", one));
+  }
+
+  static std::vector<SeenProcess> still_without(const std::string& signal, const Part& part) {
+    return filtered(part.processes,
+                    [&](const SeenProcess& one) { return !part.sent.contains(key_of_signal(signal, one)); });
+  }
+
+  /// Once the batch script has died, proctrack/linuxproc no longer finds what it has started.
+  void play_last_round() {
+    const Slurm slurm{seconds_to_look};
+    for (auto& part : parts_) {
+      if (part.is_lost || !job_.still_runs(part.seen->part)) continue;
+      try {
+        look(part, slurm);
+        part.round = plan_last_round(still_without("TERM", part));
+        announce(part, "TERM");
+        part.seen->steps.carry_out(slurm, part.round.signals);
+      } catch (const SlurmError&) {
+        missed_.insert(part.seen->part.id);
+      }
+    }
+  }
+
   void send(Part& part, const std::string& signal, bool steps_first) {
-    const auto key_of = [&](const SeenProcess& one) { return signal + ' ' + one.node + ' ' + one.pid; };
     const auto slurm = job_.slurm(seconds_to_look);
     try {
-      if (!part.is_look_fresh)
-        part.processes = processes_in(part.seen->steps.list(slurm), part.seen->script_is_program);
-      const auto is_due = [&](const SeenProcess& one) { return !part.sent.contains(key_of(one)); };
-      part.round = plan_round(filtered(part.processes, is_due), signal, steps_first);
+      if (!part.is_look_fresh) look(part, slurm);
+      part.round = plan_round(still_without(signal, part), signal, steps_first);
       part.is_look_fresh = part.round.programs.empty() && !part.round.leaves_some;
       announce(part, signal);
       part.seen->steps.carry_out(slurm, part.round.signals);
@@ -105,15 +152,19 @@ class RoundsOfSignals {
       return;
     }
     part.owes_sigint = part.round.leaves_some;
-    for (const auto& program : part.round.programs) part.sent.insert(key_of(program));
+    for (const auto& program : part.round.programs) part.sent.insert(key_of_signal(signal, program));
   }
 
   void announce(const Part& part, const std::string& signal) const {
-    if (part.round.programs.empty()) return;
-    job_.tell(fmt::format("sending SIG{} to {} of job {} on {}", signal,
-                          fmt::join(distinct(mapped(part.round.programs, &SeenProcess::name)), ", "),
-                          part.seen->part.id,
-                          compress_hostlist(distinct(mapped(part.round.programs, &SeenProcess::node)))));
+    for (const bool is_sent : {true, false}) {
+      const auto programs = filtered(
+          part.round.programs, [&](const SeenProcess& one) { return had_signal(one, signal) == is_sent; });
+      if (programs.empty()) continue;
+      job_.tell(
+          fmt::format("{} SIG{} to {} of job {} on {}", is_sent ? "an earlier call has sent" : "sending",
+                      signal, fmt::join(distinct(mapped(programs, &SeenProcess::name)), ", "),
+                      part.seen->part.id, compress_hostlist(distinct(mapped(programs, &SeenProcess::node)))));
+    }
   }
 
   /// A step also fails because its job has ended.
@@ -121,8 +172,9 @@ class RoundsOfSignals {
     part.round = {};
     const auto soon = deadline_in(part.seen->script_is_program ? seconds_to_record_an_end : 0);
     const bool has_ended = job_.await(soon, [&] { return !job_.still_runs(part.seen->part); });
+    if (job_.is_interrupted()) return;
     part.is_lost = true;
-    if (has_ended || job_.is_interrupted()) return;
+    if (has_ended) return;
     job_.tell(error.what());
     if (part.owes_sigint) missed_.insert(part.seen->part.id);
   }
@@ -176,10 +228,19 @@ SignalRound plan_round(const std::vector<SeenProcess>& processes, const std::str
   round.programs = filtered(due, [&](const SeenProcess& process) {
     return is_seen_program(process) && (signal != "INT" || !process.ignores_interrupt);
   });
-  for (const auto& program : round.programs) round.signals.signal(signal, program);
+  if (signal == "INT" && !round.programs.empty()) plan_marks(processes, round);
+  for (const auto& program : round.programs) {
+    if (!had_signal(program, signal)) round.signals.signal(signal, program);
+  }
   for (const auto& program : filtered(round.programs, &SeenProcess::is_stopped))
     round.signals.signal("CONT", program);
   if (!round.programs.empty()) plan_waits(due, round);
+  return round;
+}
+
+SignalRound plan_last_round(const std::vector<SeenProcess>& processes) {
+  auto round = plan_round(processes, "TERM", false);
+  for (const auto& shell : filtered(processes, is_inner_shell)) round.signals.signal("CONT", shell);
   return round;
 }
 

@@ -33,6 +33,9 @@ struct SignalRound {
 SignalRound plan_round(const std::vector<SeenProcess>& processes, const std::string& signal,
                        bool steps_first);
 
+/// For when we are interrupted: SIGTERM for the programs, and the end of the inner shells, with no wait.
+SignalRound plan_last_round(const std::vector<SeenProcess>& processes);
+
 struct SeenPart {
   JobPart part;
   NodeSteps steps;
@@ -40,8 +43,8 @@ struct SeenPart {
   bool script_is_program = false;
 };
 
-/// Returns once the programs have ended, their time is up, or we are interrupted. Gives the ids of the parts
-/// whose steps failed before all their programs had SIGINT.
+/// Returns once the programs have ended or their time is up. If we are interrupted, it plays the last round.
+/// Gives the ids of the parts whose steps failed in that round, or before all their programs had SIGINT.
 std::set<std::string> signal_in_rounds(WatchedJob& job, const std::vector<SeenPart>& parts,
                                        double grace_seconds);
 

@@ -15,7 +15,9 @@ do { pause } while -e "$name.hold";
 syswrite STDOUT, "saved\n";
 note 'cleaned';
 END
+# shellcheck disable=SC2016 # The written script expands it.
 printf '%s\n' '#!/bin/bash' 'trap ": >$1.exit-trap" EXIT' './program "$1"' 'touch "$1.went-on"' >inner
+# shellcheck disable=SC2016 # The written script expands it.
 printf '%s\n' '#!/bin/bash' 'trap "touch $1.cleaned; exit 0" INT' 'touch "$1.started"' 'while :; do sleep 1; done' >trapping
 chmod +x program inner trapping
 chmod 777 .
@@ -40,8 +42,17 @@ stopped_by() {
   wait $! || echo $? >"$1.status"
   [[ $1 == KILL ]] || return 0
   job_is "$(<KILL.job)" STOPPED
+  cancel KILL &
+  await grep -q 'an earlier call' KILL.out
   rm KILL.hold
-  cancel KILL
+  wait $!
+}
+
+# As a call leaves it that was killed before it sent a signal.
+held_before() {
+  start held 'exec ./program NAME'
+  scontrol uhold "$(<held.next)"
+  cancel held
 }
 
 # As for an operator, who cannot start a step in a user's job. Nothing then tells gpuvet that the program has ended.
@@ -70,8 +81,10 @@ layout trapping 'srun ./trapping NAME' &
 shell=/usr/bin/perl last_line='open F, ">driver.went-on"' layout driver 'system "srun ./program NAME";' &
 as='setpriv --reuid=65534 --regid=65534 --clear-groups' layout stranger '(./program NAME; touch NAME.went-on) | cat' &
 layout timeout 'timeout 600 ./program NAME' &
+layout timeout-script 'timeout 600 ./inner NAME' &
 layout background './program NAME TERM & wait' &
 layout term-trap "trap ': >NAME.exit-trap; exit 0' TERM; srun ./program NAME" &
+layout long-trap "trap 'trap \"\" TERM; echo began >>NAME.trap; sleep 1 && echo ended >>NAME.trap; exit' TERM; ./program NAME" &
 layout two-parts 'srun --het-group=1 ./program NAME' -n1 : -n1 &
 layout exits-0 'trap "exit 0" INT; touch NAME.started; sleep 300 & wait' &
 layout exec 'exec ./program NAME' &
@@ -79,7 +92,8 @@ layout own-trap 'trap "sleep 0.5; touch NAME.cleaned; exit 1" INT; touch NAME.st
 # shellcheck disable=SC2016 # The job expands it.
 layout requeues 'trap "scontrol requeue $SLURM_JOB_ID; sleep 2; exit" INT; touch NAME.started; sleep 300 & wait' &
 unseen &
-stopped_by TERM './program NAME' &
+held_before &
+stopped_by TERM '(./program NAME; touch NAME.went-on)' &
 stopped_by KILL 'srun ./program NAME' &
 wait
 

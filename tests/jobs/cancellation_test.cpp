@@ -88,6 +88,9 @@ TEST_F(Cancellation, TheProgramCleansUpAndNothingTakesTheJobForASuccess) {
       {"driver", "FAILED cleaned"},
       {"stranger", "CANCELLED cleaned"},
       {"timeout", "CANCELLED cleaned"},
+      {"timeout-script", "CANCELLED cleaned exit-trap"},
+      {"long-trap", "CANCELLED cleaned"},
+      {"held", "COMPLETED cleaned next-held"},
       {"background", "CANCELLED cleaned"},
       {"term-trap", "CANCELLED cleaned exit-trap"},
       {"two-parts", "CANCELLED cleaned"},
@@ -107,12 +110,18 @@ TEST_F(Cancellation, TheProgramCleansUpAndNothingTakesTheJobForASuccess) {
   }
   EXPECT_THAT(recorded("exec").out,
               ContainsRegex("itself the program.*held job.*sending SIGINT.*still held"));
-  for (const std::string name : {"srun", "direct", "tee", "task-script", "two-parts", "stranger"})
+  for (const std::string name :
+       {"srun", "direct", "tee", "task-script", "two-parts", "stranger", "timeout", "timeout-script", "KILL"})
     EXPECT_EQ(text_of(name + ".signalled"), "INT\n") << name;
+  EXPECT_THAT(recorded("held").out, HasSubstr("job " + std::string{trim(text_of("held.next"))} +
+                                              " waits for its success, was held before"));
+  EXPECT_THAT(recorded("direct").out, HasSubstr("this is SIGVTALRM"));
+  EXPECT_EQ(text_of("long-trap.trap"), "began\nended\n");
   EXPECT_EQ(text_of("tee.copy"), "saved\n");
   EXPECT_THAT(recorded("subshell").out, Not(HasSubstr("TERM")));
   EXPECT_EQ(recorded("TERM").status, 143);
-  EXPECT_THAT(text_of("TERM.result"), testing::MatchesRegex("CANCELLED( cleaned)?\n"));
+  EXPECT_THAT(recorded("TERM").out, ContainsRegex("sending SIGTERM to [^\n]*program.*this cancels the job"));
+  EXPECT_EQ(text_of("TERM.result"), "CANCELLED\n");
 }
 
 TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
@@ -153,6 +162,7 @@ TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {
   EXPECT_THAT(recorded("step_forger").out,
               testing::AllOf(HasSubstr("srun steps"), Not(HasSubstr(" " + trim(text_of("forged")) + "`"))));
   EXPECT_THAT(recorded("again").out, Not(HasSubstr("sent")));
+  EXPECT_THAT(recorded("again").out, testing::AllOf(HasSubstr("already ended"), Not(HasSubstr(" after "))));
   EXPECT_EQ(recorded("unknown").status, 2);
   EXPECT_THAT(recorded("too_slow").out,
               ContainsRegex("still running 1 s after SIGINT.*sending SIGTERM to perl"));

@@ -23,7 +23,8 @@ struct InventedProcess {
   const char* text = "";
 };
 
-constexpr InventedProcess batch_shell{.pid = 10, .reads_script = true, .state = 'T'};
+constexpr InventedProcess batch_shell{.pid = 10, .reads_script = true};
+constexpr InventedProcess stopped_batch_shell{.pid = 10, .reads_script = true, .state = 'T'};
 
 std::string listing_of(const std::vector<InventedProcess>& processes) {
   std::string listing = "Welcome\nn1|seen\n";
@@ -39,9 +40,7 @@ std::string listing_of(const std::vector<InventedProcess>& processes) {
 }
 
 /// "stop 11, INT 12 / await 12 / CONT 11".
-std::string round_for(const std::vector<InventedProcess>& processes, const std::string& signal = "INT",
-                      bool steps_first = true) {
-  const auto round = plan_round(processes_in(listing_of(processes), false), signal, steps_first);
+std::string words_of_round(const SignalRound& round) {
   const auto words_of = [](const ProcessOrders& orders) {
     std::string words = orders.text();
     for (auto at = words.find("\n@n1"); at != std::string::npos; at = words.find("\n@n1"))
@@ -50,6 +49,11 @@ std::string round_for(const std::vector<InventedProcess>& processes, const std::
   };
   return fmt::format("{} / {} / {}", words_of(round.signals), words_of(round.first_wait),
                      words_of(round.second_wait));
+}
+
+std::string round_for(const std::vector<InventedProcess>& processes, const std::string& signal = "INT",
+                      bool steps_first = true) {
+  return words_of_round(plan_round(processes_in(listing_of(processes), false), signal, steps_first));
 }
 
 TEST(CancelRounds, AProgramGetsItsSignalWithItsGroupButItsLogFilterDoesNot) {
@@ -63,7 +67,16 @@ TEST(CancelRounds, AProgramGetsItsSignalWithItsGroupButItsLogFilterDoesNot) {
 
 TEST(CancelRounds, WhatPassesTheSignalOnDoesNotMakeItTwo) {
   EXPECT_EQ(round_for({batch_shell, {11, 10, "timeout", "batch", 11}, {12, 11, "python3", "batch", 11}}),
-            "INT 11 /  / await 11");
+            "INT 12 /  / await 12");
+  EXPECT_EQ(round_for({batch_shell,
+                       {11, 10, "timeout", "batch", 11},
+                       {12, 11, "bash", "batch", 11},
+                       {13, 12, "python3", "batch", 11},
+                       {14, 13, "worker", "batch", 11}}),
+            "stop 12, 26 12, INT 13, INT 14 /  / await 13, await 14");
+  EXPECT_EQ(
+      round_for({batch_shell, {11, 10, "srun"}, {20, 9, "timeout", "0", 20}, {21, 20, "python3", "0", 20}}),
+      "INT 21 /  / await 21");
   EXPECT_EQ(round_for({batch_shell, {11, 10, "starter"}, {12, 11, "python3"}, {13, 11, "squashfuse"}}),
             "INT 12 /  / await 12");
   EXPECT_EQ(
@@ -105,6 +118,34 @@ TEST(CancelRounds, AProgramThatRunsSrunWaitsForItsStepAndCannotGoOn) {
             "stop 10, INT 20 /  / await 20");
   EXPECT_EQ(round_for({{.pid = 10, .name = "python3", .state = 'T'}}, "INT", false),
             "INT 10, CONT 10 /  / await 10");
+}
+
+TEST(CancelRounds, GuardSeesTheEndOfItsCommandOnlyAfterItsOwnSigint) {
+  EXPECT_EQ(round_for({batch_shell, {11, 10, "gpuvet"}, {12, 11, "srun"}, {20, 9, "train", "0", 20}}),
+            "stop 11, INT 20 /  / await 20");
+  EXPECT_EQ(round_for({batch_shell, {.pid = 11, .parent = 10, .name = "gpuvet", .state = 'T'}}, "INT", false),
+            "INT 11, CONT 11 /  / await 11");
+}
+
+TEST(CancelRounds, TheLastRoundEndsTheProgramsAndTheInnerShells) {
+  const auto listing = listing_of({stopped_batch_shell, {11, 10, "bash"}, {12, 11, "python3"}});
+  EXPECT_EQ(plan_last_round(processes_in(listing, false)).signals.text(),
+            "@n1 stop 11\n@n1 26 11\n@n1 TERM 12\n@n1 CONT 11\n");
+}
+
+TEST(CancelRounds, MarksOnTheBatchScriptKeepALaterCallFromRepeatingSigint) {
+  const auto listing = listing_of({stopped_batch_shell, {11, 10, "python3"}, {20, 9, "train", "0", 20}});
+  const auto with_pending = [&](const std::string& mask, const std::string& signal) {
+    return words_of_round(
+        plan_round(processes_in(listing + "n1|pending|" + mask + "\n", false), signal, true));
+  };
+  EXPECT_EQ(with_pending("0000000002000000", "INT"), "21 10, 22 10, INT 11, INT 20 /  / await 11, await 20");
+  EXPECT_EQ(with_pending("0000000002100000", "INT"), "21 10, 22 10, INT 11 /  / await 11, await 20");
+  EXPECT_EQ(with_pending("0000000002300000", "INT"), "21 10, 22 10 /  / await 11, await 20");
+  EXPECT_EQ(with_pending("0000000002300000", "TERM"), "TERM 11, TERM 20 /  / await 11, await 20");
+  EXPECT_EQ(
+      round_for({stopped_batch_shell, {11, 10, "python3"}, {12, 11, "srun"}, {20, 9, "train", "0", 20}}),
+      "stop 11, 21 10, INT 20 /  / await 20");
 }
 
 TEST(CancelRounds, AStepBesideTheProgramDoesNotDelayItsSignal) {
