@@ -1,6 +1,8 @@
 #include "harness/jobs/script_text.hpp"
 
 #include <array>
+#include <set>
+#include <utility>
 
 #include "harness/base/files.hpp"
 #include "harness/base/pattern.hpp"
@@ -43,6 +45,13 @@ bool is_name_of(std::string_view signal, const std::string& word) {
   return typed == name || typed == "sig" + name || typed == (name == "int" ? "2" : "15");
 }
 
+bool starts_by_ignoring(std::string_view signal, const std::string& commands) {
+  static const Pattern ignoring_trap{R"(^\s*trap[ \t]+(?:''|"")([ \w]+))"};
+  std::string signals;
+  const auto is_meant = [&](const std::string& word) { return is_name_of(signal, word); };
+  return ignoring_trap.in(commands, &signals) && std::ranges::any_of(split(signals, ' '), is_meant);
+}
+
 }  // namespace
 
 bool is_shell(std::string_view program) {
@@ -69,16 +78,26 @@ bool cleans_up_and_exits_on(std::string_view signal, const std::string& script) 
   std::string bare;
   std::string signals;
   bool has_trap = false;
+  int ignoring_traps = 0;
+  std::set<std::string> functions_that_ignore;
   while (RE2::FindAndConsume(&rest, trap.regex(), &single_quoted, &double_quoted, &bare, &signals)) {
     std::ranges::replace(signals, '\t', ' ');
     const auto is_meant = [&](const std::string& word) { return is_name_of(signal, word); };
     if (std::ranges::none_of(split(signals, ' '), is_meant)) continue;
     // `trap - INT` gives the signal its default again, as a trap often does first.
     if (bare == "-") continue;
-    if (!works_and_then_exits(commands_of_trap(single_quoted + double_quoted + bare, text))) return false;
+    const auto action = single_quoted + double_quoted + bare;
+    if (action.empty()) {
+      ++ignoring_traps;
+      continue;
+    }
+    const auto commands = commands_of_trap(action, text);
+    if (!works_and_then_exits(commands)) return false;
+    if (commands != action && starts_by_ignoring(signal, commands)) functions_that_ignore.insert(commands);
     has_trap = true;
   }
-  return has_trap;
+  // A trap's own function may ignore the signal. Anywhere else, that may be in force when the signal comes.
+  return has_trap && std::cmp_equal(ignoring_traps, functions_that_ignore.size());
 }
 
 }  // namespace gpuvet

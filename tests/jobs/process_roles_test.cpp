@@ -108,6 +108,14 @@ TEST(CancelRounds, EveryShellIsStoppedUnlessItsTrapEndsIt) {
       "stop 12, 26 12, INT 11 /  / CONT 12, await 11");
 }
 
+TEST(CancelRounds, ATrapForSigtermMayBeginByIgnoringIt) {
+  EXPECT_EQ(deadly_signal_for("trap 'trap \"\" TERM; save; exit' TERM"), "TERM");
+  const std::string function = "stop() {\n  trap '' TERM\n  save\n  exit\n}\ntrap stop TERM\n";
+  EXPECT_EQ(deadly_signal_for(function), "TERM");
+  EXPECT_EQ(deadly_signal_for(function + "trap '' TERM\n"), "26");
+  EXPECT_EQ(deadly_signal_for("trap 'trap \"\" TERM; save; exit' TERM\ntrap '' TERM\n"), "26");
+}
+
 TEST(CancelRounds, AShellUnderAProgramWakesOnceItsOwnProgramsHaveEnded) {
   EXPECT_EQ(round_for({batch_shell, {11, 10, "conda"}, {12, 11, "bash"}, {13, 12, "python3"}}),
             "stop 12, 26 12, INT 11, INT 13 / await 13 / CONT 12, await 11");
