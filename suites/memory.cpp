@@ -38,9 +38,10 @@ class Memory : public Check {
   }
 
  private:
-  [[nodiscard]] std::vector<Holder> holders() const {
+  [[nodiscard]] std::vector<GpuProcess> holders() const {
     const auto* device = nvml_device_of(gpu(), host());
-    return find_occupants(settings().paths, {device == nullptr ? -1 : device->minor.value_or(-1)}).holders;
+    return find_gpu_processes(settings().paths, {device == nullptr ? -1 : device->minor.value_or(-1)})
+        .holders;
   }
 };
 

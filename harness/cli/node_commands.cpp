@@ -87,7 +87,7 @@ std::optional<SlurmNode> this_node_in_slurm(Interruption& interruption) {
 
 int print_holders(LookRequest& request, Interruption& interruption) {
   const auto node =
-      request.look({.find_occupants = true, .name_users = true, .is_passive = true}, interruption);
+      request.look({.find_gpu_processes = true, .name_users = true, .is_passive = true}, interruption);
   const auto view = view_holders(node, this_node_in_slurm(interruption));
   if (!interruption.signal()) std::cout << view.text;
   return exit_status_of(view.status, interruption.signal());

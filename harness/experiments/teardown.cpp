@@ -90,7 +90,8 @@ class Observer {
         return WorkError::other(fmt::format("the command {} before it could be interrupted{}",
                                             status->describe(), last_line_suffix(program.output())));
       }
-      if (!has(seen_.holders, true, &Holder::uses_cuda) || std::ranges::none_of(seen_.memory, is_in_use)) {
+      if (!has(seen_.holders, true, &GpuProcess::uses_cuda) ||
+          std::ranges::none_of(seen_.memory, is_in_use)) {
         if (has_passed(deadline))
           return WorkError::other(fmt::format("the command held no GPU after {:g} s", seconds_to_start));
         steady = Deadline::max();
@@ -151,7 +152,7 @@ class Observer {
   /// Slurm's SIGKILL goes to every process of a job. After any other signal, a holder must end by itself.
   void end_orphans() {
     for (const auto& process : seen_.survivors) {
-      const bool holds_gpu = has(seen_.holders, process.pid, &Holder::pid);
+      const bool holds_gpu = has(seen_.holders, process.pid, &GpuProcess::pid);
       if (holds_gpu && !process.is_exiting) seen_.outlived_launcher = true;
       if (!holds_gpu && !process.is_exiting) seen_.orphans.push_back(process);
       if (experiment_.signal == SIGKILL || seen_.holders.empty()) kill(process.pid, SIGKILL);
@@ -180,7 +181,7 @@ class Observer {
   }
 
   void look_for_other_users() {
-    for (const auto& holder : find_occupants(experiment_.paths, minors_).holders) {
+    for (const auto& holder : find_gpu_processes(experiment_.paths, minors_).holders) {
       if (!holder.uses_cuda || has(seen_.survivors, holder.pid, &Process::pid)) continue;
       for (auto& trace : seen_.memory) {
         if (has(holder.minors, trace.minor) && !trace.after.compute_pids.empty()) trace.other_user = holder;

@@ -65,9 +65,9 @@ std::vector<Finding> end_gpu_users(const std::vector<Process>& processes, const 
   std::vector<int> minors(gpu_minor_numbers);
   std::iota(minors.begin(), minors.end(), 0);
   auto left = filtered(find_holders(processes, paths, minors).holders,
-                       [](const Holder& holder) { return holder.uses_cuda && !is_service(holder); });
+                       [](const GpuProcess& holder) { return holder.uses_cuda && !is_service(holder); });
   const auto have_gone = [&] {
-    std::erase_if(left, [](const Holder& holder) {
+    std::erase_if(left, [](const GpuProcess& holder) {
       const auto now = read_process(holder.pid);
       return !now || now->is_dead();
     });
@@ -79,8 +79,8 @@ std::vector<Finding> end_gpu_users(const std::vector<Process>& processes, const 
     for (const auto& holder : left) kill(holder.pid, signal);
     poll_until(deadline_in(seconds_to_obey_signal), have_gone);
   }
-  return mapped(named, [&](const Holder& holder) {
-    const bool is_stuck = has(left, holder.pid, &Holder::pid);
+  return mapped(named, [&](const GpuProcess& holder) {
+    const bool is_stuck = has(left, holder.pid, &GpuProcess::pid);
     auto found = finding(codes::teardown_leftover_process, "the command left {} on the GPUs; {}",
                          describe(holder), is_stuck ? "SIGKILL does not end it" : "it has been ended");
     found.subject.node = node_name();

@@ -7,7 +7,7 @@
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/judge/holders.hpp"
-#include "harness/judge/residue.hpp"
+#include "harness/judge/leftovers.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/observe/holders.hpp"
 #include "harness/platform/nvidia/nvml_api.hpp"
@@ -16,10 +16,10 @@
 namespace gpuvet {
 namespace {
 
-std::string holder_line(const Holder& holder, const Residue& residue, const Usage& usage) {
+std::string holder_line(const GpuProcess& holder, const Leftovers& leftovers, const Usage& usage) {
   std::vector<std::string> remarks{"user " + holder.user,
                                    holder.job.empty() ? "no job" : "job " + holder.job};
-  if (has(residue.leftovers, holder.pid, &Holder::pid)) remarks.back() += " (ended)";
+  if (has(leftovers.processes, holder.pid, &GpuProcess::pid)) remarks.back() += " (ended)";
   if (is_service(holder)) {
     remarks.emplace_back("a service");
   } else if (!holder.uses_cuda) {
@@ -31,12 +31,12 @@ std::string holder_line(const Holder& holder, const Residue& residue, const Usag
   return printable(fmt::format("  {}: {}", describe(holder), fmt::join(remarks, ", "))) + '\n';
 }
 
-std::string gpu_lines(const Residue& residue, const Snapshot& node) {
-  const auto usage = usage_of(residue.gpu, node).value_or(Usage{});
+std::string gpu_lines(const Leftovers& leftovers, const Snapshot& node) {
+  const auto usage = usage_of(leftovers.gpu, node).value_or(Usage{});
   const auto memory = usage.memory_result == 0 ? mebibytes(usage.used_bytes) + " in use" : "memory unknown";
-  auto text = fmt::format("{} {}: {}{}\n", residue.gpu.label, residue.gpu.id(), memory,
-                          residue.holders.empty() ? ", no holder seen" : "");
-  for (const auto& holder : residue.holders) text += holder_line(holder, residue, usage);
+  auto text = fmt::format("{} {}: {}{}\n", leftovers.gpu.label, leftovers.gpu.id(), memory,
+                          leftovers.holders.empty() ? ", no holder seen" : "");
+  for (const auto& holder : leftovers.holders) text += holder_line(holder, leftovers, usage);
   return text;
 }
 
@@ -48,22 +48,22 @@ struct NextStep {
 
 /// Only the step that can work now: memory cannot be reset under a process, nor a process killed inside the
 /// driver.
-NextStep next_step(const std::vector<Residue>& residues, const Snapshot& node,
+NextStep next_step(const std::vector<Leftovers>& on_each_gpu, const Snapshot& node,
                    const std::optional<SlurmNode>& in_slurm) {
   std::set<int> to_end;
   std::set<std::string> to_reset;
-  auto stuck = filtered(node.occupants.exiting, [&](const Holder& process) {
-    return node.occupants.running_jobs && !has(*node.occupants.running_jobs, process.job);
+  auto stuck = filtered(node.gpu_processes.exiting, [&](const GpuProcess& process) {
+    return node.gpu_processes.running_jobs && !has(*node.gpu_processes.running_jobs, process.job);
   });
-  for (const auto& residue : residues) {
-    for (const auto& holder : residue.leftovers) {
+  for (const auto& leftovers : on_each_gpu) {
+    for (const auto& holder : leftovers.processes) {
       if (holder.is_blocked) {
         stuck.push_back(holder);
       } else {
         to_end.insert(holder.pid);
       }
     }
-    if (residue.leaked_bytes > 0) to_reset.insert(residue.gpu.uuid);
+    if (leftovers.leaked_bytes > 0) to_reset.insert(leftovers.gpu.uuid);
   }
   const auto reboot = in_slurm ? shell_line({"scontrol", "reboot", "ASAP", in_slurm->name}) : "";
 
@@ -81,15 +81,16 @@ NextStep next_step(const std::vector<Residue>& residues, const Snapshot& node,
     return {Status::fail, "reset the GPUs whose memory nobody holds, or reboot if that is refused",
             fmt::format("nvidia-smi --gpu-reset -i {}", fmt::join(to_reset, ","))};
   }
-  if (node.occupants.not_inspected > 0) {
+  if (node.gpu_processes.not_inspected > 0) {
     return {Status::inconclusive,
             fmt::format("run this as root, since {} could not be inspected",
-                        counted(static_cast<std::size_t>(node.occupants.not_inspected), "process"))};
+                        counted(static_cast<std::size_t>(node.gpu_processes.not_inspected), "process"))};
   }
   // Without Slurm, no process has a job.
-  for (const auto& residue : residues) {
-    if (in_slurm && !residue.unexplained.empty())
-      return {Status::inconclusive, "ask the owner whether this is wanted: " + describe_unexplained(residue)};
+  for (const auto& leftovers : on_each_gpu) {
+    if (in_slurm && !leftovers.unexplained.empty())
+      return {Status::inconclusive,
+              "ask the owner whether this is wanted: " + describe_unexplained(leftovers)};
   }
   if (!in_slurm || !in_slurm->is_out_of_service()) return {Status::pass};
   return {Status::pass,
@@ -100,13 +101,13 @@ NextStep next_step(const std::vector<Residue>& residues, const Snapshot& node,
 }  // namespace
 
 HoldersView view_holders(const Snapshot& node, const std::optional<SlurmNode>& in_slurm) {
-  const auto residues = mapped(
-      listed_gpus(node), [&](const Gpu& gpu) { return residue_on(gpu, node, node.environment.slurm_job); });
+  const auto on_each_gpu = mapped(
+      listed_gpus(node), [&](const Gpu& gpu) { return leftovers_on(gpu, node, node.environment.slurm_job); });
   std::string text;
-  for (const auto& residue : residues) text += gpu_lines(residue, node);
+  for (const auto& leftovers : on_each_gpu) text += gpu_lines(leftovers, node);
   if (in_slurm) text += '\n' + wrap(fmt::format("{} is {}", in_slurm->name, in_slurm->describe_state()), "");
 
-  auto step = next_step(residues, node, in_slurm);
+  auto step = next_step(on_each_gpu, node, in_slurm);
   if (const auto& nvml = node.nvml.library; node.cut_short || !nvml.works()) {
     const auto why =
         nvml.error.empty() ? "nvmlInit gave " + describe_nvml_result(nvml.init_result) : nvml.error;

@@ -5,8 +5,8 @@
 #include "harness/base/text.hpp"
 #include "harness/hooks/state_folder.hpp"
 #include "harness/judge/health.hpp"
+#include "harness/judge/leftovers.hpp"
 #include "harness/judge/links.hpp"
-#include "harness/judge/residue.hpp"
 #include "harness/judge/waivers.hpp"
 #include "harness/model/allocation.hpp"
 #include "harness/model/catalogue.hpp"
@@ -62,7 +62,7 @@ std::vector<Finding> what_the_driver_reports(const std::vector<Gpu>& own, const 
 HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::string& job,
                               Interruption& interruption) {
   const auto node = survey_apart({.paths = options.paths,
-                                  .find_occupants = true,
+                                  .find_gpu_processes = true,
                                   .find_grant = true,
                                   .is_passive = true,
                                   .asks_only_faults = true},
@@ -80,15 +80,15 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
   auto findings = own ? what_the_driver_reports(*own, node) : std::vector<Finding>{};
   const auto ended_job = hook == Hook::epilog ? job : "";
   for (const auto& gpu : listed_gpus(node)) {
-    auto residue = residue_on(gpu, node, "", ended_job);
+    auto leftovers = leftovers_on(gpu, node, "", ended_job);
     // A process of the job itself is the job's doing on any GPU.
     if (!own || !has(*own, gpu.id(), &Gpu::id)) {
-      std::erase_if(residue.leftovers, [&](const Holder& holder) { return holder.job != ended_job; });
-      residue.leaked_bytes = 0;
-    } else if (!residue.unexplained.empty()) {
-      verdict.why_unknown = describe_unexplained(residue);
+      std::erase_if(leftovers.processes, [&](const GpuProcess& holder) { return holder.job != ended_job; });
+      leftovers.leaked_bytes = 0;
+    } else if (!leftovers.unexplained.empty()) {
+      verdict.why_unknown = describe_unexplained(leftovers);
     }
-    for (auto found : findings_of(residue)) {
+    for (auto found : findings_of(leftovers)) {
       const bool is_process = found.code == codes::teardown_leftover_process;
       found.found_by = (is_process ? "teardown.leftovers/" : "teardown.memory_free/") + gpu.label;
       findings.push_back(found);

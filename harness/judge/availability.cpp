@@ -1,7 +1,7 @@
 #include "harness/judge/availability.hpp"
 #include <fmt/ranges.h>
 #include "harness/base/text.hpp"
-#include "harness/judge/residue.hpp"
+#include "harness/judge/leftovers.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/model/thresholds.hpp"
@@ -10,9 +10,10 @@ namespace gpuvet {
 namespace {
 
 /// Names the users from /proc where possible, since NVML's PIDs may be another namespace's.
-std::string describe_users(const Usage& usage, std::optional<int> minor, const Occupants& occupants) {
-  const auto visible = filtered(
-      occupants.holders, [&](const Holder& holder) { return holder.uses_cuda && has(holder.minors, minor); });
+std::string describe_users(const Usage& usage, std::optional<int> minor, const GpuProcesses& gpu_processes) {
+  const auto visible = filtered(gpu_processes.holders, [&](const GpuProcess& holder) {
+    return holder.uses_cuda && has(holder.minors, minor);
+  });
   if (!visible.empty()) return fmt::to_string(fmt::join(mapped(visible, describe), ", "));
   if (usage.compute_pids.empty()) return "a process that cannot be seen from here";
   return fmt::format("PID {} by NVML's count", fmt::join(usage.compute_pids, ", "));
@@ -41,18 +42,18 @@ Judgement judge_leftovers(const Gpu& gpu, const Snapshot& node) {
   if (device == nullptr || !device->minor)
     return verdict.skip("the driver does not say which device file is this GPU's");
 
-  const auto& occupants = node.occupants;
-  auto residue = residue_on(gpu, node, node.environment.slurm_job);
+  const auto& gpu_processes = node.gpu_processes;
+  auto leftovers = leftovers_on(gpu, node, node.environment.slurm_job);
   // From inside a container the memory's owner may be out of sight, so runtime.available speaks of that.
-  residue.leaked_bytes = 0;
-  for (const auto& found : findings_of(residue)) verdict.fail(found);
+  leftovers.leaked_bytes = 0;
+  for (const auto& found : findings_of(leftovers)) verdict.fail(found);
   verdict.measure({.name = "processes_not_inspected",
-                   .value = static_cast<double>(occupants.not_inspected),
+                   .value = static_cast<double>(gpu_processes.not_inspected),
                    .unit = "count"});
   // runtime.available then finds the GPU busy.
-  if (!residue.unexplained.empty()) return verdict.note(describe_unexplained(residue));
+  if (!leftovers.unexplained.empty()) return verdict.note(describe_unexplained(leftovers));
   return verdict.note(fmt::format("none found; {} could not be inspected",
-                                  counted(static_cast<std::size_t>(occupants.not_inspected), "process")));
+                                  counted(static_cast<std::size_t>(gpu_processes.not_inspected), "process")));
 }
 
 Judgement judge_compute_mode(const Gpu& gpu, const NvmlDevice& device) {
@@ -77,17 +78,18 @@ Judgement judge_availability(const Gpu& gpu, const Snapshot& node, bool is_conte
 
   // The server of MPS keeps a context while it has no client, and NVML lists its clients too.
   std::erase_if(usage->compute_pids, [&](unsigned pid) {
-    const auto* holder = find_by(node.occupants.holders, static_cast<int>(pid), &Holder::pid);
+    const auto* holder = find_by(node.gpu_processes.holders, static_cast<int>(pid), &GpuProcess::pid);
     return holder != nullptr && holder->is_mps_server();
   });
   // NVML omits processes of other PID namespaces, so an empty list does not prove an idle GPU.
   const bool holds_memory = usage->memory_result == 0 && !usage->has_graphics && !usage->is_numa_memory &&
                             usage->used_bytes > usage->total_bytes * most_percent_of_available_gpu / 100;
-  const bool has_unexplained_holder = !residue_on(gpu, node, node.environment.slurm_job).unexplained.empty();
+  const bool has_unexplained_holder =
+      !leftovers_on(gpu, node, node.environment.slurm_job).unexplained.empty();
   if (!usage->compute_pids.empty() || holds_memory || has_unexplained_holder) {
     const auto message =
         fmt::format("{} is in use by {}, with {} taken", gpu.label,
-                    describe_users(*usage, device->minor, node.occupants), mebibytes(usage->used_bytes));
+                    describe_users(*usage, device->minor, node.gpu_processes), mebibytes(usage->used_bytes));
     return verdict.report(Problem::inconclusive(finding(codes::runtime_device_busy, message).on(gpu)));
   }
   if (is_unsupported(usage->processes_result))

@@ -39,10 +39,10 @@ std::optional<Fit> fit_of(Trend& trend) {
   const auto share = [&](const Trend::Point& point) { return (point.value / mean_value) - 1; };
   const double variance = mean_of([&](const auto& point) { return time(point) * time(point); });
   const double slope = mean_of([&](const auto& point) { return time(point) * share(point); }) / variance;
-  const double residue =
+  const double mean_square =
       mean_of([&](const auto& point) { return std::pow(share(point) - (slope * time(point)), 2); });
   const auto count = static_cast<double>(points.size());
-  return Fit{&trend, slope, std::sqrt(residue * count / (count - 2)), week_of(points.back()),
+  return Fit{&trend, slope, std::sqrt(mean_square * count / (count - 2)), week_of(points.back()),
              variance * count};
 }
 

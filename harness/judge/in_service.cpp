@@ -1,7 +1,7 @@
 #include "harness/judge/in_service.hpp"
 
 #include "harness/judge/health.hpp"
-#include "harness/judge/residue.hpp"
+#include "harness/judge/leftovers.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/ownership.hpp"
 
@@ -36,7 +36,7 @@ Judgement judge_gpu_in_use(const Gpu& gpu, const Snapshot& node) {
 Judgement judge_memory_is_free_again(const Gpu& gpu, const Snapshot& node) {
   Judgement verdict;
   if (!usage_of(gpu, node) || is_computing(gpu, node)) return verdict.skip("its memory may be a job's");
-  if (residue_on(gpu, node, "").leaked_bytes > 0)
+  if (leftovers_on(gpu, node, "").leaked_bytes > 0)
     return verdict.skip("memory is taken, and no process holds it");
   return verdict.note("no memory is taken without an owner");
 }

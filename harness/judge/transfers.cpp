@@ -38,7 +38,7 @@ Judgement judge_miscomputing_sms(const Gpu& gpu, const Comparison& checked) {
 }  // namespace
 
 Judgement judge_memory_taken(const Gpu& gpu, const MemoryTestResult& test, bool shares_host_memory,
-                             const std::function<std::vector<Holder>()>& find_holders) {
+                             const std::function<std::vector<GpuProcess>()>& find_holders) {
   Judgement verdict;
   verdict.measure({.name = "tested_bytes", .value = static_cast<double>(test.tested_bytes), .unit = "B"});
   verdict.measure({.name = "free_bytes", .value = static_cast<double>(test.free_bytes), .unit = "B"});

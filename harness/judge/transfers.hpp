@@ -14,7 +14,7 @@ namespace gpuvet {
 
 /// Inconclusive if too little memory could be taken. Only then is `find_holders` called.
 Judgement judge_memory_taken(const Gpu& gpu, const MemoryTestResult& test, bool shares_host_memory,
-                             const std::function<std::vector<Holder>()>& find_holders);
+                             const std::function<std::vector<GpuProcess>()>& find_holders);
 Judgement judge_memory_test(const Gpu& gpu, const MemoryTestResult& test, std::uint64_t seed);
 Judgement judge_device_copy(const Gpu& gpu, const Comparison& copied);
 Judgement judge_host_copy(const Gpu& gpu, const std::string& direction, const Comparison& copied);

@@ -75,6 +75,6 @@ std::string describe_nvml_result(int result) {
   return fmt::format("NVML error {} ({})", result, meaning->second);
 }
 
-std::string describe(const Holder& holder) { return fmt::format("{} (PID {})", holder.name, holder.pid); }
+std::string describe(const GpuProcess& holder) { return fmt::format("{} (PID {})", holder.name, holder.pid); }
 
 }  // namespace gpuvet

@@ -218,7 +218,7 @@ GPUVET_STORED(NvmlView, library, driver_version, devices, unreachable)
 inline constexpr std::string_view mps_server_name = "nvidia-cuda-mps";
 
 /// A process that has a GPU's device file open or mapped.
-struct Holder {
+struct GpuProcess {
   int pid = 0;
   std::string name;
   std::vector<int> minors;
@@ -235,20 +235,20 @@ struct Holder {
 
   [[nodiscard]] bool is_mps_server() const { return name == mps_server_name; }
 };
-GPUVET_WIRE(Holder, pid, name, minors, uses_cuda, job, user, is_blocked, is_computing)
+GPUVET_WIRE(GpuProcess, pid, name, minors, uses_cuda, job, user, is_blocked, is_computing)
 
 /// "python (PID 4242)".
-std::string describe(const Holder& holder);
+std::string describe(const GpuProcess& holder);
 
-struct Occupants {
-  std::vector<Holder> holders;
+struct GpuProcesses {
+  std::vector<GpuProcess> holders;
   /// Jobs' processes that are on their way out. One that is stuck closing a GPU no longer shows any file.
-  std::vector<Holder> exiting;
+  std::vector<GpuProcess> exiting;
   int not_inspected = 0;
   /// The jobs that have a slurmstepd here. Unset where that cannot be told.
   std::optional<std::vector<std::string>> running_jobs;
 };
-GPUVET_WIRE(Occupants, holders, exiting, not_inspected, running_jobs)
+GPUVET_WIRE(GpuProcesses, holders, exiting, not_inspected, running_jobs)
 
 /// How many files a process may open, and how many more threads may start.
 struct Headroom {
@@ -311,7 +311,7 @@ struct Snapshot {
   HostView host;
   NetworkView network;
   DeviceFiles files;
-  Occupants occupants;
+  GpuProcesses gpu_processes;
   /// The NCCL that this environment has of its own, if it was looked for and found.
   std::string nccl_path;
   /// Set if the survey hung or crashed. What it had not reached is then empty.
@@ -329,7 +329,7 @@ struct Snapshot {
     return host.chassis_serial;
   }
 };
-GPUVET_WIRE(Snapshot, environment, grant, kernel, nvml, cuda, host, network, files, occupants, nccl_path,
+GPUVET_WIRE(Snapshot, environment, grant, kernel, nvml, cuda, host, network, files, gpu_processes, nccl_path,
             cut_short)
 
 }  // namespace gpuvet

@@ -21,7 +21,7 @@ struct MemoryTrace {
   Usage during;
   Usage after;
   /// A process that is not ours and has begun to compute on this GPU meanwhile.
-  std::optional<Holder> other_user;
+  std::optional<GpuProcess> other_user;
 
   [[nodiscard]] bool has_graphics() const {
     return before.has_graphics || during.has_graphics || after.has_graphics;
@@ -44,7 +44,7 @@ struct TeardownResult {
   std::optional<double> seconds_to_no_shared_memory;
   /// Of the victim's processes only.
   std::vector<Process> survivors;
-  std::vector<Holder> holders;
+  std::vector<GpuProcess> holders;
   /// What the first holder does with the signal.
   Disposition disposition = Disposition::by_default;
   /// What went on running, without holding a GPU, once the launched process had ended.

@@ -59,13 +59,13 @@ class HeldFiles {
 
 }  // namespace
 
-Occupants find_holders(const std::vector<Process>& processes, const HostPaths& paths,
-                       const std::vector<int>& minors) {
+GpuProcesses find_holders(const std::vector<Process>& processes, const HostPaths& paths,
+                          const std::vector<int>& minors) {
   const auto uvm_file = status_of(paths.uvm_file());
   std::map<int, std::optional<FileStatus>> gpu_files;
   for (const int minor : minors) gpu_files[minor] = status_of(paths.gpu_file(minor));
 
-  Occupants occupants;
+  GpuProcesses gpu_processes;
   for (const auto& process : processes) {
     constexpr pid_t kernel_threads = 2;
     const bool is_kernel_thread =
@@ -75,34 +75,35 @@ Occupants find_holders(const std::vector<Process>& processes, const HostPaths& p
     const HeldFiles held{links.value_or(std::vector<fs::path>{}), process.pid};
     // From another user namespace, the links can be listed but not followed.
     if (!links || (!links->empty() && !held.has_open_files())) {
-      if (path_exists(proc_folder(process.pid))) ++occupants.not_inspected;
+      if (path_exists(proc_folder(process.pid))) ++gpu_processes.not_inspected;
       continue;
     }
-    Holder holder{.pid = process.pid,
-                  .name = process.name,
-                  .uses_cuda = held.includes(uvm_file),
-                  .is_blocked = process.is_exiting || process.state == 'D'};
+    GpuProcess holder{.pid = process.pid,
+                      .name = process.name,
+                      .uses_cuda = held.includes(uvm_file),
+                      .is_blocked = process.is_exiting || process.state == 'D'};
     for (const auto& [minor, file] : gpu_files) {
       if (held.includes(file)) holder.minors.push_back(minor);
     }
-    if (!holder.minors.empty()) occupants.holders.push_back(holder);
+    if (!holder.minors.empty()) gpu_processes.holders.push_back(holder);
   }
-  return occupants;
+  return gpu_processes;
 }
 
-Occupants find_occupants(const HostPaths& paths, const std::vector<int>& minors) {
+GpuProcesses find_gpu_processes(const HostPaths& paths, const std::vector<int>& minors) {
   const auto others =
       filtered(all_processes(), [](const Process& process) { return process.pid != getpid(); });
-  auto occupants = find_holders(others, paths, minors);
+  auto gpu_processes = find_holders(others, paths, minors);
   const ProcessJobs jobs{others};
-  for (auto& holder : occupants.holders) holder.job = jobs.job_of(holder.pid);
+  for (auto& holder : gpu_processes.holders) holder.job = jobs.job_of(holder.pid);
   for (const auto& process : others) {
     if (!process.is_exiting || process.is_dead()) continue;
     if (const auto job = jobs.job_of(process.pid); !job.empty())
-      occupants.exiting.push_back({.pid = process.pid, .name = process.name, .job = job, .is_blocked = true});
+      gpu_processes.exiting.push_back(
+          {.pid = process.pid, .name = process.name, .job = job, .is_blocked = true});
   }
-  occupants.running_jobs = jobs.running();
-  return occupants;
+  gpu_processes.running_jobs = jobs.running();
+  return gpu_processes;
 }
 
 }  // namespace gpuvet

@@ -9,10 +9,10 @@ namespace gpuvet {
 
 /// Which of these processes hold one of these GPUs. Files are matched by identity, since a container may know
 /// them by other names.
-Occupants find_holders(const std::vector<Process>& processes, const HostPaths& paths,
-                       const std::vector<int>& minors);
+GpuProcesses find_holders(const std::vector<Process>& processes, const HostPaths& paths,
+                          const std::vector<int>& minors);
 
 /// The same for every other process on the node, with the jobs that they came from.
-Occupants find_occupants(const HostPaths& paths, const std::vector<int>& minors);
+GpuProcesses find_gpu_processes(const HostPaths& paths, const std::vector<int>& minors);
 
 }  // namespace gpuvet

@@ -61,7 +61,7 @@ std::vector<int> known_minors(const Snapshot& snapshot) {
   return {minors.begin(), minors.end()};
 }
 
-void mark_computing(std::vector<Holder>& holders, const NvmlView& nvml) {
+void mark_computing(std::vector<GpuProcess>& holders, const NvmlView& nvml) {
   for (auto& holder : holders) {
     holder.is_computing = std::ranges::any_of(nvml.devices, [&](const NvmlDevice& device) {
       return has(device.usage.compute_pids, static_cast<unsigned>(holder.pid));
@@ -113,14 +113,14 @@ void survey(const SurveyTask& task, const std::function<void(const SurveyProgres
   publish({snapshot, "opening the device files"});
   snapshot.kernel = read_kernel_view(task.paths);
   snapshot.files = try_device_files(task.paths, known_minors(snapshot));
-  if (task.find_occupants) {
+  if (task.find_gpu_processes) {
     publish({snapshot, "looking for processes that hold GPUs"});
-    snapshot.occupants = find_occupants(task.paths, known_minors(snapshot));
-    mark_computing(snapshot.occupants.holders, snapshot.nvml);
+    snapshot.gpu_processes = find_gpu_processes(task.paths, known_minors(snapshot));
+    mark_computing(snapshot.gpu_processes.holders, snapshot.nvml);
   }
   if (task.name_users) {
     publish({snapshot, "looking up the users' names"});
-    for (auto& holder : snapshot.occupants.holders) holder.user = user_of(holder.pid);
+    for (auto& holder : snapshot.gpu_processes.holders) holder.user = user_of(holder.pid);
   }
   if (task.find_grant && !snapshot.environment.slurm_job.empty()) {
     publish({snapshot, "asking Slurm for the job's GPUs"});

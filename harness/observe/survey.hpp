@@ -11,7 +11,7 @@ namespace gpuvet {
 
 struct SurveyTask {
   HostPaths paths;
-  bool find_occupants = false;
+  bool find_gpu_processes = false;
   bool find_nccl = false;
   /// Inside a job, what Slurm granted.
   bool find_grant = false;
@@ -25,7 +25,7 @@ struct SurveyTask {
   /// the driver itself reports. That leaves out the links, the clocks, the settings and the growing counters.
   bool asks_only_faults = false;
 };
-GPUVET_WIRE(SurveyTask, paths, find_occupants, find_nccl, find_grant, name_users, find_headroom,
+GPUVET_WIRE(SurveyTask, paths, find_gpu_processes, find_nccl, find_grant, name_users, find_headroom,
             find_adapters, is_passive, asks_only_faults)
 
 /// What is known so far, and the next step, which is empty at the end.

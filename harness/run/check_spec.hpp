@@ -77,7 +77,7 @@ struct Variant {
   std::size_t fewest_gpus = 1;
 };
 
-struct Advice {
+struct SiteRemedy {
   Action action = Action::fix_config;
   std::string remedy;
 };
@@ -120,7 +120,7 @@ struct CheckSpec {
   /// It runs while the other checks of its step have the same GPUs, with contexts of its own.
   bool runs_beside_others = false;
   /// Only for a site's check, whose work we do not know to be correct.
-  std::optional<Advice> sites_advice;
+  std::optional<SiteRemedy> site_remedy;
 
   [[nodiscard]] bool uses_gpus() const { return work == Work::on_gpus || work == Work::launching; }
   [[nodiscard]] bool runs_inside_mode() const { return work == Work::on_gpus || work == Work::without_gpus; }

@@ -17,7 +17,7 @@ void account_for_end(const IdleWorkers::IdleWorker& ended) {
 }  // namespace
 
 bool IdleWorkers::serve(const PlannedCheck& check) {
-  return check.spec().work == Work::on_gpus && !check.spec().sites_advice && !check.assignment.gpus.empty();
+  return check.spec().work == Work::on_gpus && !check.spec().site_remedy && !check.assignment.gpus.empty();
 }
 
 void IdleWorkers::keep(const IdleWorker& idle) { idle_[home_of(*idle.last_check)] = idle; }

@@ -51,7 +51,7 @@ Plan instances_of(const RegisteredCheck& check, Mode mode, const Hardware& hardw
                        const std::string& batch) -> PlannedCheck& {
     assignment.name = check.family + (suffix.empty() ? "" : "/" + suffix);
     // A site's check has a worker to itself, for its own deadline and its own crashes.
-    const auto worker = spec.sites_advice ? check.family + batch : batch;
+    const auto worker = spec.site_remedy ? check.family + batch : batch;
     return instances.emplace_back(PlannedCheck{.assignment = std::move(assignment),
                                                .mode = mode,
                                                .registered = &check,
@@ -165,9 +165,9 @@ void PlannedCheck::settle(const Problem& problem, double seconds) {
   if (problem.finding) result->findings.push_back(*problem.finding);
 }
 
-void PlannedCheck::add_sites_advice() {
-  if (!spec().sites_advice || !result || result->status != Status::fail) return;
-  const auto& [action, remedy] = *spec().sites_advice;
+void PlannedCheck::add_site_remedy() {
+  if (!spec().site_remedy || !result || result->status != Status::fail) return;
+  const auto& [action, remedy] = *spec().site_remedy;
   if (result->findings.empty()) {
     auto code = to_lower(family_of(assignment.name));
     std::ranges::replace(code, '_', '-');

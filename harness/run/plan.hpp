@@ -40,7 +40,7 @@ struct PlannedCheck {
   void settle(const Problem& problem, double seconds = 0);
   /// Gives a site's failed check its finding. Its hang or crash may be its own bug, so that gets its advice
   /// too.
-  void add_sites_advice();
+  void add_site_remedy();
   /// Makes a problem a skip, and its findings warnings.
   void soften();
   void settle_as_blocked_by(const CheckResult& cause);

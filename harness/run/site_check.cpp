@@ -75,7 +75,7 @@ bool detail::add_site_check(const char* name, const SiteCheckOptions& options, v
                 .level = options.level,
                 .after = {"nccl"},
                 .timeout = options.timeout,
-                .sites_advice = Advice{options.action, options.remedy}},
+                .site_remedy = SiteRemedy{options.action, options.remedy}},
        .make = [is_per_gpu = options.per_gpu, body] { return new SiteCheckAdapter{is_per_gpu, body}; }});
 }
 

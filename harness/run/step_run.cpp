@@ -235,7 +235,7 @@ void StepRun::finish(Batch& batch) {
   for (auto* check : batch.checks) {
     if (batch.worker->was_paused && has_missed_a_deadline(*check->result))
       check->settle(judge_work_error(excused_by_pause(check->result->reason)), check->result->seconds);
-    check->add_sites_advice();
+    check->add_site_remedy();
   }
 }
 

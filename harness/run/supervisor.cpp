@@ -116,7 +116,7 @@ void Supervisor::show(Mode mode, const std::string& doing) const {
 
 void Supervisor::survey_host() {
   snapshots_[Mode::host] = survey(Mode::host, {.paths = options_.paths,
-                                               .find_occupants = true,
+                                               .find_gpu_processes = true,
                                                .find_nccl = setup_ && !path_exists(options_.our_nccl),
                                                .find_grant = true,
                                                .find_headroom = true,

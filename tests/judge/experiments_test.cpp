@@ -32,8 +32,8 @@ TEST(TransferJudges, OnlyNvlinkMustGivePeerAccess) {
 
 TEST(TransferJudges, ATestOfLittleMemoryProvesNothing) {
   const auto verdict = [](std::uint64_t tested, std::uint64_t free, bool shares_host_memory = false) {
-    return summary_of(
-        judge_memory_taken(sender, {tested, free}, shares_host_memory, [] { return std::vector<Holder>{}; }));
+    return summary_of(judge_memory_taken(sender, {tested, free}, shares_host_memory,
+                                         [] { return std::vector<GpuProcess>{}; }));
   };
   EXPECT_EQ(verdict(950, 990), "pass");
   EXPECT_EQ(verdict(900, 990), "inconclusive runtime.device-busy:fix-job");
@@ -59,7 +59,7 @@ TEST_F(TeardownJudges, MemoryMustComeBackUnlessSomeoneElseHasTakenIt) {
   EXPECT_EQ(own(), "pass");
   after.memory[0].after.used_bytes = 400;
   EXPECT_EQ(own(), "fail teardown.memory-not-released:reset");
-  after.memory[0].other_user = Holder{.name = "python"};
+  after.memory[0].other_user = GpuProcess{.name = "python"};
   EXPECT_EQ(own(), "inconclusive runtime.device-busy:fix-job");
 }
 

@@ -39,8 +39,8 @@ class Holders : public testing::Test {
 
   bool is_found_holding(int minor, char state = 'S') {
     return poll_until(deadline_in(10), [&] {
-      const auto occupants = find_occupants(paths, {0, 1});
-      const auto* holder = find_by(occupants.holders, child, &Holder::pid);
+      const auto gpu_processes = find_gpu_processes(paths, {0, 1});
+      const auto* holder = find_by(gpu_processes.holders, child, &GpuProcess::pid);
       return holder != nullptr && holder->minors == std::vector{minor} &&
              read_process(child).value_or(Process{}).state == state;
     });
@@ -83,7 +83,7 @@ TEST_F(Holders, AJobRunsWhileItHasAStepDaemon) {
   const Child step{
       {.words = {"/bin/bash", "-c", "exec -a 'slurmstepd: [812.batch]' \"$0\" -c 'read line'", daemon}}};
   EXPECT_TRUE(poll_until(deadline_in(10), [&] {
-    return has(find_occupants(paths, {}).running_jobs.value_or(std::vector<std::string>{}), "812");
+    return has(find_gpu_processes(paths, {}).running_jobs.value_or(std::vector<std::string>{}), "812");
   }));
 }
 

@@ -117,8 +117,8 @@ TEST_F(InventedNode, AContainerMustSeeTheHostsLinksAndDriver) {
 }
 
 TEST_F(InventedNode, OnlyACudaProcessOfAnEndedJobIsALeftover) {
-  const auto with = [&](const Holder& holder) {
-    node.occupants.holders = {holder};
+  const auto with = [&](const GpuProcess& holder) {
+    node.gpu_processes.holders = {holder};
     return judge("teardown.leftovers/gpu0");
   };
   EXPECT_EQ(with({.name = "python", .minors = {0}, .uses_cuda = true, .job = "499"}),
@@ -128,21 +128,22 @@ TEST_F(InventedNode, OnlyACudaProcessOfAnEndedJobIsALeftover) {
   EXPECT_EQ(with({.name = "python", .minors = {0}, .uses_cuda = true}), "pass");
   EXPECT_EQ(with({.name = "logger", .minors = {0}, .job = "499"}), "pass");
   EXPECT_EQ(with({.name = "nv-hostengine", .minors = {0}, .uses_cuda = true, .job = "499"}), "pass");
-  node.occupants.running_jobs.reset();
+  node.gpu_processes.running_jobs.reset();
   EXPECT_EQ(with({.name = "python", .minors = {0}, .uses_cuda = true, .job = "499"}), "pass");
 }
 
 TEST_F(InventedNode, AHolderOfNoKnownJobMakesAGpuBusyIfNothingElseExplainsItsMemory) {
-  const Holder unknown{.pid = 7, .name = "python", .minors = {0}, .uses_cuda = true};
-  node.occupants.holders = {unknown};
+  const GpuProcess unknown{.pid = 7, .name = "python", .minors = {0}, .uses_cuda = true};
+  node.gpu_processes.holders = {unknown};
   EXPECT_EQ(judge("runtime.available/gpu0"), "pass") << "it may be using another GPU";
   node.nvml.devices[0].usage.used_bytes = 50;
   EXPECT_EQ(judge("runtime.available/gpu0"), "inconclusive runtime.device-busy");
-  node.occupants.holders[0].job = "500";
+  node.gpu_processes.holders[0].job = "500";
   EXPECT_EQ(judge("runtime.available/gpu0"), "pass");
-  node.occupants.running_jobs.reset();
+  node.gpu_processes.running_jobs.reset();
   EXPECT_EQ(judge("runtime.available/gpu0"), "inconclusive runtime.device-busy");
-  node.occupants.holders = {unknown, {.pid = 8, .name = "nv-hostengine", .minors = {0}, .uses_cuda = true}};
+  node.gpu_processes.holders = {unknown,
+                                {.pid = 8, .name = "nv-hostengine", .minors = {0}, .uses_cuda = true}};
   EXPECT_EQ(judge("runtime.available/gpu0"), "pass");
 }
 

@@ -21,7 +21,7 @@ class InventedNode : public testing::Test {
     node.kernel.module_loaded = true;
     node.cuda = {.library = {.path = "/usr/lib64/libcuda.so.580.65.06"}, .version = 13000};
     node.nvml.library.path = "/usr/lib64/libnvidia-ml.so.580.65.06";
-    node.occupants.running_jobs = std::vector<std::string>{"500"};
+    node.gpu_processes.running_jobs = std::vector<std::string>{"500"};
     for (int i = 0; i < 3; ++i) {
       const auto pci = fmt::format("0000:0{}:00.0", i + 1);
       const auto uuid = fmt::format("GPU-{}", i);
