@@ -28,7 +28,7 @@ std::vector<FaultInMode> faults_in_modes(bool are_wide) {
   return all;
 }
 
-class Fault : public ProgramTest, public testing::WithParamInterface<FaultInMode> {
+class InjectedFault : public ProgramTest, public testing::WithParamInterface<FaultInMode> {
  protected:
   void SetUp() override {
     if (const auto& mode = GetParam().second; mode == "cdi" || mode == "enroot") {
@@ -40,7 +40,7 @@ class Fault : public ProgramTest, public testing::WithParamInterface<FaultInMode
   std::string runtime;
 };
 
-TEST_P(Fault, GivesItsFindingAndSubject) {
+TEST_P(InjectedFault, GivesItsFindingAndSubject) {
   const auto& [index, mode] = GetParam();
   const FaultCase& fault = fault_cases.at(index);
   // A small node, and in a container two of the eight ways to interrupt a job, keep the runs short.
@@ -90,8 +90,10 @@ std::string name_of_fault_in_mode(const testing::TestParamInfo<FaultInMode>& ite
                      item.param.second);
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, Fault, testing::ValuesIn(faults_in_modes(false)), name_of_fault_in_mode);
-INSTANTIATE_TEST_SUITE_P(Wide, Fault, testing::ValuesIn(faults_in_modes(true)), name_of_fault_in_mode);
+INSTANTIATE_TEST_SUITE_P(Every, InjectedFault, testing::ValuesIn(faults_in_modes(false)),
+                         name_of_fault_in_mode);
+INSTANTIATE_TEST_SUITE_P(Wide, InjectedFault, testing::ValuesIn(faults_in_modes(true)),
+                         name_of_fault_in_mode);
 
 using Faults = ProgramTest;
 
