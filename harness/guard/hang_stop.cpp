@@ -8,6 +8,7 @@
 #include "harness/base/process/signals.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/guard/job_logs.hpp"
+#include "harness/platform/slurm/job_parts.hpp"
 
 namespace gpuvet {
 namespace {
@@ -36,8 +37,10 @@ std::vector<pid_t> signal_steps_of(const std::vector<Process>& processes, const 
     }
     // A rank that is stopped takes no signal until it goes on.
     for (const auto& id : distinct(ids)) {
-      for (const int number : {SIGCONT, signal})
-        slurm.call({"scancel", "--quiet", fmt::format("--signal={}", number), id});
+      for (const int number : {SIGCONT, signal}) {
+        slurm.call({"scancel", "--quiet", "--interactive", fmt::format("--signal={}", number), id},
+                   answers_for_one_signal);
+      }
     }
   } catch (const std::runtime_error& error) {
     say_as_guard(std::string{"the command's steps cannot be signalled: "} + error.what());

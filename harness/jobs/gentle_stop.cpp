@@ -13,6 +13,8 @@ namespace {
 
 /// Each look is a step of the job, so the tasks of a large array get none.
 constexpr std::size_t most_parts_to_look_at = 16;
+/// Each call of scancel asks the controller for all jobs of the cluster.
+constexpr std::size_t most_steps_to_signal_one_by_one = 16;
 constexpr double seconds_to_stop_shells = 30;
 /// For what is left of a batch script once its steps have ended.
 constexpr double seconds_for_script = 2;
@@ -137,10 +139,7 @@ bool GentleStop::interrupt_steps(Deadline grace) {
     for (const auto& step : steps) names.push_back(step.substr(0, step.find('+', step.find('.'))));
   }
   if (signalled.empty()) return true;
-  // A step that has just ended is no error.
-  std::vector<std::string> arguments{"--quiet", "--signal=INT"};
-  append(arguments, distinct(names));
-  job_.send(arguments, "this reaches the tasks of its srun steps");
+  send_sigint_to_steps(distinct(names));
 
   // Forgets the parts whose steps have ended, so that a large array is not asked about again and again.
   const auto have_all_ended = [&] {
@@ -164,6 +163,19 @@ bool GentleStop::interrupt_steps(Deadline grace) {
   job_.await(std::min(grace, deadline_in(seconds_for_script)),
              [&] { return std::ranges::none_of(scripts_, ends_by_itself); });
   return true;
+}
+
+// With --quiet, a step that has just ended is no error.
+void GentleStop::send_sigint_to_steps(const std::vector<std::string>& steps) {
+  const std::string why = "this reaches the tasks of its srun steps";
+  if (steps.size() > most_steps_to_signal_one_by_one) {
+    std::vector<std::string> arguments{"--quiet", "--signal=INT"};
+    append(arguments, steps);
+    job_.send(arguments, why);
+    return;
+  }
+  for (const auto& step : steps)
+    job_.send({"--quiet", "--interactive", "--signal=INT", step}, why, answers_for_one_signal);
 }
 
 void GentleStop::signal_scripts(int signal, Deadline deadline) {

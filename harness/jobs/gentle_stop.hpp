@@ -48,6 +48,7 @@ class GentleStop {
   std::optional<SeenProcess> look_on_nodes(Script& script) const;
   bool stop_shells();
   bool interrupt_steps(Deadline grace);
+  void send_sigint_to_steps(const std::vector<std::string>& steps);
   void signal_scripts(int signal, Deadline deadline);
   bool await_programs(const Script& script, int signal, Deadline deadline, Deadline soon);
 

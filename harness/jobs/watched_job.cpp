@@ -40,11 +40,12 @@ std::vector<std::string> WatchedJob::steps_of(const JobPart& part) const {
   });
 }
 
-void WatchedJob::send(std::vector<std::string> arguments, const std::string& why) {
+void WatchedJob::send(std::vector<std::string> arguments, const std::string& why,
+                      const std::string& answers) {
   arguments.insert(arguments.begin(), "scancel");
   for (const auto deadline = deadline_in(longest_silence);;) {
     try {
-      Slurm{}.call(arguments);
+      Slurm{}.call(arguments, answers);
       return tell(fmt::format("sent `{}`: {}", shell_line(arguments), why));
     } catch (const SlurmError& error) {
       if (!error.is_unanswered()) {

@@ -33,7 +33,7 @@ class WatchedJob {
 
   /// Runs scancel, which no signal to us cuts short, and tells the user. It waits for a controller that does
   /// not answer. Throws SlurmError.
-  void send(std::vector<std::string> arguments, const std::string& why);
+  void send(std::vector<std::string> arguments, const std::string& why, const std::string& answers = "");
   /// Looks again and again, and tells whether the condition held before the deadline or a signal to us.
   bool await(Deadline deadline, const std::function<bool()>& condition);
 

@@ -56,14 +56,30 @@ held_before() {
 }
 
 # As for an operator, who cannot start a step in a user's job. Nothing then tells gpuvet that the program has ended.
+mkdir refusing && ln -s /bin/false refusing/srun
 unseen() {
-  mkdir refusing && ln -s /bin/false refusing/srun
   start unseen './program NAME'
   PATH=$PWD/refusing:$PATH cancel unseen &
   await test -e unseen.cleaned
   await grep -q 'cannot be seen' unseen.out
   scancel "$(<unseen.job)"
   wait $!
+}
+
+unseen_step() {
+  start unseen-step 'srun ./program NAME'
+  PATH=$PWD/refusing:$PATH cancel unseen-step
+}
+
+# The program does not end on SIGINT, and the operator loses patience.
+unseen_and_interrupted() {
+  start impatient "perl -e '\$SIG{INT} = sub {}; \$SIG{TERM} = sub { mkdir q(NAME.cleaned); exit }; mkdir q(NAME.started); sleep 1 while 1'"
+  PATH=$PWD/refusing:$PATH gpuvet cancel "$(<impatient.job)" --grace 200 >impatient.out &
+  await grep -qs 'cannot be seen' impatient.out
+  kill -TERM $!
+  wait $! || echo $? >impatient.status
+  await test -e impatient.cleaned
+  await job_is_over "$(<impatient.job)"
 }
 
 # scancel signals a step twice if any later job is pending, as the job that waits for each of these is.
@@ -92,6 +108,8 @@ layout own-trap 'trap "sleep 0.5; touch NAME.cleaned; exit 1" INT; touch NAME.st
 # shellcheck disable=SC2016 # The job expands it.
 layout requeues 'trap "scontrol requeue $SLURM_JOB_ID; sleep 2; exit" INT; touch NAME.started; sleep 300 & wait' &
 unseen &
+unseen_step &
+unseen_and_interrupted &
 held_before &
 stopped_by TERM '(./program NAME; touch NAME.went-on)' &
 stopped_by KILL 'srun ./program NAME' &

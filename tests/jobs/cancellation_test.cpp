@@ -99,6 +99,7 @@ TEST_F(Cancellation, TheProgramCleansUpAndNothingTakesTheJobForASuccess) {
       {"own-trap", "FAILED cleaned"},
       {"requeues", "CANCELLED"},
       {"unseen", "CANCELLED cleaned"},
+      {"unseen-step", "CANCELLED cleaned"},
       {"KILL", "CANCELLED cleaned"}};
   for (const auto& [name, result] : results) {
     const auto cancel = recorded(name);
@@ -110,8 +111,8 @@ TEST_F(Cancellation, TheProgramCleansUpAndNothingTakesTheJobForASuccess) {
   }
   EXPECT_THAT(recorded("exec").out,
               ContainsRegex("itself the program.*held job.*sending SIGINT.*still held"));
-  for (const std::string name :
-       {"srun", "direct", "tee", "task-script", "two-parts", "stranger", "timeout", "timeout-script", "KILL"})
+  for (const std::string name : {"srun", "direct", "tee", "task-script", "two-parts", "stranger", "timeout",
+                                 "timeout-script", "unseen-step", "KILL"})
     EXPECT_EQ(text_of(name + ".signalled"), "INT\n") << name;
   EXPECT_THAT(recorded("held").out, HasSubstr("job " + std::string{trim(text_of("held.next"))} +
                                               " waits for its success, was held before"));
@@ -122,6 +123,9 @@ TEST_F(Cancellation, TheProgramCleansUpAndNothingTakesTheJobForASuccess) {
   EXPECT_EQ(recorded("TERM").status, 143);
   EXPECT_THAT(recorded("TERM").out, ContainsRegex("sending SIGTERM to [^\n]*program.*this cancels the job"));
   EXPECT_EQ(text_of("TERM.result"), "CANCELLED\n");
+  EXPECT_EQ(recorded("impatient").status, 143);
+  EXPECT_THAT(recorded("impatient").out, ContainsRegex("--full --signal=TERM.*this cancels the job"));
+  EXPECT_EQ(text_of("impatient.result"), "CANCELLED cleaned\n");
 }
 
 TEST_F(Cancellation, EachLayoutGetsItsOwnRouteAndADeafJobIsEscalated) {

@@ -39,6 +39,10 @@ std::vector<JobPart> parts_of_job(const Slurm& slurm, const std::string& job);
 /// The steps that srun started, as "123.0", as opposed to those that every job has.
 std::vector<std::string> srun_steps_of(const Slurm& slurm, const JobPart& part);
 
+/// scancel signals a step twice if any later job is pending. With --interactive and one step, it asks each
+/// time. These answers let only the first signal through.
+inline constexpr const char* answers_for_one_signal = "y\nn\n";
+
 /// Only the job's owner and Slurm's operators may read it.
 std::string batch_script_of(const Slurm& slurm, const JobPart& part);
 
