@@ -12,6 +12,7 @@
 #include "harness/accept/round_jobs.hpp"
 #include "harness/base/calendar.hpp"
 #include "harness/base/hostlist.hpp"
+#include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/record/drain_reason.hpp"
@@ -273,7 +274,14 @@ class Acceptance {
     service().resume_for_test(
         mapped(drained, [&](const SlurmNode& node) { return &journal_.records.at(node.name); }),
         std::time(nullptr));
-    news_.tell("resumed into the reservation: " + compress_hostlist(mapped(drained, &SlurmNode::name)));
+    // After a pass, Slurm no longer shows these words.
+    std::map<std::string, std::vector<std::string>> by_words;
+    for (const auto& node : drained)
+      by_words[parse_drain_reason(node.reason).words_of_others].push_back(node.name);
+    for (const auto& [words, names] : by_words) {
+      news_.tell("resumed into the reservation: " + compress_hostlist(names) +
+                 (words.empty() ? "" : ", drained for: " + printable(words)));
+    }
   }
 
   /// The node as Slurm last showed it.
@@ -468,7 +476,7 @@ class Acceptance {
       one.terms.ends_tests = true;
       one.terms.may_drain = one.terms.may_drain || record.drain_to_make;
       one.terms.has_objection = !results_.contains(name) || verdicts.at(name) != Status::pass;
-      needs_slurm = needs_slurm || is_unfinished || (options_.drains_failed && !record.faults.empty());
+      needs_slurm = needs_slurm || is_unfinished || (one.terms.may_drain && !record.faults.empty());
     }
     if (!needs_slurm) return {};
     // Whether a pass under load was lacking can be told only while the node is still resumed for its test.

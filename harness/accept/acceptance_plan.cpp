@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "harness/accept/burn_in_plan.hpp"
+#include "harness/accept/hook_rules.hpp"
 #include "harness/accept/job_output.hpp"
 #include "harness/accept/maintenance.hpp"
 #include "harness/accept/node_results.hpp"
@@ -50,6 +51,19 @@ std::optional<Reservation> reservation_for(const AcceptOptions& options, Reserva
   return reservation;
 }
 
+void require_partner(const std::vector<SlurmNode>& nodes, const SlurmNodes& known) {
+  if (nodes.size() > 1) return;
+  const auto& node = nodes.front();
+  std::string example;
+  for (const auto& [name, other] : known) {
+    const bool is_alike = other.nvidia_gpus == node.nvidia_gpus && other.partitions == node.partitions;
+    if (example.empty() && name != node.name && is_alike && other.is_idle() && !other.is("MAINTENANCE"))
+      example = fmt::format(", as in `gpuvet retest {},{}`", node.name, name);
+  }
+  throw UsageError{"a job between nodes needs a partner; also name a healthy node with the same GPUs" +
+                   example};
+}
+
 void note_reservation(const Reservation& reservation, SeenReservation& seen) {
   if (seen.name != reservation.name || (seen.ends != reservation.ends && seen.starts != reservation.starts))
     seen = {.name = reservation.name, .starts = reservation.starts};
@@ -68,9 +82,13 @@ class Planner {
   }
 
   void place(const SlurmNode& node, const std::optional<Reservation>& reservation) {
+    forget_drain_that_others_lifted(node);
     auto& record = recall_record(node, plan_, journal_);
     const bool is_reserved = reservation && std::ranges::binary_search(reservation->nodes, node.name);
-    if (is_reserved) review_reserved_node(node, record);
+    if (is_reserved) {
+      plan_.reserved.insert(node.name);
+      review_reserved_node(node, record);
+    }
     review_held_back_faults(node, record);
     if (node.nvidia_gpus == 0) {
       plan_.not_to_test.push_back(
@@ -145,6 +163,14 @@ class Planner {
     if (!has_new_words(node, record, lifted.at(node.name))) return;
     plan_.drained_anew.insert(node.name);
     forget_last_pass(record);
+  }
+
+  /// As `retest` does after a repair. The old reason must then not come back.
+  void forget_drain_that_others_lifted(const SlurmNode& node) {
+    const auto record = journal_.records.find(node.name);
+    if (record == journal_.records.end() || node.is_out_of_service()) return;
+    if (record->second.drain && !record->second.reason_before_test)
+      journal_.reservation.lifted_reasons.erase(node.name);
   }
 
   /// The drain was lifted for a pass that counts no more. So it comes back, unless the node passes again.
@@ -241,9 +267,9 @@ class Planner {
     const bool is_busy = node.is("ALLOCATED") || node.is("MIXED") || node.is("PLANNED");
     if (!is_busy || node.is_out_of_service() || node.is("RESERVED")) return false;
     // Its drain waits for this test.
-    if (journal_.held_back.contains(node.name) &&
-        has(journal_.records.at(node.name).faults, false, &Fault::is_confirmed))
-      return true;
+    const auto& faults = journal_.records.at(node.name).faults;
+    if (has(faults, true, &Fault::awaits_pass)) return true;
+    if (journal_.held_back.contains(node.name) && has(faults, false, &Fault::is_confirmed)) return true;
     if (!options_.older_than_days) return false;
     return std::abs(std::time(nullptr) - last_tested(node.name)) >=
            2 * seconds_per_day * *options_.older_than_days;
@@ -281,13 +307,18 @@ bool AcceptancePlan::may_resume(const SlurmNode& node) const {
 
 Terms AcceptancePlan::terms_for(const std::string& node) const {
   const auto today = local_day();
+  // Otherwise a node that fails would take jobs when the reservation ends.
+  const bool is_in_maintenance = options.resumes && reserved.contains(node);
   Terms terms{.now = std::time(nullptr),
               .today = today,
               .rules = fingerprint_of(options.site.rules.for_node(node), options.profile, today),
               .max_drained_percent = options.site.rules.max_drained_percent,
-              .may_drain = options.drains_failed,
+              .may_drain = options.drains_failed || is_in_maintenance,
               .reservation_start = reservation_start,
-              .retries_failed = options.retries_failed};
+              .retries_failed = options.retries_failed,
+              .has_own_profile = !options.profile.empty(),
+              .has_own_site_file = options.names_site_file && options.site.rules.has_tables() &&
+                                   options.site.file_with_tables != site_file_of_hooks};
   if (options.older_than_days) terms.seconds_until_due = *options.older_than_days * seconds_per_day;
   return terms;
 }
@@ -307,6 +338,10 @@ AcceptancePlan plan_acceptance(AcceptOptions options, Journal& journal, const Sl
   // The table may have been meant for the very nodes that would return to service.
   if (!plan.troubles.empty() && (plan.options.resumes || plan.options.releases_passed))
     throw UsageError{plan.troubles.front()};
+  if (plan.options.is_retest) {
+    require_no_other_retest(nodes, journal, reservations);
+    if (plan.options.tries_pairs && plan.earlier.size() < 2) require_partner(nodes, known);
+  }
   const auto reservation = reservation_for(plan.options, reservations);
   limits.seconds_running = (60.0 * plan.options.minutes) + seconds_past_limit;
   if (reservation) {

@@ -19,6 +19,8 @@ struct AcceptOptions {
   /// A hostlist. If empty, the whole of the site's partition.
   std::string nodes;
   Site site;
+  /// It is from --site, and not the hooks' file by default.
+  bool names_site_file = false;
   /// For each node's `gpuvet run`.
   std::vector<std::string> run_options;
   /// Those of them that the jobs between nodes take.
@@ -58,6 +60,8 @@ struct AcceptancePlan {
   std::set<std::string> due;
   /// The nodes that get their verdict without a job.
   std::vector<NodeResult> not_to_test;
+  /// The nodes that are in the reservation of --reservation.
+  std::set<std::string> reserved;
   /// Someone has drained them since their test began. --resume-into-reservation leaves them as they are.
   std::set<std::string> drained_anew;
   /// Busy nodes that are so long overdue that a patrol leaves a job in the queue for them.

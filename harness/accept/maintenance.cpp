@@ -75,7 +75,24 @@ void restore_reservation(Journal& journal, ReservationControl& slurm) {
   journal.save();
 }
 
-std::string own_reservation_name(const Journal& journal) { return "gpuvet-retest-" + journal.run; }
+std::string own_reservation_name(const Journal& journal) { return prefix_of_own_reservations + journal.run; }
+
+void require_no_other_retest(const std::vector<SlurmNode>& nodes, const Journal& journal,
+                             ReservationControl& slurm) {
+  for (const auto& reservation : slurm.all()) {
+    if (!reservation.name.starts_with(prefix_of_own_reservations) ||
+        reservation.name == own_reservation_name(journal))
+      continue;
+    for (const auto& node : nodes) {
+      if (!has(reservation.nodes, node.name)) continue;
+      throw UsageError{
+          fmt::format("{} is in {}, the reservation of a retest that has not ended. If that was killed, run "
+                      "it again with its "
+                      "own --out. If its folder is lost, drain its nodes, and delete the reservation",
+                      node.name, reservation.name)};
+    }
+  }
+}
 
 void make_own_reservation(std::vector<std::string> nodes, Journal& journal, ReservationControl& slurm) {
   journal.own_reservation = own_reservation_name(journal);

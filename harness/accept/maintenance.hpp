@@ -33,7 +33,11 @@ bool has_new_words(const SlurmNode& node, const NodeRecord& record, const std::s
 void make_flexible(const std::string& reservation, Journal& journal, ReservationControl& slurm);
 void restore_reservation(Journal& journal, ReservationControl& slurm);
 
+inline constexpr const char* prefix_of_own_reservations = "gpuvet-retest-";
 std::string own_reservation_name(const Journal& journal);
+/// Only the folder of that retest knows why its nodes were drained. Throws UsageError.
+void require_no_other_retest(const std::vector<SlurmNode>& nodes, const Journal& journal,
+                             ReservationControl& slurm);
 /// It has no end, so that it still shields the nodes if we are killed.
 void make_own_reservation(std::vector<std::string> nodes, Journal& journal, ReservationControl& slurm);
 /// It stays as long as a node is resumed only for a test.

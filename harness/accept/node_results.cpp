@@ -109,9 +109,15 @@ std::string why_checks_did_not_pass(const ReasonText& text, const Look& look, bo
 }
 
 /// A burn-in that follows has the checks of the load.
-std::string why_reason_still_stands(const std::string& drain_reason, const Report& report, bool has_burn_in) {
+std::string why_reason_still_stands(const std::string& drain_reason, const Report& report,
+                                    const AcceptOptions& options) {
   const auto look = look_of(report);
+  const bool has_burn_in = options.burn_in.seconds > 0;
   for (const auto& text : parse_drain_reason(drain_reason).texts) {
+    if (text.files.profile && options.profile.empty())
+      return "it was drained for a speed that missed your profile; give that file with --profile";
+    if (text.files.site && !options.names_site_file)
+      return "it was drained by the rules of another site file than the hooks'; give that file with --site";
     if (auto why = why_checks_did_not_pass(text, look, has_burn_in); !why.empty()) return why;
     // A job between nodes or a burn-in decides the rest.
     if (!text.checks.empty() || text.needs_pair || text.burn_in_seconds > 0) continue;
@@ -132,12 +138,11 @@ std::string why_reason_still_stands(const std::string& drain_reason, const Repor
 std::string why_pass_is_too_narrow(const NodeRecord& record, const Report& report,
                                    const AcceptOptions& options) {
   if (!record.reason_before_test) return {};
-  const bool has_burn_in = options.burn_in.seconds > 0;
-  if (options.is_retest) return why_reason_still_stands(*record.reason_before_test, report, has_burn_in);
+  if (options.is_retest) return why_reason_still_stands(*record.reason_before_test, report, options);
   // The record has the faults that this folder has found, and knows when a rule is withdrawn.
   const auto of_others =
       reason_with(*record.reason_before_test, "", record.drain ? record.drain->own_text : "");
-  const auto why = why_reason_still_stands(of_others, report, has_burn_in);
+  const auto why = why_reason_still_stands(of_others, report, options);
   return why.empty() ? why : why + ". Other options need another --out, or `gpuvet retest`";
 }
 

@@ -66,7 +66,8 @@ void take_burn_in_options(AcceptRequest& request, const CLI::App& command, Accep
 AcceptOptions accept_options(AcceptRequest& request, const CLI::App& command) {
   auto options = request.options;
   auto& site = options.site = request.site.site();
-  if (command.count("--site") == 0) take_rules_of_hooks(site);
+  options.names_site_file = command.count("--site") > 0;
+  if (!options.names_site_file) take_rules_of_hooks(site);
   auto& run = request.run;
   if (options.nodes.empty() && site.partition.value_or("").empty())
     throw UsageError{"--nodes or --partition is needed"};
@@ -229,7 +230,8 @@ CommandBody declare_accept(CLI::App& command) {
       add_text(command, "--reservation", "R", "Run the jobs in this reservation", options.reservation);
   command
       .add_flag("--resume-into-reservation", options.resumes,
-                "Resume its drained nodes, and drain them again unless they pass")
+                "Resume its drained nodes, and drain them again unless they pass. Drain its other nodes if "
+                "they fail")
       ->needs(reservation);
   command.add_flag("--release-passed", options.releases_passed, "Take the nodes that pass out of it")
       ->needs(reservation);

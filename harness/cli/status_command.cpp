@@ -19,8 +19,10 @@ CommandBody declare_status(CLI::App& command) {
   command.footer("Exits 1 if a node with an open fault is in service.\nExample: gpuvet status");
   return [request](Interruption& interruption) {
     ScontrolNodes slurm{60};
-    const auto status = while_showing("reading the nodes' states",
-                                      [&] { return fleet_status(request->folders, slurm, interruption); });
+    auto status = while_showing("reading the nodes' states",
+                                [&] { return fleet_status(request->folders, slurm, interruption); });
+    ScontrolReservations reservations{Slurm{60, interruption.descriptor()}};
+    name_reservations(status, reservations);
     if (const auto signal = interruption.signal()) return 128 + *signal;
     for (const auto& trouble : status.unread) print_error("not read: " + trouble);
     std::cout << (request->prints_json ? render_status_json(status)

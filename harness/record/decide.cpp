@@ -4,7 +4,9 @@
 
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
+#include "harness/model/catalogue.hpp"
 #include "harness/record/drain_reason.hpp"
+#include "harness/record/look.hpp"
 
 namespace gpuvet {
 namespace {
@@ -30,16 +32,28 @@ bool is_test_due(const NodeRecord& record, const SlurmNode& node, const Terms& t
          std::max<std::int64_t>(terms.now - last->time, 0) >= *terms.seconds_until_due;
 }
 
+/// Without them, a retest would judge these faults by other limits.
+RetestFiles files_for_retest(const std::vector<Fault>& faults, const Terms& terms) {
+  const auto may_be_of_site_file = [](const Fault& fault) {
+    return follows_from_site_file(fault) || fault.needs_pair ||
+           is_in_layer_of(fault.code, codes::network_port_slow);
+  };
+  return {.profile = terms.has_own_profile && has(faults, true, is_loss_of_speed),
+          .site = terms.has_own_site_file && has(faults, true, may_be_of_site_file)};
+}
+
 Decision drain_for(const std::vector<Fault>& faults, const std::string& standing, const NodeRecord& record,
                    const Terms& terms) {
   const bool is_counted = record.drain && !record.drain->is_provisional && !record.drain->is_slurms;
+  const auto files = files_for_retest(faults, terms);
   const auto note =
-      retest_note_for(faults, terms.is_hook ? record.drain_times.size() + (is_counted ? 0 : 1) : 0);
+      retest_note_for(faults, files, terms.is_hook ? record.drain_times.size() + (is_counted ? 0 : 1) : 0);
   Drain drain{.own_text = describe_faults(faults, record.is_simulated) + checks_note_for(faults) + note,
               .time = terms.now,
               .waits_for_retest = !note.empty() && !has(faults, true, &Fault::needs_load)};
   // A health check must never take this text for its own, and lift the drain.
-  if (!terms.is_hook && note.empty()) drain.own_text += " (after the repair, run gpuvet retest)";
+  if (!terms.is_hook && note.empty())
+    drain.own_text += fmt::format(" (after the repair, run gpuvet retest{})", files.as_options());
   auto troubles = mapped(faults, [](const Fault& fault) { return fault.code + " " + fault.part.label; });
   std::ranges::sort(troubles);
   drain.summary = fmt::format("{}{}", fmt::join(distinct(troubles), ", "), note);
@@ -70,7 +84,10 @@ Decision drain_again_for(const std::vector<Fault>& faults, const std::string& st
   const auto replaced = record.drain ? record.drain->own_text : "";
   const auto texts = parse_drain_reason(reason_with(standing, "", replaced)).texts;
   const auto news = filtered(faults, [&](const Fault& fault) {
-    return !has(texts, true, [&](const ReasonText& text) { return names_fault(text, fault); });
+    const auto files = files_for_retest({fault}, terms);
+    return !has(texts, true, [&](const ReasonText& text) {
+      return names_fault(text, fault) && text.files.includes(files);
+    });
   });
   if (news.size() == faults.size()) return decision;
   // Words that are not its own keep a health check from lifting the drain.

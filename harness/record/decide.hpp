@@ -30,6 +30,9 @@ struct Terms {
   std::int64_t reservation_start = 0;
   std::optional<std::int64_t> seconds_until_due;
   bool retries_failed = false;
+  /// The tests are judged by a file of --profile, or by another site file than the hooks'.
+  bool has_own_profile = false;
+  bool has_own_site_file = false;
   /// The tests are over, so a node that was resumed for one returns or is drained again.
   bool ends_tests = false;
   /// Something that is no fault keeps it from passing, such as being slower than identical nodes.

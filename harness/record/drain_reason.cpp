@@ -40,6 +40,7 @@ std::optional<ReasonText> parse_reason_text(const std::string& text) {
     append(parsed.codes, mapped(split(list, ','), trim));
   parsed.codes = distinct(parsed.codes);
 
+  parsed.files = {.profile = contains(text, " --profile FILE"), .site = contains(text, " --site FILE")};
   static const RE2 burn_in{R"(.*--burn-in (\w+)\))"};
   if (std::string length; RE2::PartialMatch(text, burn_in, &length))
     parsed.burn_in_seconds = parse_duration(length).value_or(any_burn_in);
@@ -100,16 +101,16 @@ bool names_fault(const ReasonText& text, const Fault& fault) {
          contains(text.text, " more: ");
 }
 
-std::string retest_note_for(const std::vector<Fault>& faults, std::size_t drains) {
+std::string retest_note_for(const std::vector<Fault>& faults, const RetestFiles& files, std::size_t drains) {
   std::int64_t seconds = 0;
   for (const auto& fault : faults) seconds = std::max(seconds, fault.burn_in_seconds);
-  std::string burn_in;
+  auto options = files.as_options();
   if (seconds > 0)
-    burn_in = " --burn-in " + (seconds > any_burn_in ? describe_duration(seconds) : "DURATION");
+    options += " --burn-in " + (seconds > any_burn_in ? describe_duration(seconds) : "DURATION");
   if (has(faults, true, &Fault::needs_pair))
-    return fmt::format(" {} test it with gpuvet retest --pairs{})", pair_note, burn_in);
+    return fmt::format(" {} test it with gpuvet retest --pairs{})", pair_note, options);
   if (has(faults, true, &Fault::needs_load) || seconds > 0)
-    return fmt::format(" {} test it with gpuvet retest{})", load_note, burn_in);
+    return fmt::format(" {} test it with gpuvet retest{})", load_note, options);
   if (drains < drains_that_hold) return {};
   return fmt::format(" (drained {} times in 7 days; test it with gpuvet retest)", drains);
 }

@@ -21,8 +21,22 @@ std::string checks_note_for(const std::vector<Fault>& faults);
 inline constexpr const char* text_of_failed_retest =
     "gpuvet: found again (after the repair, run gpuvet retest)";
 
+/// The files that a retest must be given.
+struct RetestFiles {
+  bool profile = false;
+  bool site = false;
+
+  [[nodiscard]] bool includes(const RetestFiles& other) const {
+    return (profile || !other.profile) && (site || !other.site);
+  }
+  /// Each has a blank before it. No path is told, since every user can read a reason.
+  [[nodiscard]] std::string as_options() const {
+    return std::string{profile ? " --profile FILE" : ""} + (site ? " --site FILE" : "");
+  }
+};
+
 /// The note for a node that no health check will resume, or nothing. `drains` counts this one already.
-std::string retest_note_for(const std::vector<Fault>& faults, std::size_t drains);
+std::string retest_note_for(const std::vector<Fault>& faults, const RetestFiles& files, std::size_t drains);
 
 struct ReasonText {
   std::string text;
@@ -31,6 +45,7 @@ struct ReasonText {
   bool needs_load = false;
   bool needs_pair = false;
   std::int64_t burn_in_seconds = 0;
+  RetestFiles files;
   /// Each a mode, and a check's name without its part. The reasons of earlier releases have none.
   std::vector<std::pair<std::string, std::string>> checks;
 };

@@ -98,6 +98,13 @@ Finding finding_of(const Fault& fault) {
   return found;
 }
 
+bool follows_from_site_file(const Fault& fault) {
+  return suite_of(fault.check) == "site" || fault.check == check_names::requirements ||
+         (fault.code == codes::hardware_gpu_missing && fault.part.kind.empty());
+}
+
+bool is_loss_of_speed(const Fault& fault) { return is_in_layer_of(fault.code, codes::performance_compute); }
+
 bool is_same_part(const KnownPart& one, const KnownPart& other) {
   if (one.kind != other.kind) return false;
   if (!one.id.empty() && !other.id.empty()) return one.id == other.id;

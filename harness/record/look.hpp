@@ -40,6 +40,10 @@ Fault fault_of(const Finding& found);
 /// An error, whether or not the fault is waived.
 Finding finding_of(const Fault& fault);
 
+bool follows_from_site_file(const Fault& fault);
+/// A profile says what is slow.
+bool is_loss_of_speed(const Fault& fault);
+
 /// MIG instances are made anew at each boot, so the whole GPU counts.
 KnownPart known_part_of(const Gpu& gpu);
 

@@ -64,12 +64,17 @@ struct Fault {
   bool is_in_change = false;
   /// Since it was last seen, the node has been out of service, and has not taken jobs again.
   bool awaits_return = false;
+  /// In a health check's record: a retest has passed, and only the resume is still to come.
+  bool has_passed_retest = false;
+  /// In a folder's record: someone else has resumed the node, and it has not passed a test since.
+  bool awaits_pass = false;
 
   [[nodiscard]] bool is_waived(const std::string& today) const { return waived_until >= today; }
 };
 GPUVET_STORED(Fault, code, message, action, remedy, part, peer, link, port, requirement, count, check, mode,
               first_seen, last_seen, calls_for_drain, needs_load, needs_pair, is_from_hook, is_confirmed,
-              waived, waived_until, is_named, is_in_change, seen_again, burn_in_seconds, awaits_return)
+              waived, waived_until, is_named, is_in_change, seen_again, burn_in_seconds, awaits_return,
+              has_passed_retest, awaits_pass)
 
 struct ClosedFault {
   std::string code;

@@ -153,9 +153,14 @@ void forget_pass(NodeRecord& record) {
 }
 
 bool follows_from_site_rules(const Fault& fault) {
-  return suite_of(fault.check) == "site" || fault.check == check_names::requirements ||
-         is_in_layer_of(fault.code, codes::performance_compute) ||
-         (fault.code == codes::hardware_gpu_missing && fault.part.kind.empty());
+  return follows_from_site_file(fault) || is_loss_of_speed(fault);
+}
+
+/// Tells whether the node has booted since Slurm was last asked.
+bool note_boot_time(NodeRecord& record, const SlurmNode& node) {
+  if (node.booted == 0) return false;
+  const auto earlier = std::exchange(record.booted, node.booted);
+  return earlier != 0 && std::abs(node.booted - earlier) > jitter_of_boot_time;
 }
 
 void drop_drain(NodeRecord& record) {
@@ -178,18 +183,31 @@ void note_outcome_of_change(NodeRecord& record, const SlurmNode& node) {
   record.reason_before_test.reset();
 }
 
-void note_resume_by_others(NodeRecord& record, std::int64_t now) {
-  for (auto& fault : record.faults) {
-    if (fault.is_named && fault.code == codes::hardware_node_failed)
-      fault.is_named = fault.is_confirmed = false;
-    // Whoever resumes a node that lacks a part wants it in service without.
+/// Whoever resumes a node that lacks a part wants it in service without.
+void forget_missing_parts(NodeRecord& record) {
+  for (const auto& fault : record.faults) {
     if (fault.is_named && is_one_of(fault.code, {codes::hardware_gpu_missing, codes::network_adapter_missing,
                                                  codes::network_port_down})) {
       std::erase_if(record.parts, [&](const KnownPart& part) { return is_same_part(part, fault.part); });
     }
   }
-  close_faults(record, &Fault::is_named, now, "resumed");
-  record.drain.reset();
+}
+
+void note_resume_by_others(NodeRecord& record, std::int64_t now, bool is_hook, bool has_booted) {
+  if (is_hook && has_booted) {
+    close_faults(record, &Fault::has_passed_retest, now, "resumed");
+  } else if (is_hook) {
+    forget_missing_parts(record);
+    close_faults(record, &Fault::is_named, now, "resumed");
+  } else {
+    forget_missing_parts(record);
+    for (auto& fault : record.faults) {
+      if (!fault.is_named) continue;
+      fault.is_confirmed = false;
+      fault.awaits_pass = fault.code != codes::hardware_node_failed;
+    }
+  }
+  drop_drain(record);
   record.last_test.reset();
   record.passes_in_a_row = 0;
 }
@@ -217,6 +235,7 @@ void learn(NodeRecord& record, const Look& look, std::int64_t time) {
     return !has(look.faults, true, is_it) && is_closed_by(look, fault, record);
   };
   if (!record.faults.empty()) {
+    if (look.verdict == Status::pass) close_faults(record, &Fault::awaits_pass, time, "resumed");
     close_faults(record, is_closed, time, "passed");
     note_replacements(record, look, time);
   }
@@ -270,11 +289,8 @@ void review_faults(NodeRecord& record, const std::string& fingerprint, std::vect
 void note_slurms_view(NodeRecord& record, const SlurmNode& node, std::int64_t now, bool is_hook) {
   std::erase_if(record.drain_times,
                 [&](std::int64_t time) { return std::abs(now - time) > seconds_of_counting_drains; });
-  if (node.booted != 0) {
-    const auto earlier = std::exchange(record.booted, node.booted);
-    if (earlier != 0 && std::abs(node.booted - earlier) > jitter_of_boot_time && !is_hook)
-      forget_pass(record);
-  }
+  const bool has_booted = note_boot_time(record, node);
+  if (has_booted && !is_hook) forget_pass(record);
   note_outcome_of_change(record, node);
   for (auto& fault : record.faults)
     fault.awaits_return = node.is_out_of_service() || (fault.awaits_return && node.is("MAINTENANCE"));
@@ -291,10 +307,10 @@ void note_slurms_view(NodeRecord& record, const SlurmNode& node, std::int64_t no
     if (!node.is("DRAIN") || !stands) drop_drain(record);
     return;
   }
-  if (is_hook && node.is("MAINTENANCE")) return;
+  if (is_hook && node.is("MAINTENANCE") && !has_booted) return;
   if (drain.is_slurms && drain.reason.empty() && std::abs(now - drain.time) < seconds_for_slurm_to_drain)
     return;
-  note_resume_by_others(record, now);
+  note_resume_by_others(record, now, is_hook, has_booted);
 }
 
 }  // namespace gpuvet

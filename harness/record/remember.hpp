@@ -6,6 +6,10 @@
 // needs a pass under load. "Cannot tell", a narrower run and a reboot close nothing. A waiver covers a fault
 // and leaves it open.
 //
+// `scontrol reboot` can resume a node too, so for a health check a resume that comes with a boot closes
+// nothing. `accept` looks too seldom to know who resumed a node, or what its reason said by then. In its
+// records a resume keeps the fault from draining, and closes it once the node has passed a test.
+//
 // A fault that a burn-in found needs a whole burn-in in place of the pass. A node that went down must be
 // resumed before it can have one, so a resume leaves `hardware.node-failed` open, and only keeps it from
 // draining again.

@@ -111,18 +111,32 @@ bool has_passed_burn_in_since(const NodeRecord& record, const Fault& fault) {
          record.burn_in_ended > fault.last_seen;
 }
 
-bool has_closed_since(const NodeRecord& record, const Fault& fault) {
+bool has_dealt_with(const NodeRecord& record, const Fault& fault) {
   if (has_passed_burn_in_since(record, fault)) return true;
+  const auto was_resumed = [&](const Fault& open) {
+    return open.awaits_pass && is_same_trouble(open, fault) && open.last_seen >= fault.last_seen;
+  };
+  if (has(record.faults, true, was_resumed)) return true;
   return has(record.closed, true, [&](const ClosedFault& closed) {
     const bool is_of_part = closed.part == fault.part.id || closed.part == fault.part.label;
     return closed.code == fault.code && is_of_part && closed.time >= fault.last_seen;
   });
 }
 
+void add_faults_of_reason(const std::string& reason, NodeStatus& status) {
+  for (const auto& text : parse_drain_reason(reason).texts) {
+    for (const auto& code : text.codes) {
+      if (!has(status.faults, code, &Fault::code))
+        status.faults.push_back({.code = code, .message = text.text, .needs_load = text.needs_load});
+    }
+  }
+}
+
 NodeStatus status_of_node(const SlurmNode& node, KnownRecords& known, const std::string& today) {
   NodeStatus status{node};
   const auto add = [&](const Fault& fault) {
-    auto& list = fault.is_waived(today) ? status.waived : status.faults;
+    auto& unwaived = fault.awaits_pass && status.takes_jobs() ? status.resumed : status.faults;
+    auto& list = fault.is_waived(today) ? status.waived : unwaived;
     if (!has(list, true, [&](const Fault& other) { return is_same_trouble(fault, other); }))
       list.push_back(fault);
   };
@@ -144,19 +158,15 @@ NodeStatus status_of_node(const SlurmNode& node, KnownRecords& known, const std:
   }
   for (auto [entry, end] = known.replayed.equal_range(node.name); entry != end; ++entry) {
     for (const auto& fault : entry->second.faults) {
-      if (!has(kept, true, [&](const NodeRecord* record) { return has_closed_since(*record, fault); }))
+      if (!has(kept, true, [&](const NodeRecord* record) { return has_dealt_with(*record, fault); }))
         add(fault);
     }
     status.last_load_test = std::max(status.last_load_test, entry->second.last_test_under_load);
   }
   // Slurm 24.11 shows the reason a while after the resume.
-  if (!node.is_out_of_service()) return status;
-  for (const auto& text : parse_drain_reason(node.reason).texts) {
-    for (const auto& code : text.codes) {
-      if (!has(status.faults, code, &Fault::code))
-        status.faults.push_back({.code = code, .message = text.text, .needs_load = text.needs_load});
-    }
-  }
+  if (node.is_out_of_service()) add_faults_of_reason(node.reason, status);
+  // The node is resumed only for a test, or that command was killed.
+  for (const auto* record : kept) add_faults_of_reason(record->reason_before_test.value_or(""), status);
   return status;
 }
 
@@ -171,6 +181,20 @@ FleetStatus fleet_status(const std::vector<std::string>& folders, NodeControl& s
   std::ranges::sort(status.nodes, precedes_by_number,
                     [](const NodeStatus& one) -> const std::string& { return one.node.name; });
   return status;
+}
+
+void name_reservations(FleetStatus& status, ReservationControl& slurm) {
+  if (!has(status.nodes, true, [](const NodeStatus& one) { return one.node.is("MAINTENANCE"); })) return;
+  std::map<std::string, std::string> names;
+  try {
+    for (const auto& reservation : slurm.all()) {
+      if (!reservation.is_active || !has(reservation.flags, "MAINT")) continue;
+      for (const auto& node : reservation.nodes) names[node] = reservation.name;
+    }
+  } catch (const SlurmError&) {
+    return;  // PrivateData may hide them. The nodes' states are still right.
+  }
+  for (auto& one : status.nodes) one.reservation = names[one.node.name];
 }
 
 }  // namespace gpuvet

@@ -1,6 +1,7 @@
 // `gpuvet status` as text and as JSON.
 #include <fmt/ranges.h>
 
+#include "harness/accept/maintenance.hpp"
 #include "harness/base/calendar.hpp"
 #include "harness/base/hostlist.hpp"
 #include "harness/base/ranges.hpp"
@@ -46,6 +47,26 @@ std::string age_in_words(std::int64_t time, std::int64_t now) {
   return now - time < 30 * seconds_per_day ? "within 30 days" : "over 30 days ago";
 }
 
+std::string why_node_takes_no_jobs(const NodeStatus& one) {
+  if (one.node.is_out_of_service()) return one.node.describe_state();
+  return one.reservation.empty() ? one.node.state : "in the reservation " + one.reservation;
+}
+
+std::string next_steps_for(const FleetStatus& status) {
+  std::string text;
+  if (has(status.nodes, true, [](const NodeStatus& one) { return !one.takes_jobs() && !one.faults.empty(); }))
+    text += "After a repair, run `gpuvet retest NODES --out DIR --submit`.\n";
+  const auto is_in_retest = [](const NodeStatus& one) {
+    return one.reservation.starts_with(prefix_of_own_reservations);
+  };
+  if (has(status.nodes, true, is_in_retest)) {
+    text +=
+        "A `gpuvet retest` has not ended. If it was killed, run the same command again. Do not delete its\n"
+        "reservation, or jobs start on nodes that have not passed.\n";
+  }
+  return text;
+}
+
 nlohmann::ordered_json time_or_null(std::int64_t time) {
   return time == 0 ? nlohmann::ordered_json() : nlohmann::ordered_json(utc_time(time));
 }
@@ -70,6 +91,7 @@ std::string render_status_text(const FleetStatus& status, std::int64_t now) {
   NodesByText faulty_in_service;
   NodesByText faulty;
   NodesByText out_of_service;
+  NodesByText resumed;
   NodesByText waived;
   NodesByText tested;
   std::size_t serving = 0;
@@ -81,19 +103,21 @@ std::string render_status_text(const FleetStatus& status, std::int64_t now) {
     if (!one.faults.empty()) {
       (one.takes_jobs() ? faulty_in_service : faulty)[codes_in(one.faults)].push_back(node.name);
     } else if (!one.takes_jobs()) {
-      out_of_service[node.is_out_of_service() ? node.describe_state() : node.state].push_back(node.name);
+      out_of_service[why_node_takes_no_jobs(one)].push_back(node.name);
     }
+    if (!one.resumed.empty()) resumed[codes_in(one.resumed)].push_back(node.name);
     for (const auto& fault : one.waived)
       waived[fmt::format("{} until {} ({})", fault.code, fault.waived_until, fault.waived)].push_back(
           node.name);
     if (status.has_folders && node.nvidia_gpus > 0)
       tested[age_in_words(one.last_load_test, now)].push_back(node.name);
   }
-  const auto* hint = faulty.empty() ? "" : "After a repair, run `gpuvet retest NODES --out DIR --submit`.\n";
   return status_section("IN SERVICE with an open fault", faulty_in_service) +
+         status_section("Resumed after a fault, with no test since then in these folders", resumed) +
          status_section("Out of service with an open fault", faulty) +
          status_section("Out of service for other reasons", out_of_service) +
-         status_section("Waived", waived) + status_section("The last test under load", tested) + hint +
+         status_section("Waived", waived) + status_section("The last test under load", tested) +
+         next_steps_for(status) +
          fmt::format("{} of {} in service; {} of them with an open fault{}\n", serving,
                      counted(status.nodes.size(), "node"), at_risk,
                      status.has_folders ? "" : ", as far as the drain reasons tell");
@@ -105,8 +129,10 @@ std::string render_status_json(const FleetStatus& status) {
     nodes.push_back({{"node", one.node.name},
                      {"state", one.node.state},
                      {"reason", one.node.is_out_of_service() ? one.node.reason : ""},
+                     {"reservation", one.reservation},
                      {"in_service", one.takes_jobs()},
                      {"faults", mapped(one.faults, status_entry_of)},
+                     {"resumed_after", mapped(one.resumed, status_entry_of)},
                      {"waivers", mapped(one.waived, status_entry_of)},
                      {"last_load_test", time_or_null(one.last_load_test)}});
   }

@@ -70,6 +70,7 @@ TEST_F(Acceptance, TheReservationRoundTripReturnsOnlyThoseThatPass) {
     scontrol update NodeName=n2 State=RESUME
     record again accept trip --reservation upgrade --release-passed --json
     record resumed_by_hand node_states
+    scontrol update NodeName=n2 State=RESUME
     record anew gpuvet accept --nodes n2 --only peer --submit --reservation upgrade --drain-failed --out anew
     record drained_anew node_states
     scontrol update ReservationName=upgrade Nodes=n1
@@ -91,7 +92,8 @@ TEST_F(Acceptance, TheReservationRoundTripReturnsOnlyThoseThatPass) {
           R"(n1 idle none.n2 drained.? ticket "42" \[rack 7\]; gpuvet: SIMULATED peer.corruption.*n3 idle none.n4 drained.? ticket "42" \[rack 7\])"));
   EXPECT_THAT(recorded("kept").out, HasSubstr(" Nodes=n2 "));
   EXPECT_EQ(json::parse(recorded("again").out)["nodes"][0]["verdict"], "pass");
-  EXPECT_THAT(recorded("resumed_by_hand").out, HasSubstr("n2 maint"));
+  EXPECT_THAT(recorded("resumed_by_hand").out,
+              ContainsRegex("n2 drained.? gpuvet: SIMULATED peer.corruption"));
   EXPECT_THAT(recorded("drained_anew").out, ContainsRegex("n2 drained.? gpuvet: SIMULATED peer.corruption"));
   EXPECT_EQ(recorded("last").status, 0);
   EXPECT_THAT(recorded("left").out, Not(HasSubstr("upgrade")));

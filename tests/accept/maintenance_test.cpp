@@ -11,6 +11,7 @@
 #include "harness/record/remember.hpp"
 #include "harness/record/service.hpp"
 #include "harness/report/files.hpp"
+#include "harness/status/fleet_status.hpp"
 #include "tests/accept/memory_reservations.hpp"
 #include "tests/support/program.hpp"
 
@@ -183,6 +184,61 @@ TEST_F(MaintenanceRules, ANodeThatHadPassedAndFailsItsNextTestGetsItsDrainBack) 
   EXPECT_THAT(slurm.state.at("n2").reason, testing::StartsWith("upgrade; gpuvet: site.command"));
 }
 
+TEST_F(MaintenanceRules, ADrainThatARetestHasLiftedDoesNotComeBack) {
+  begin_maintenance();
+  slurm.drain("n1", "gpuvet: hardware.memory: a wrong word (checks: memory.addresses)");
+  broken = {"n1"};
+  command();
+  ASSERT_THAT(drained(), ElementsAre("n1"));
+  slurm.resume("n1");
+  EXPECT_TRUE(plan().due.contains("n1"));
+  EXPECT_EQ(journal->records.at("n1").reason_before_test, std::nullopt);
+  broken.clear();
+  options.releases_passed = true;
+  EXPECT_THAT(command(), ElementsAre("n1"));
+  EXPECT_THAT(reserved(), IsEmpty());
+}
+
+TEST_F(MaintenanceRules, AFaultThatAProfileOrASiteFileFoundNeedsThatOptionInItsRetest) {
+  const auto reason_for = [](const FindingType& type, const std::string& check, bool needs_load) {
+    NodeRecord record;
+    auto& fault = record.faults.emplace_back(fault_of(finding(type, "too little")));
+    fault.check = check;
+    fault.calls_for_drain = true;
+    fault.needs_load = needs_load;
+    const Terms terms{
+        .today = "2026-01-01", .may_drain = true, .has_own_profile = true, .has_own_site_file = true};
+    return decide(record, {.name = "n1", .state = "IDLE+DRAIN"}, {}, terms).drain.reason;
+  };
+  const auto slow = reason_for(codes::performance_compute, "compute.tensor", true);
+  const auto old = reason_for(codes::host_requirement, "host.requirements", false);
+  const auto wrong = reason_for(codes::hardware_compute, "compute.tensor", true);
+  EXPECT_THAT(slow, testing::EndsWith("gpuvet retest --profile FILE)"));
+  EXPECT_THAT(old, testing::EndsWith("gpuvet retest --site FILE)"));
+
+  Report report;
+  for (const char* name : {"compute.tensor/gpu0", "host.requirements"})
+    report.checks.push_back({.name = name, .status = Status::pass});
+  const auto objection_to = [&](const std::string& reason) {
+    return why_pass_is_too_narrow({.reason_before_test = reason}, report, options);
+  };
+  options.is_retest = true;
+  EXPECT_THAT(objection_to(slow), HasSubstr("--profile"));
+  EXPECT_THAT(objection_to(old), HasSubstr("--site"));
+  EXPECT_EQ(objection_to(wrong), "");
+  options.profile = "{}";
+  options.names_site_file = true;
+  EXPECT_EQ(objection_to(slow + "; " + old), "");
+}
+
+TEST_F(MaintenanceRules, ANodeThatFailsIsDrainedAlsoIfItWasNotBefore) {
+  begin_maintenance();
+  slurm.resume("n[1-2]");
+  broken = {"n1"};
+  EXPECT_EQ(command(), all);
+  EXPECT_THAT(drained(), ElementsAre("n1"));
+}
+
 TEST_F(MaintenanceRules, ABootOrTheOldReasonIsNoNewDrain) {
   begin_maintenance();
   command();
@@ -303,6 +359,34 @@ TEST_F(RetestReservation, ANodeThatItCannotReturnIsNamed) {
                                             HasSubstr("n2 has no NVIDIA GPU")));
 }
 
+TEST_F(RetestReservation, StatusNamesItAndSaysHowToFinish) {
+  const auto shown = [&] {
+    FleetStatus status;
+    for (const auto& [name, node] : slurm.nodes("")) status.nodes.push_back({.node = node});
+    name_reservations(status, reservations);
+    return render_status_text(status, 0);
+  };
+  reservations.create_for_maintenance("up", {"n3"});
+  EXPECT_THAT(shown(), testing::AllOf(HasSubstr("n3: in the reservation up"), Not(HasSubstr("retest"))));
+  make_own_reservation({"n1", "n2"}, *journal, reservations);
+  EXPECT_THAT(shown(),
+              testing::ContainsRegex("n.1-2.: in the reservation gpuvet-retest-.*run the same command"));
+}
+
+TEST_F(RetestReservation, ARetestRefusesTheNodesOfAnotherAndAPairOfOne) {
+  options.is_retest = options.resumes = options.tries_pairs = true;
+  options.nodes = "n2";
+  const auto is_refused_with = [](const char* text) {
+    return testing::ThrowsMessage<UsageError>(HasSubstr(text));
+  };
+  EXPECT_THAT([&] { plan(); }, is_refused_with("gpuvet retest n2,n1"));
+  options.nodes = "n[1-2]";
+  make_own_reservation({"n1"}, *journal, reservations);
+  EXPECT_EQ(plan().to_test.size(), 2);
+  reservations.create_for_maintenance("gpuvet-retest-other", {"n2"});
+  EXPECT_THAT([&] { plan(); }, is_refused_with("n2 is in gpuvet-retest-other"));
+}
+
 TEST_F(RetestReservation, ItIsDeletedAfterAnyKill) {
   for (const int moment : {0, 1}) {
     kill(moment, [&] { make_own_reservation({"n1"}, *journal, reservations); });
@@ -348,6 +432,29 @@ TEST_F(PatrolRules, AFaultThatTheLimitHeldBackDrainsOnlyIfANewTestFindsIt) {
   busy.clear();
   EXPECT_THAT(command(), ElementsAre("n3"));
   EXPECT_THAT(drained(), ElementsAre("n3"));
+}
+
+TEST_F(PatrolRules, AFaultThatSomeoneElseHasResumedStaysOpenUntilATest) {
+  options.limits.takes_only_idle = options.drains_failed = true;
+  options.older_than_days = 7;
+  options.site.rules.max_drained_percent = 100;
+  broken = {"n1", "n2", "n3"};
+  command();
+  slurm.resume("n[1-3]");
+  reservations.create_for_maintenance("gpuvet-retest-1", {"n2"});
+  busy = {"n1"};
+  EXPECT_THAT(mapped(plan().to_queue, &SlurmNode::name), ElementsAre("n1"));
+  const auto with_faults = [&] {
+    return filtered(all, [&](const std::string& node) { return !journal->records.at(node).faults.empty(); });
+  };
+  EXPECT_EQ(with_faults(), all);
+
+  reservations.remove("gpuvet-retest-1");
+  busy.clear();
+  broken = {"n1"};
+  EXPECT_EQ(command(), all);
+  EXPECT_THAT(with_faults(), ElementsAre("n1"));
+  EXPECT_THAT(drained(), ElementsAre("n1"));
 }
 
 TEST_F(PatrolRules, ItIsSilentWhileTheLastOneStillRuns) {

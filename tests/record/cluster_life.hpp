@@ -35,6 +35,8 @@ class ClusterLife final : private MemorySlurm {
   struct Shown {
     /// By code, the last moment at which something allowed its faults to close.
     std::map<std::string, int> may_close;
+    /// For a folder: the codes of the drains that were lifted. They may close with a pass.
+    std::set<std::string> lifted;
     std::map<std::string, int> last_seen;
     int last_fault = 0;
     int last_pass = -1;
@@ -48,6 +50,7 @@ class ClusterLife final : private MemorySlurm {
   void break_or_repair(const std::string& node);
   void administrate(const std::string& node);
   void change_the_world(const std::string& node);
+  void reboot(const std::string& node);
   void run_hook(const std::string& node);
   void run_patrol();
   void run_maintenance();
@@ -68,7 +71,7 @@ class ClusterLife final : private MemorySlurm {
   void undrain(const std::string& hostlist) override;
   void resume(const std::string& hostlist) override;
   void maybe_fail();
-  void note_resume(const std::string& node);
+  void note_resume(const std::string& node, bool is_by_reboot = false);
 
   void require(bool holds, int promise, const std::string& what);
   void require_right_to_return(const Keeper& keeper);

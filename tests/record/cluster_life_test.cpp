@@ -99,10 +99,11 @@ void ClusterLife::break_or_repair(const std::string& node) {
   }
 }
 
-void ClusterLife::note_resume(const std::string& node) {
+void ClusterLife::note_resume(const std::string& node, bool is_by_reboot) {
   for (const auto& code : {life_ecc, life_link, life_memory, life_xid, life_missing, life_rule}) {
     if (!contains(state.at(node).reason, code)) continue;
-    for (const char* caller : {"hook", "patrol", "accept"}) shown_[{caller, node}].may_close[code] = moment_;
+    if (!is_by_reboot) shown_[{"hook", node}].may_close[code] = moment_;
+    for (const char* caller : {"patrol", "accept"}) shown_[{caller, node}].lifted.insert(code);
   }
   taken_out_for_.erase(node);
 }
@@ -127,15 +128,27 @@ void ClusterLife::administrate(const std::string& node) {
   (one_in(5) && !is_out ? in_slurm.is_down : in_slurm.is_drained) = true;
 }
 
+void ClusterLife::reboot(const std::string& node) {
+  tell(node + " boots");
+  ++machines_.at(node).boot;
+  machines_.at(node).boot_moment = moment_;
+  auto& in_slurm = state.at(node);
+  in_slurm.booted = now_;
+  if (!in_slurm.is_drained || one_in(3)) return;
+  // As `scontrol reboot` does, without and with nextstate=RESUME.
+  in_slurm.reason += " : reboot issued";
+  if (one_in(2)) return;
+  tell("the reboot resumes it");
+  ++tally["resumed by a reboot"];
+  note_resume(node, true);
+  words_.erase(node);
+  MemorySlurm::resume(node);
+}
+
 void ClusterLife::change_the_world(const std::string& node) {
   const int kind = pick(7);
   if (kind < 2) {
-    tell(node + " boots");
-    ++machines_.at(node).boot;
-    machines_.at(node).boot_moment = moment_;
-    state.at(node).booted = now_;
-    // As `scontrol reboot` does.
-    if (state.at(node).is_drained && kind == 0) state.at(node).reason += " : reboot issued";
+    reboot(node);
   } else if (kind == 2) {
     now_ += (pick(80) - 50) * seconds_per_day;
     tell("the clocks jump");
@@ -230,6 +243,7 @@ void ClusterLife::note_what_was_shown(const Keeper& keeper, const Look& look) {
   // A rule that has changed may have been withdrawn.
   if (look.verdict == Status::pass && keeper.first != "hook") shown.may_close[life_rule] = moment_;
   if (look.verdict != Status::pass) return;
+  for (const auto& code : shown.lifted) shown.may_close[code] = moment_;
   shown.last_pass = moment_;
   shown.rules_of_pass = look.rules;
   shown.reservation_of_pass = reservation_;
@@ -534,7 +548,7 @@ void ClusterLife::check_limit() {
 }
 
 void ClusterLife::check_administrators_drains() {
-  for (const auto& [node, all_words] : words_) {
+  for (const auto& [node, all_words] : std::map{words_}) {
     const auto view = view_of(node);
     const auto in_journal = disk_[{"accept", node}].reason_before_test.value_or("");
     for (const auto& words : all_words) {
@@ -542,7 +556,10 @@ void ClusterLife::check_administrators_drains() {
       // A test that was killed after its pass has answered the administrator's request.
       const bool was_tested = !view.is_out_of_service() && view.is("MAINTENANCE") &&
                               shown_[{"accept", node}].last_pass > 0 && in_journal.empty();
-      if (was_tested) return static_cast<void>(words_.erase(node));
+      if (was_tested) {
+        words_.erase(node);
+        break;
+      }
       require(stands || contains(in_journal, words), 5, fmt::format("'{}' of {} is lost", words, node));
     }
   }
@@ -564,7 +581,8 @@ TEST(Years, ThePromisesHoldInEveryHistory) {
     for (const auto& [event, count] : life.tally) tally[event] += count;
   }
   if (number("GPUVET_TEST_HISTORIES", 200) < 200) return;
-  for (const char* event : {"closed", "killed", "drained", "undone", "resumed", "released", "held back"})
+  for (const char* event :
+       {"closed", "killed", "drained", "undone", "resumed", "released", "held back", "resumed by a reboot"})
     EXPECT_GT(tally[event], 2) << event;
 }
 

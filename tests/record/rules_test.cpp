@@ -66,6 +66,26 @@ TEST_F(OneRecord, ARuleThatIsWithdrawnResumesNoNodeAndDrainsNoFurtherOne) {
   EXPECT_TRUE(record.faults.empty());
 }
 
+TEST_F(OneRecord, ARebootThatResumesOverrulesNothingButALaterResumeOrARetestDoes) {
+  auto xid = look_with("health.since_last_check", finding(codes::hardware_xid, "Xid 62"));
+  xid.faults.front().needs_load = xid.faults.front().is_from_hook = true;
+  auto& booted = slurm.state.at("n1").booted;
+  const auto reason_after_resume = [&] {
+    slurm.resume("n1");
+    return after(look_with("driver.module"));
+  };
+  booted = 1000;
+  after(xid);
+  booted = 2000;
+  EXPECT_THAT(reason_after_resume(), HasSubstr("hardware.xid"));
+  EXPECT_EQ(reason_after_resume(), "");
+
+  after(xid);
+  booted = 3000;
+  record.faults.front().has_passed_retest = true;
+  EXPECT_EQ(reason_after_resume(), "");
+}
+
 TEST_F(OneRecord, APassFromTheFutureOrFromOtherRulesOrAnotherProfileIsDue) {
   terms = {.now = 1000, .today = terms.today};
   const auto is_due = [&] { return decide(record, slurm.view_of("n1"), {}, terms).is_due; };

@@ -24,7 +24,8 @@ job_is_over() { job_is "$1" 'COMPLETED|CANCELLED|FAILED|TIMEOUT'; }
 queue_is_empty() { [[ -z $(squeue --noheader) ]]; }
 # Slurm's marks for a node that a waiting job may get, or that has not answered yet, come and go by its own timers.
 states_now() { sinfo --noheader --Node --partition=gpu --format='%N %T %E' | sed -E 's/^([^ ]+) planned/\1 idle/; s/^([^ ]+ [a-z]+)[*-]/\1/'; }
-node_is() { [[ $(states_now | grep "^$1 ") == "$1 $2 "* ]]; }
+# A patrol leaves a node alone until it has answered after its resume.
+node_is() { [[ $(states_now | grep "^$1 ") == "$1 $2 "* && $(sinfo --noheader --nodes="$1" --format=%T) != *idle\** ]]; }
 no_job_is_completing() { [[ -z $(squeue --noheader --states=COMPLETING) && $(states_now) != *\ completing* ]]; }
 node_states() { await no_job_is_completing && states_now; }
 
