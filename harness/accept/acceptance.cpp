@@ -276,8 +276,10 @@ class Acceptance {
         std::time(nullptr));
     // After a pass, Slurm no longer shows these words.
     std::map<std::string, std::vector<std::string>> by_words;
-    for (const auto& node : drained)
-      by_words[parse_drain_reason(node.reason).words_of_others].push_back(node.name);
+    for (const auto& node : drained) {
+      const auto reason = reason_with(node.reason, "", text_of_failed_retest);
+      by_words[parse_drain_reason(reason).words_of_others].push_back(node.name);
+    }
     for (const auto& [words, names] : by_words) {
       news_.tell("resumed into the reservation: " + compress_hostlist(names) +
                  (words.empty() ? "" : ", drained for: " + printable(words)));

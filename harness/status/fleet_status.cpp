@@ -75,6 +75,10 @@ void close_by_later_runs(NodeRecord& record, const std::vector<std::string>& fol
     const auto time = seconds_since_epoch(report->started).value_or(0);
     if (time > std::time(nullptr) + seconds_per_day) continue;
     auto after = record;
+    // Another folder's run may be narrower, so only the fault's own check counts.
+    for (auto& fault : after.faults) {
+      if (std::exchange(fault.awaits_pass, false)) fault.is_confirmed = true;
+    }
     learn(after, look_of(*report), time);
     const auto has_passed = [&](const Fault& fault) {
       return fault.last_seen < time && !fault.check.empty() &&

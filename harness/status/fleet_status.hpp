@@ -13,7 +13,7 @@ struct NodeStatus {
   /// One that is known only from the drain reason has no more than its code and that text.
   std::vector<Fault> faults;
   std::vector<Fault> waived;
-  /// The node was resumed in spite of these, perhaps after a repair. No test since then is known.
+  /// The node was resumed in spite of these, perhaps after a repair. No later test for them is known.
   std::vector<Fault> resumed;
   /// In seconds since 1970, or 0.
   std::int64_t last_load_test = 0;

@@ -113,7 +113,7 @@ std::string render_status_text(const FleetStatus& status, std::int64_t now) {
       tested[age_in_words(one.last_load_test, now)].push_back(node.name);
   }
   return status_section("IN SERVICE with an open fault", faulty_in_service) +
-         status_section("Resumed after a fault, with no test since then in these folders", resumed) +
+         status_section("Resumed after a fault, which these folders have not tested again", resumed) +
          status_section("Out of service with an open fault", faulty) +
          status_section("Out of service for other reasons", out_of_service) +
          status_section("Waived", waived) + status_section("The last test under load", tested) +

@@ -90,6 +90,7 @@ TEST_F(Acceptance, TheReservationRoundTripReturnsOnlyThoseThatPass) {
       recorded("states").out,
       ContainsRegex(
           R"(n1 idle none.n2 drained.? ticket "42" \[rack 7\]; gpuvet: SIMULATED peer.corruption.*n3 idle none.n4 drained.? ticket "42" \[rack 7\])"));
+  EXPECT_THAT(recorded("trip").err, HasSubstr(R"(n[1-2], drained for: ticket "42" [rack 7])"));
   EXPECT_THAT(recorded("kept").out, HasSubstr(" Nodes=n2 "));
   EXPECT_EQ(json::parse(recorded("again").out)["nodes"][0]["verdict"], "pass");
   EXPECT_THAT(recorded("resumed_by_hand").out,
