@@ -150,7 +150,7 @@ void RoundJobs::publish() {
   for (const auto& [node, round] : std::exchange(reports_to_copy_, {})) {
     const auto own = folder_of_node(plan_.options.out, node);
     jobs_.earlier_reports().clear_folder(node, false, own);
-    fs::copy(folder_of(round, node), own, fs::copy_options::overwrite_existing);
+    fs::copy(folder_of(round, node), own, fs::copy_options::recursive | fs::copy_options::overwrite_existing);
   }
   jobs_.earlier_reports().expect_pairs_again();
   services_.write_reports();

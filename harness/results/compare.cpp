@@ -46,12 +46,16 @@ class NodeComparison {
       return 0;
     }
     compare_summaries(before.summary, after.summary);
+    const auto earlier = before.run();
+    const auto later = after.run();
+    // A node whose job never ran has not lost its GPUs.
+    const bool are_parts_known =
+        (earlier || before.summary.gpu_count > 0) && (later || after.summary.gpu_count > 0);
+    if (are_parts_known) compare_parts(before.summary, after.summary);
     const auto burn_in_of = [](const StoredNode& one) {
       return one.burn_in_hours > 0 ? describe_hours(one.burn_in_hours) : "";
     };
     add_if_changed(neutral, "burn-in", burn_in_of(before), burn_in_of(after));
-    const auto earlier = before.run();
-    const auto later = after.run();
     if (!earlier || !later) {
       const auto has_run = [](const std::optional<Report>& run) { return run ? "there" : "missing"; };
       if (before.summary.verdict != Status::skip)
@@ -101,6 +105,9 @@ class NodeComparison {
             found.code, "not found", found.message);
     }
     add_if_changed(neutral, "node", before.node, after.node);
+  }
+
+  void compare_parts(const NodeResult& before, const NodeResult& after) {
     add_if_changed(neutral, "driver", before.driver, after.driver);
     add_if_changed(neutral, "firmware", before.vbios, after.vbios);
     add_if_changed(after.gpu_count < before.gpu_count ? regression : neutral, "GPUs",

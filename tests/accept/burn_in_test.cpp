@@ -55,6 +55,16 @@ TEST_F(BurnIns, OneThatIsKilledLosesNoRoundAndANodeThatWentDownStaysFailed) {
   EXPECT_THAT(recorded("history").out, HasSubstr("hardware.node-failed in n3"));
 }
 
+TEST_F(BurnIns, TheReportOfAFailedRoundBecomesTheNodesOwn) {
+  ASSERT_NO_FATAL_FAILURE(play({tiny("single-h100", 1), "--fault", "unit-wrong:gpu=0,sm=0,unit=fp32"}, R"sh(
+    record out gpuvet accept --nodes n1 --only driver --burn-in 2s --duration 2 --out out --submit
+    record ticket gpuvet ticket out/nodes/n1
+  )sh"));
+  EXPECT_THAT(recorded("out"), EndsWith(1, "hardware.compute"));
+  EXPECT_EQ(text_of("out/nodes/n1/report.json"), text_of("out/burn-in/1/nodes/n1/report.json"));
+  EXPECT_THAT(recorded("ticket").out, ContainsRegex("GPUs seen: +1 x NVIDIA H100"));
+}
+
 TEST_F(BurnIns, ANodeThatGoesDownInAPlainAcceptLeavesATrace) {
   ASSERT_NO_FATAL_FAILURE(play({tiny("single-h100", 1)}, R"sh(
     accept=(gpuvet accept --nodes n1 --level long --only compute.sustained --duration 3 --out out --submit)

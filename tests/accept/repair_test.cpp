@@ -20,6 +20,8 @@ TEST_F(Repairs, TheHookDrainsStatusShowsItAndRetestReturnsTheNode) {
     xid n1
     record refused gpuvet accept --nodes n2 --only runtime.kernel --submit --out refused
     record by_prolog node_states
+    SLURMD_NODENAME=n2 gpuvet run --simulate single-h100 --only driver --out baseline
+    record compared gpuvet compare baseline refused
     health n2
     record status gpuvet status --json
 
@@ -36,6 +38,8 @@ TEST_F(Repairs, TheHookDrainsStatusShowsItAndRetestReturnsTheNode) {
   )sh"));
   EXPECT_THAT(recorded("refused"), EndsWith(1, "scheduler.prolog-failed"));
   EXPECT_THAT(recorded("refused").first_finding().value("remedy", ""), HasSubstr("gpuvet hook health"));
+  EXPECT_THAT(recorded("compared").out,
+              testing::AllOf(HasSubstr("scheduler.prolog-failed"), Not(HasSubstr("GPUs: 1 -> 0"))));
   EXPECT_THAT(recorded("by_prolog").out, HasSubstr("n2 drained Prolog error"));
   const auto nodes = json::parse(recorded("status").out).at("nodes");
   EXPECT_EQ(nodes.at(0).at("faults").at(0).at("code"), "hardware.nvlink");
