@@ -49,7 +49,7 @@ struct JournalEntries {
   std::map<std::string, NodeRecord> records;
   /// The nodes that passed, and that we took out of the reservation.
   std::set<std::string> released;
-  /// The nodes that have a fault, and that the limit has kept in service.
+  /// The nodes that have a fault, and that the limit or a waiver that has now ended has kept in service.
   std::set<std::string> held_back;
   SeenReservation reservation;
   /// The one that has the flag FLEX from us, and the one that `retest` has made. Each is written down first.

@@ -68,6 +68,27 @@ void review(NodeRecord& record, const AcceptancePlan& plan) {
   review_faults(record, terms.rules, plan.options.site.rules.for_node(record.node).waivers, terms.today);
 }
 
+/// A patrol's results are days old, and it has no other way to learn of a repair than a new test.
+void review_for_patrol(NodeRecord& record, const SlurmNode& node, const AcceptancePlan& plan,
+                       Journal& journal) {
+  const auto was_waived = filtered(record.faults, [](const Fault& fault) { return !fault.waived.empty(); });
+  review(record, plan);
+  for (auto& fault : record.faults) {
+    // It was resumed after it went down in a plain test. A patrol runs no burn-in.
+    if (!fault.is_confirmed && fault.burn_in_seconds == any_burn_in) fault.awaits_pass = true;
+    const auto is_it = [&](const Fault& other) { return is_same_trouble(fault, other); };
+    if (!fault.waived.empty() || !has(was_waived, true, is_it) || fault.needs_pair ||
+        fault.burn_in_seconds > 0)
+      continue;
+    fault.is_confirmed = false;
+    journal.held_back.insert(node.name);
+  }
+  // Another command has found a fault since the patrol's pass.
+  const bool has_passed = record.last_test && record.last_test->has_passed;
+  if (has_passed && node.is_out_of_service() && !parse_drain_reason(node.reason).texts.empty())
+    record.last_test.reset();
+}
+
 struct ChecksForFault {
   std::vector<std::string> globs;
   std::string advice;
@@ -156,7 +177,11 @@ NodeRecord& recall_record(const SlurmNode& node, const AcceptancePlan& plan, Jou
   }
   if (record.known_since == 0 || record.known_since > now) record.known_since = now;
   note_slurms_view(record, node, now, false);
-  review(record, plan);
+  if (plan.options.patrols()) {
+    review_for_patrol(record, node, plan, journal);
+  } else {
+    review(record, plan);
+  }
   return record;
 }
 

@@ -67,6 +67,20 @@ std::optional<Report> last_run_in(const fs::path& folder, const std::string& nod
   }
 }
 
+bool has_passed_in_a_pair(const fs::path& folder, const std::string& node) {
+  try {
+    const auto stored = read_report(folder / json_file_name);
+    const auto* fleet = std::get_if<Fleet>(&stored);
+    const auto* result = fleet == nullptr ? nullptr : find_by(fleet->nodes, node, &NodeResult::node);
+    if (result == nullptr || result->verdict != Status::pass) return false;
+    return has(fleet->pairs, true, [&](const PairTrial& trial) {
+      return trial.status == Status::pass && (trial.one == node || trial.other == node);
+    });
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
 /// A record knows only the runs of its own folder, and a retest has another.
 void close_by_later_runs(NodeRecord& record, const std::vector<std::string>& folders) {
   for (const auto& folder : folders) {
@@ -80,6 +94,8 @@ void close_by_later_runs(NodeRecord& record, const std::vector<std::string>& fol
       if (std::exchange(fault.awaits_pass, false)) fault.is_confirmed = true;
     }
     learn(after, look_of(*report), time);
+    if (has(after.faults, true, &Fault::needs_pair) && has_passed_in_a_pair(folder, record.node))
+      learn(after, {.verdict = Status::pass, .is_of_pair = true}, time);
     const auto has_passed = [&](const Fault& fault) {
       return fault.last_seen < time && !fault.check.empty() &&
              !has(after.faults, true, [&](const Fault& other) { return is_same_trouble(fault, other); });

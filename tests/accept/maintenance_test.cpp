@@ -457,6 +457,35 @@ TEST_F(PatrolRules, AFaultThatSomeoneElseHasResumedStaysOpenUntilATest) {
   EXPECT_THAT(drained(), ElementsAre("n1"));
 }
 
+TEST_F(PatrolRules, ANodeIsTestedAfterAHealthChecksDrainAnOutageOrTheEndOfAWaiver) {
+  options.limits.takes_only_idle = options.drains_failed = true;
+  options.older_than_days = 7;
+  options.site.rules.max_drained_percent = 100;
+  command();
+  slurm.drain("n1", "gpuvet: hardware.xid: Xid 62");
+  const auto fail = [&](const std::string& node, const Finding& found) -> Fault& {
+    auto& record = journal->records.at(node);
+    learn(record, {.verdict = Status::fail, .faults = {fault_of(found)}}, std::time(nullptr));
+    return record.faults.front();
+  };
+  fail("n2", finding(codes::hardware_node_failed, "it went down"));
+  auto& waived = fail("n3", finding(codes::hardware_nvlink, "a link is down"));
+  waived.waived = "RMA";
+  waived.waived_until = "2020-01-01";
+  journal->records.at("n3").rules = "with the waiver";
+  journal->save();
+  busy = {"n3"};
+  EXPECT_THAT(mapped(plan().to_queue, &SlurmNode::name), ElementsAre("n3"));
+  EXPECT_THAT(command(), IsEmpty());
+  EXPECT_THAT(drained(), ElementsAre("n1", "n2"));
+
+  slurm.resume("n[1-2]");
+  busy.clear();
+  EXPECT_EQ(command(), all);
+  for (const auto& node : all) EXPECT_THAT(journal->records.at(node).faults, IsEmpty()) << node;
+  EXPECT_THAT(command(), IsEmpty());
+}
+
 TEST_F(PatrolRules, ItIsSilentWhileTheLastOneStillRuns) {
   journal->save();
   const Words accept{"env", "PATH=/none", program, "accept",   "--nodes",

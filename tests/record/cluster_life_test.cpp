@@ -509,7 +509,7 @@ void ClusterLife::check_outcome(const std::string& caller, const NodeCase& done)
     words_.erase(record.node);
   }
   if (just_taken_out_.contains(record.node)) taken_out_for_[record.node] = just_taken_out_.at(record.node);
-  if (view.is("DRAIN") && contains(view.reason, may_be_undone_[record.node]) && record.drain)
+  if (view.is("DRAIN") && record.drain && contains(record.drain->reason, may_be_undone_[record.node]))
     may_be_undone_.erase(record.node);
   const bool is_hooks_alone =
       caller == "hook" && record.drain && !record.drain->waits_for_retest && view.state == "IDLE+DRAIN" &&
