@@ -107,16 +107,12 @@ class Acceptance {
     write_reports(fleet_with_records(), options_.out);
   }
 
+  /// Without a report, the pairs are tried again.
   void recall_earlier_trials() {
-    try {
-      const auto stored = read_report(options_.out / json_file_name);
-      const auto* earlier = std::get_if<Fleet>(&stored);
-      if (earlier == nullptr) return;
-      earlier_trials_ = earlier->pairs;
-      fabric_.recall(earlier->fabric);
-    } catch (const UsageError&) {
-      return;  // The pairs are then tried again.
-    }
+    const auto earlier = report_if_readable<Fleet>(options_.out / json_file_name);
+    if (!earlier) return;
+    earlier_trials_ = earlier->pairs;
+    fabric_.recall(earlier->fabric);
   }
 
   /// It keeps the nodes that an earlier command named and this one does not.

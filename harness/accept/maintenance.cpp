@@ -85,11 +85,10 @@ void require_no_other_retest(const std::vector<SlurmNode>& nodes, const Journal&
       continue;
     for (const auto& node : nodes) {
       if (!has(reservation.nodes, node.name)) continue;
-      throw UsageError{
-          fmt::format("{} is in {}, the reservation of a retest that has not ended. If that was killed, run "
-                      "it again with its "
-                      "own --out. If its folder is lost, drain its nodes, and delete the reservation",
-                      node.name, reservation.name)};
+      throw UsageError{fmt::format(
+          "{} is in {}, the reservation of a retest that has not ended. If that was killed, run "
+          "it again with its own --out. If its folder is lost, drain its nodes, and delete the reservation",
+          node.name, reservation.name)};
     }
   }
 }

@@ -4,7 +4,6 @@
 
 #include "harness/base/calendar.hpp"
 #include "harness/base/text.hpp"
-#include "harness/base/usage_error.hpp"
 #include "harness/model/check_name.hpp"
 #include "harness/record/look.hpp"
 #include "harness/record/record_files.hpp"
@@ -23,17 +22,6 @@ auto gist_of(const Report& report) {
                               family_of(fault.check), fault.waived, fault.waived_until));
   }
   return std::tuple{report.verdict, look_of(report).has_clean_record, faults};
-}
-
-/// Nothing if it cannot be read. A new one then says what holds now.
-std::optional<Report> report_stored_in(const fs::path& folder) {
-  try {
-    const auto stored = read_report(folder / json_file_name);
-    if (const auto* report = std::get_if<Report>(&stored)) return *report;
-    return std::nullopt;
-  } catch (const UsageError&) {
-    return std::nullopt;
-  }
 }
 
 /// Reports are played in the order of their times, and the clock may have been set back. One that is more
@@ -55,7 +43,8 @@ void store_if_changed(Report report, const fs::path& folder) {
     const int number = parse_integer<int>(split(entry.filename().string(), '-').front()).value_or(0);
     if (number > last_number) std::tie(last_number, last) = std::tie(number, entry);
   }
-  if (const auto earlier = last_number > 0 ? report_stored_in(last) : std::nullopt) {
+  if (const auto earlier =
+          last_number > 0 ? report_if_readable<Report>(last / json_file_name) : std::nullopt) {
     if (gist_of(*earlier) == gist_of(report)) return;
     date_after(report, *earlier);
   }

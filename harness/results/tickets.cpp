@@ -80,13 +80,8 @@ std::vector<StoredNode> fleet_around(const fs::path& folder) {
   std::error_code error;
   if (!fs::is_directory(folder, error) || name_of_folder(folder / "..") != "nodes") return {};
   const auto file = (fs::absolute(folder) / ".." / ".." / json_file_name).lexically_normal();
-  try {
-    const auto stored = read_report(file);
-    if (std::holds_alternative<Fleet>(stored)) return nodes_of(stored, file);
-    return {};
-  } catch (const UsageError&) {
-    return {};  // The node's own report serves.
-  }
+  const auto fleet = report_if_readable<Fleet>(file);
+  return fleet ? nodes_of(*fleet, file) : std::vector<StoredNode>{};
 }
 
 }  // namespace

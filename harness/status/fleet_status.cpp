@@ -54,37 +54,20 @@ bool read_kept_records(const fs::path& folder, KnownRecords& known) {
   return is_complete;
 }
 
-/// The last run of a node that `accept` or `retest` has in a folder.
-std::optional<Report> last_run_in(const fs::path& folder, const std::string& node) {
-  const auto file = folder_of_node(folder, node) / json_file_name;
-  if (!path_exists(file)) return std::nullopt;
-  try {
-    const auto stored = read_report(file);
-    if (const auto* report = std::get_if<Report>(&stored)) return *report;
-    return std::nullopt;
-  } catch (const UsageError&) {
-    return std::nullopt;  // It then closes nothing.
-  }
-}
-
 bool has_passed_in_a_pair(const fs::path& folder, const std::string& node) {
-  try {
-    const auto stored = read_report(folder / json_file_name);
-    const auto* fleet = std::get_if<Fleet>(&stored);
-    const auto* result = fleet == nullptr ? nullptr : find_by(fleet->nodes, node, &NodeResult::node);
-    if (result == nullptr || result->verdict != Status::pass) return false;
-    return has(fleet->pairs, true, [&](const PairTrial& trial) {
-      return trial.status == Status::pass && (trial.one == node || trial.other == node);
-    });
-  } catch (const UsageError&) {
-    return false;
-  }
+  const auto fleet = report_if_readable<Fleet>(folder / json_file_name);
+  const auto* result = fleet ? find_by(fleet->nodes, node, &NodeResult::node) : nullptr;
+  if (result == nullptr || result->verdict != Status::pass) return false;
+  return has(fleet->pairs, true, [&](const PairTrial& trial) {
+    return trial.status == Status::pass && (trial.one == node || trial.other == node);
+  });
 }
 
 /// A record knows only the runs of its own folder, and a retest has another.
 void close_by_later_runs(NodeRecord& record, const std::vector<std::string>& folders) {
   for (const auto& folder : folders) {
-    const auto report = record.faults.empty() ? std::nullopt : last_run_in(folder, record.node);
+    if (record.faults.empty()) return;
+    const auto report = report_if_readable<Report>(folder_of_node(folder, record.node) / json_file_name);
     if (!report || report->simulated.has_value() != record.is_simulated) continue;
     const auto time = seconds_since_epoch(report->started).value_or(0);
     if (time > std::time(nullptr) + seconds_per_day) continue;
