@@ -23,7 +23,8 @@ set(wide_guests WideGuest.* OtherNodes.OnCgroupV2*)
 # These take a minute or more. They start first, so that they do not end last.
 set(long ManualOnACluster.* Depth.EachFault* HealthState.OneHang* Templates.EachRuns* Cancellation.TheProgramCleansUp*)
 # What differs between Slurm's versions.
-set(on_newer_slurm RealSlurm.* RealReservations.* Repairs.TheHookDrains* Acceptance.TheReservationRoundTrip* Cancellation.TheProgramCleansUp*
+set(on_newer_slurm RealSlurm.* RealReservations.* Repairs.TheHookDrains* Repairs.NeitherAReboot*
+  Acceptance.TheReservationRoundTrip* Cancellation.TheProgramCleansUp*
   Cancellation.EachLayout*)
 set(wide_on_newer_slurm Acceptance.* Cancellation.* Everyday.* Repairs.*)
 

@@ -273,7 +273,7 @@ class Acceptance {
     // After a pass, Slurm no longer shows these words.
     std::map<std::string, std::vector<std::string>> by_words;
     for (const auto& node : drained) {
-      const auto reason = reason_with(node.reason, "", text_of_failed_retest);
+      const auto reason = without_text(node.reason, text_of_failed_retest);
       by_words[parse_drain_reason(reason).words_of_others].push_back(node.name);
     }
     for (const auto& [words, names] : by_words) {
@@ -356,10 +356,19 @@ class Acceptance {
            is_reason_of_failed_script(now.reason) && now.reason.starts_with("Prolog");
   }
 
+  /// Someone may have replaced the reason for which another command had drained the node.
+  void note_quoted_texts(const std::string& node, const Report& report) {
+    auto& record = journal_.records.at(node);
+    for (const auto& text : texts_quoted_in(report)) {
+      if (!contains(record.reason_before_test.value_or(""), text)) note_reason_to_answer(record, text);
+    }
+  }
+
   FollowUp judge_node(const std::string& node, const JobEnd& end) {
     const auto output =
         end.job.empty() ? JobOutput{} : job_output_in(folder_of_node(options_.out, node), node, end.job);
     if (!output.report && !end.never_started && may_still_appear(end)) return FollowUp::ask_again;
+    if (output.report && journal_.tests[node].learned_job != end.job) note_quoted_texts(node, *output.report);
     auto result = result_of_job(node, end, output);
     result.is_kept = end.was_adopted && journal_.tests[node].learned_job == end.job;
     const bool is_final = result.verdict != Status::inconclusive;

@@ -70,10 +70,6 @@ void note_reservation(const Reservation& reservation, SeenReservation& seen) {
   seen.ends = reservation.ends;
 }
 
-void forget_last_pass(NodeRecord& record) {
-  if (record.last_test && record.last_test->has_passed) record.last_test.reset();
-}
-
 class Planner {
  public:
   Planner(AcceptancePlan& plan, Journal& journal, const SlurmNodes& known, const Slurm& slurm)
@@ -147,7 +143,7 @@ class Planner {
     auto& lifted = journal_.reservation.lifted_reasons;
     // It has been put back, and may have run users' jobs since its pass.
     if (journal_.released.erase(node.name) > 0) {
-      forget_last_pass(record);
+      forget_pass(record);
       lifted.erase(node.name);
     }
     if (!options_.resumes) return;
@@ -162,7 +158,7 @@ class Planner {
     }
     if (!has_new_words(node, record, lifted.at(node.name))) return;
     plan_.drained_anew.insert(node.name);
-    forget_last_pass(record);
+    forget_pass(record);
   }
 
   /// As `retest` does after a repair. The old reason must then not come back.

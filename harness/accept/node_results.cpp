@@ -54,7 +54,7 @@ void make_record_from_reports(NodeRecord& record, const AcceptancePlan& plan, Jo
 
 /// The reason that an earlier release gave names only the first fault.
 void adopt_drain(NodeRecord& record, const SlurmNode& node) {
-  for (const auto& text : parse_drain_reason(node.is("DRAIN") ? node.reason : "").texts) {
+  for (const auto& text : parse_drain_reason(is_drained_or_held(node) ? node.reason : "").texts) {
     for (auto& fault : record.faults) {
       if (fault.code != text.codes.front()) continue;
       fault.is_named = true;
@@ -84,9 +84,7 @@ void review_for_patrol(NodeRecord& record, const SlurmNode& node, const Acceptan
     journal.held_back.insert(node.name);
   }
   // Another command has found a fault since the patrol's pass.
-  const bool has_passed = record.last_test && record.last_test->has_passed;
-  if (has_passed && node.is_out_of_service() && !parse_drain_reason(node.reason).texts.empty())
-    record.last_test.reset();
+  if (node.is_out_of_service() && !parse_drain_reason(node.reason).texts.empty()) forget_pass(record);
 }
 
 struct ChecksForFault {
@@ -161,8 +159,7 @@ std::string why_pass_is_too_narrow(const NodeRecord& record, const Report& repor
   if (!record.reason_before_test) return {};
   if (options.is_retest) return why_reason_still_stands(*record.reason_before_test, report, options);
   // The record has the faults that this folder has found, and knows when a rule is withdrawn.
-  const auto of_others =
-      reason_with(*record.reason_before_test, "", record.drain ? record.drain->own_text : "");
+  const auto of_others = without_text(*record.reason_before_test, record.drain ? record.drain->own_text : "");
   const auto why = why_reason_still_stands(of_others, report, options);
   return why.empty() ? why : why + ". Other options need another --out, or `gpuvet retest`";
 }

@@ -44,7 +44,7 @@ class HealthCheck {
     record_.is_simulated = health_.is_simulated;
     state_.is_used_to_drain = state_.is_used_to_drain || health_.drains;
     apply_rules();
-    if (has_business_with_slurm() || wants_gres()) ask_slurm();
+    if (has_business_with_slurm() || wants_gres() || may_be_drained_by_gpuvet()) ask_slurm();
 
     auto seen = look_at_health(options_, health_.seconds_to_wait, state_, remembers_, began, interruption_);
     seen.look.rules = record_.rules;
@@ -53,9 +53,11 @@ class HealthCheck {
     learn(record_, seen.look, std::time(nullptr));
 
     HealthOutcome outcome;
-    if (has_business_with_slurm()) outcome.has_missed_drain = !settle();
-    const auto open = open_faults(record_, today_);
-    const auto draining = faults_that_drain(record_, today_);
+    if (has_business_with_slurm() || is_held_) outcome.has_missed_drain = !settle();
+    // The command that found a quoted fault has reported it.
+    const auto is_own = [](const Fault& fault) { return !fault.is_quoted(); };
+    const auto open = filtered(open_faults(record_, today_), is_own);
+    const auto draining = filtered(faults_that_drain(record_, today_), is_own);
     // Whoever calls us without --drain does the draining, and we would never learn of the repair.
     if (!state_.is_used_to_drain) close_faults(record_, &Fault::needs_load, std::time(nullptr), "reported");
     attempt("the state was not saved", [&] { save(); });
@@ -117,6 +119,15 @@ class HealthCheck {
     return record_.drain || record_.drain_to_make || !faults_that_drain(record_, today_).empty();
   }
 
+  [[nodiscard]] bool may_be_drained_by_gpuvet() const {
+    if (!health_.drains) return false;
+    try {
+      return contains(slurm_.reasons_of(record_.node), own_reason_mark);
+    } catch (const std::runtime_error&) {
+      return false;  // A busy controller is no reason to doubt a healthy node.
+    }
+  }
+
   /// A node that has lost a GPU before its first health check is known only to Slurm.
   [[nodiscard]] bool wants_gres() const {
     return health_.drains && remembers_ && record_.parts.empty() && !state_.gpus_in_slurm &&
@@ -130,6 +141,7 @@ class HealthCheck {
       if (!nodes.contains(record_.node)) return std::nullopt;
       const auto& node = nodes.at(record_.node);
       if (state_.gpus_in_slurm || wants_gres()) state_.gpus_in_slurm = node.nvidia_gpus;
+      is_held_ = health_.drains && is_held_through_reboot(node);
       const auto faults_before = record_.faults;
       note_slurms_view(record_, node, std::time(nullptr), true);
       forget_overruled_ports(state_, faults_before);
@@ -193,6 +205,9 @@ class HealthCheck {
       log_(LOG_WARNING, fmt::format("drained {}: {}", record_.node, reason));
     if (done.was_reworded && !done.was_drained)
       log_(LOG_WARNING, fmt::format("{} stays drained, now with the reason: {}", record_.node, reason));
+    if (!done.held_for.empty())
+      log_(LOG_WARNING, fmt::format("{} stays out of service after its reboot: {}", record_.node,
+                                    without_note_of_reboot(done.held_for)));
     if (done.was_resumed)
       log_(LOG_NOTICE, fmt::format("resumed {}, which has passed two health checks in a row", record_.node));
     if (!done.held_back.empty()) log_(LOG_CRIT, done.held_back);
@@ -253,6 +268,7 @@ class HealthCheck {
   std::optional<StateFolder> folder_;
   /// The state was read, and this call will write it.
   bool remembers_ = false;
+  bool is_held_ = false;
   HookState state_;
   NodeRecord& record_ = state_.record;
   /// Why the result is no pass, whatever the look shows.

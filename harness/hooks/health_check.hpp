@@ -1,4 +1,8 @@
 // Slurm's HealthCheckProgram: looks at the node, remembers it, and may drain or resume it.
+//
+// A call recalls the record, learns what became of the node in Slurm, looks, and settles with Slurm. Any of
+// these may fail. The call then goes on with the rest, and is no pass. So it can always drain, but it resumes
+// only with its record, its rules and Slurm's answer.
 #pragma once
 
 #include <functional>
@@ -31,8 +35,8 @@ struct HealthOutcome {
 /// Takes a priority of syslog, and a line.
 using HookLog = std::function<void(int, const std::string&)>;
 
-/// Its looks end within 45 s. It asks Slurm only with `drains` or `resumes`: on its first call, and while the
-/// node has a fault or a drain of ours.
+/// Its looks end within 45 s. It asks Slurm only with `drains` or `resumes`. For a healthy node, that is one
+/// question for its reason.
 HealthOutcome check_health(const RunOptions& options, const HealthOptions& health, NodeControl& slurm,
                            Interruption& interruption, const HookLog& log);
 

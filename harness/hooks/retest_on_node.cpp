@@ -17,7 +17,6 @@
 namespace gpuvet {
 namespace {
 
-constexpr const char* check_of_open_faults = "health.open_faults";
 constexpr double seconds_to_survey_parts = 60;
 
 /// The parts and the ports' rates that the record knows. What the health check has waived is left out.
@@ -67,7 +66,9 @@ std::vector<Fault> judge_by_hook_state(Report& report, const HookState& state, c
   (parts.status == Status::pass ? report.checks_below : report.checks).push_back(parts);
 
   const auto look = look_of(report);
-  const auto faults = filtered(open_faults(state.record, today), &Fault::calls_for_drain);
+  const auto faults = filtered(open_faults(state.record, today), [](const Fault& fault) {
+    return fault.calls_for_drain && !fault.is_quoted();
+  });
   for (const auto& fault : faults) {
     auto found = finding_of(fault);
     const auto why = why_fault_is_untested(fault, look);
@@ -83,13 +84,18 @@ std::vector<Fault> judge_by_hook_state(Report& report, const HookState& state, c
 
   auto after = state.record;
   learn(after, look_of(report), 0);
-  const auto cleared = filtered(faults, [&](const Fault& fault) {
+  auto cleared = filtered(faults, [&](const Fault& fault) {
     return fault.needs_load &&
            !has(after.faults, true, [&](const Fault& other) { return is_same_trouble(fault, other); });
   });
   // So `status` and `history` see the pass too, before the next health check.
   for (const auto& name : distinct(mapped(cleared, &Fault::check)))
     report.checks_below.push_back({.name = name, .status = Status::pass});
+  for (const auto& fault : filtered(state.record.faults, &Fault::is_quoted)) {
+    report.checks.push_back(
+        {.name = check_of_open_faults, .status = Status::pass, .reason = fault.quoted_text});
+    cleared.push_back(fault);
+  }
   return cleared;
 }
 

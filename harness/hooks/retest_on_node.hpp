@@ -3,6 +3,8 @@
 // A drain reason does not tell all that the record knows: someone else's reason may stand, and it lists no
 // parts. So the run does not pass while a part is still gone, or if it left out the check of an open fault.
 // Its pass under load closes the faults that only show under load, which no health check can do.
+//
+// The texts that the record quotes go into the report. `accept` answers for them as for the drain reason.
 #pragma once
 
 #include <functional>

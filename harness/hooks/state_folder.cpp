@@ -45,21 +45,8 @@ std::optional<Drain> rival_drain_in(const NodeRecord& note, const NodeRecord& re
   return drain;
 }
 
-/// A fault that was seen again stays. So does one that the drain reason names: it closes with the resume.
-void take_in_pass(NodeRecord& record, const std::vector<Fault>& cleared) {
-  for (auto& fault : record.faults) {
-    const auto is_it = [&](const Fault& other) {
-      return is_same_trouble(fault, other) && fault.check == other.check &&
-             fault.last_seen == other.last_seen;
-    };
-    if (has(cleared, true, is_it)) fault.has_passed_retest = true;
-  }
-  const auto is_cleared = [](const Fault& fault) { return fault.has_passed_retest && !fault.is_named; };
-  close_faults(record, is_cleared, std::time(nullptr), "passed");
-}
-
 void take_in(NodeRecord& record, const HookState& state_of_note) {
-  take_in_pass(record, state_of_note.cleared);
+  note_pass_of_retest(record, state_of_note.cleared, std::time(nullptr));
   const auto& note = state_of_note.record;
   if (!state_of_note.cleared.empty()) return;
   const bool takes_drain = !record.drain && !record.drain_to_make;

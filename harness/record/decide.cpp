@@ -42,14 +42,12 @@ RetestFiles files_for_retest(const std::vector<Fault>& faults, const Terms& term
           .site = terms.has_own_site_file && has(faults, true, may_be_of_site_file)};
 }
 
-Decision drain_for(const std::vector<Fault>& faults, const std::string& standing, const NodeRecord& record,
-                   const Terms& terms) {
+Drain drain_for_own(const std::vector<Fault>& faults, const NodeRecord& record, const Terms& terms) {
   const bool is_counted = record.drain && !record.drain->is_provisional && !record.drain->is_slurms;
   const auto files = files_for_retest(faults, terms);
   const auto note =
       retest_note_for(faults, files, terms.is_hook ? record.drain_times.size() + (is_counted ? 0 : 1) : 0);
   Drain drain{.own_text = describe_faults(faults, record.is_simulated) + checks_note_for(faults) + note,
-              .time = terms.now,
               .waits_for_retest = !note.empty() && !has(faults, true, &Fault::needs_load)};
   // A health check must never take this text for its own, and lift the drain.
   if (!terms.is_hook && note.empty())
@@ -57,6 +55,21 @@ Decision drain_for(const std::vector<Fault>& faults, const std::string& standing
   auto troubles = mapped(faults, [](const Fault& fault) { return fault.code + " " + fault.part.label; });
   std::ranges::sort(troubles);
   drain.summary = fmt::format("{}{}", fmt::join(distinct(troubles), ", "), note);
+  return drain;
+}
+
+Decision drain_for(const std::vector<Fault>& faults, const std::string& standing, const NodeRecord& record,
+                   const Terms& terms) {
+  const auto own = filtered(faults, [](const Fault& fault) { return !fault.is_quoted(); });
+  auto drain = own.empty() ? Drain{} : drain_for_own(own, record, terms);
+  for (const auto& fault : filtered(faults, &Fault::is_quoted)) {
+    drain.own_text = reason_with(drain.own_text, fault.quoted_text, "");
+    drain.summary += fault.quoted_text;
+  }
+  // The limit counts the first text.
+  if (const auto& first = faults.front().quoted_text; !drain.own_text.starts_with(first))
+    drain.own_text = first + "; " + without_text(drain.own_text, first);
+  drain.time = terms.now;
   drain.reason = reason_with(standing, drain.own_text, record.drain ? record.drain->own_text : "");
   return {.step = Step::drain, .drain = drain, .faults = faults};
 }
@@ -82,7 +95,7 @@ Decision drain_again_for(const std::vector<Fault>& faults, const std::string& st
                          const NodeRecord& record, const Terms& terms) {
   auto decision = drain_for(faults, standing, record, terms);
   const auto replaced = record.drain ? record.drain->own_text : "";
-  const auto texts = parse_drain_reason(reason_with(standing, "", replaced)).texts;
+  const auto texts = parse_drain_reason(without_text(standing, replaced)).texts;
   const auto news = filtered(faults, [&](const Fault& fault) {
     const auto files = files_for_retest({fault}, terms);
     return !has(texts, true, [&](const ReasonText& text) {
@@ -157,7 +170,9 @@ Decision while_drained_by_us(const std::vector<Fault>& faults, const NodeRecord&
   // Each change would reset the reason's time in Slurm.
   if (decision.drain.summary == drain.summary)
     return {.step = Step::keep_drain, .drain = drain, .faults = faults};
-  if (terms.may_drain && (is_ours_alone || !terms.is_hook) && !drain.is_provisional) return decision;
+  // A new drain would end a hold, and the reboot would then resume the node.
+  const bool may_reword = terms.may_drain && !drain.is_provisional && !node.resumes_after_reboot();
+  if (may_reword && (is_ours_alone || !terms.is_hook)) return decision;
   return {.step = Step::keep_drain, .drain = drain, .faults = filtered(record.faults, &Fault::is_named)};
 }
 
@@ -165,7 +180,7 @@ Decision while_drained_by_us(const std::vector<Fault>& faults, const NodeRecord&
 Decision adopt_own_drain(const std::vector<Fault>& faults, const NodeRecord& record, const SlurmNode& node,
                          const Terms& terms) {
   auto decision = drain_for(faults, "", record, terms);
-  if (!node.is("DRAIN") || decision.drain.reason != without_note_of_reboot(node.reason)) return {};
+  if (!is_drained_or_held(node) || decision.drain.reason != without_note_of_reboot(node.reason)) return {};
   decision.step = Step::keep_drain;
   return decision;
 }
@@ -177,12 +192,48 @@ bool is_left_to_test(const std::vector<Fault>& faults, const SlurmNode& node) {
          });
 }
 
+/// gpuvet's texts that no reboot may lift. They took no node past the limit, so it is not asked again.
+std::vector<std::string> texts_that_wait(const NodeRecord& record, const Terms& terms) {
+  const auto faults = faults_that_drain(record, terms.today);
+  std::vector<std::string> texts;
+  // Slurm cannot undo a provisional drain that has become a hold.
+  if (const auto& drain = record.drain; drain && !drain->is_provisional && !drain->is_slurms) {
+    if (!faults.empty() || drain->waits_for_retest) texts.push_back(drain->own_text);
+  }
+  append(texts, mapped(filtered(faults, &Fault::is_quoted), &Fault::quoted_text));
+  return texts;
+}
+
+/// slurmd runs the health check before it registers, so no job can start in between.
+std::optional<Decision> step_for_reboot(const NodeRecord& record, const SlurmNode& node, const Terms& terms) {
+  if (!terms.is_hook || !terms.may_drain) return std::nullopt;
+  if (is_held_through_reboot(node)) {
+    if (contains(node.state, "REBOOT")) return std::nullopt;
+    return Decision{.step = Step::end_hold, .drain = {.reason = node.reason}};
+  }
+  const auto texts = texts_that_wait(record, terms);
+  if (!node.resumes_after_reboot() || node.is("FAIL") || texts.empty()) return std::nullopt;
+  // A reason without them is the reboot's own, and ends with it.
+  auto reason = contains(node.reason, texts.front()) ? without_note_of_reboot(node.reason) : "";
+  for (const auto& text : texts) reason = reason_with(reason, text, "");
+  return Decision{.step = Step::hold_through_reboot, .drain = {.reason = with_note_of_reboot(reason)}};
+}
+
+/// A quoted text is left to its owner while the reason has it, unless it was we who wrote it there.
+std::vector<Fault> faults_for_own_text(const NodeRecord& record, const Terms& terms) {
+  return filtered(faults_that_drain(record, terms.today), [&](const Fault& fault) {
+    return !fault.is_quoted() || !fault.is_named ||
+           (record.drain && contains(record.drain->own_text, fault.quoted_text));
+  });
+}
+
 Decision next_step(const NodeRecord& record, const SlurmNode& node, const DrainCounts& counts,
                    const Terms& terms, bool may_return) {
   if (record.reason_before_test)
     return terms.ends_tests ? after_test(record, node, terms, may_return) : Decision{};
-  const auto faults = faults_that_drain(record, terms.today);
-  if (record.drain && node.is("DRAIN"))
+  if (const auto step = step_for_reboot(record, node, terms)) return *step;
+  const auto faults = faults_for_own_text(record, terms);
+  if (record.drain && is_drained_or_held(node))
     return while_drained_by_us(faults, record, node, counts, terms, may_return);
   // If the node still counts as ours, someone is testing it, or Slurm is about to drain it.
   if (!terms.may_drain || !has(faults, false, &Fault::is_named)) return {};

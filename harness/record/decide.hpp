@@ -5,6 +5,7 @@
 //  - A node with an open fault that calls for a drain is drained, or the limit holds that back and says so.
 //  - A node returns only on a pass that is newer than its last fault, its boot, its rules and its
 //  reservation.
+//  - The end of a reboot returns no node that waits for a pass.
 //  - Someone else's drain is never lifted unasked, and their words are never lost.
 #pragma once
 
@@ -46,6 +47,9 @@ enum class Step : std::uint8_t {
   /// Slurm's reason names the faults already.
   keep_drain,
   held_back,
+  /// A reboot is about to resume it, so it is marked as failing. It is drained again when it is back.
+  hold_through_reboot,
+  end_hold,
   /// Others drained at the same moment, and there are too many.
   undo_drain,
   resume,
@@ -55,7 +59,7 @@ enum class Step : std::uint8_t {
 
 struct Decision {
   Step step = Step::nothing;
-  /// For `drain` and `keep_drain`.
+  /// For `drain` and `keep_drain`. The steps of a hold use only its reason.
   Drain drain;
   /// Those that the reason names, or that are held back.
   std::vector<Fault> faults;

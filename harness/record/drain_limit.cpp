@@ -15,7 +15,7 @@ std::vector<std::string> partitions_to_count(const SlurmNode& node) {
 
 /// Empty unless gpuvet took the node out of service.
 std::string code_of_drain(const SlurmNode& node) {
-  if (!node.is("DRAIN") || node.is("MAINTENANCE")) return {};
+  if (!is_drained_or_held(node) || node.is("MAINTENANCE")) return {};
   const auto texts = parse_drain_reason(node.reason).texts;
   return !texts.empty() && node.reason.starts_with(texts.front().text) ? texts.front().codes.front() : "";
 }

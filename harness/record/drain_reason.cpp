@@ -13,9 +13,9 @@
 namespace gpuvet {
 namespace {
 
-constexpr std::string_view own_reason_mark = "gpuvet: ";
 constexpr std::string_view load_note = "(it shows only under load;";
 constexpr std::string_view pair_note = "(it shows only between nodes;";
+constexpr std::string_view reboot_note = " : reboot issued";
 constexpr std::size_t drains_that_hold = 3;
 
 /// A message may quote any program, and must not pass for a part of the format.
@@ -133,23 +133,47 @@ DrainReason parse_drain_reason(const std::string& reason) {
   return parsed;
 }
 
+std::string without_text(std::string reason, const std::string& text) {
+  const auto place = text.empty() ? std::string::npos : reason.find(text);
+  if (place == std::string::npos) return reason;
+  // Someone may have written after our text, too.
+  const auto start = place >= 2 && reason.substr(place - 2, 2) == "; " ? place - 2 : place;
+  reason = trim(reason.erase(start, place + text.size() - start));
+  return reason.starts_with("; ") ? reason.substr(2) : reason;
+}
+
 std::string reason_with(const std::string& reason, const std::string& own_text, const std::string& replaced) {
-  auto rest = reason;
-  if (const auto place = replaced.empty() ? std::string::npos : rest.find(replaced);
-      place != std::string::npos) {
-    // Someone may have written after our text, too.
-    const auto start = place >= 2 && rest.substr(place - 2, 2) == "; " ? place - 2 : place;
-    rest = trim(rest.erase(start, place + replaced.size() - start));
-    if (rest.starts_with("; ")) rest.erase(0, 2);
-  }
+  auto rest = without_text(reason, replaced);
   if (rest.empty()) return own_text;
   return contains(rest, own_text) ? rest : rest + "; " + own_text;
 }
 
 std::string without_note_of_reboot(std::string reason) {
-  constexpr std::string_view note = " : reboot issued";
-  while (reason.ends_with(note)) reason.resize(reason.size() - note.size());
+  while (reason.ends_with(reboot_note)) reason.resize(reason.size() - reboot_note.size());
   return reason;
+}
+
+std::string with_note_of_reboot(const std::string& reason) {
+  return without_note_of_reboot(reason) + std::string{reboot_note};
+}
+
+bool is_held_through_reboot(const SlurmNode& node) {
+  return node.is("FAIL") && contains(node.reason, own_reason_mark) && contains(node.reason, reboot_note);
+}
+
+bool is_drained_or_held(const SlurmNode& node) { return node.is("DRAIN") || is_held_through_reboot(node); }
+
+std::vector<Fault> faults_quoted_from(const std::string& reason) {
+  static const RE2 up_to_note{R"(^(gpuvet: [^:]*: (.*?)\([^()]*(?:with|run) gpuvet retest[^()]*\)))"};
+  std::vector<Fault> faults;
+  for (const auto& text : parse_drain_reason(reason).texts) {
+    // No health check can close it, as with a fault that shows only under load.
+    Fault fault{.code = text.codes.front(), .calls_for_drain = true, .needs_load = true};
+    if (!RE2::PartialMatch(text.text, up_to_note, &fault.quoted_text, &fault.message)) continue;
+    fault.message = trim(fault.message);
+    faults.push_back(fault);
+  }
+  return faults;
 }
 
 bool is_reason_of_failed_script(const std::string& reason) {

@@ -4,9 +4,12 @@
 //   gpuvet: [SIMULATED ]CODE: MESSAGE[ (and N more: CODE, CODE)][ (checks: CHECK, CHECK in MODE)][ (NOTE)]
 #pragma once
 
+#include "harness/platform/slurm/records.hpp"
 #include "harness/record/node_record.hpp"
 
 namespace gpuvet {
+
+inline constexpr std::string_view own_reason_mark = "gpuvet: ";
 
 /// One line. It has no quotation marks, since scontrol and NHC would read them.
 std::string describe_faults(const std::vector<Fault>& faults, bool is_simulated = false);
@@ -60,11 +63,22 @@ struct DrainReason {
 
 DrainReason parse_drain_reason(const std::string& reason);
 
+std::string without_text(std::string reason, const std::string& text);
+
 /// Adds our text in place of `replaced`, and keeps all other words.
 std::string reason_with(const std::string& reason, const std::string& own_text, const std::string& replaced);
 
 /// `scontrol reboot` adds that note, and it stays after the boot. It is nobody's words.
 std::string without_note_of_reboot(std::string reason);
+
+std::string with_note_of_reboot(const std::string& reason);
+
+/// A health check has marked it as failing, so that a reboot does not resume it.
+bool is_held_through_reboot(const SlurmNode& node);
+bool is_drained_or_held(const SlurmNode& node);
+
+/// A fault for each text that asks for a retest, without the words that others have written after it.
+std::vector<Fault> faults_quoted_from(const std::string& reason);
 
 /// What Slurm writes when a prolog or an epilog fails, with nothing added.
 bool is_reason_of_failed_script(const std::string& reason);

@@ -114,9 +114,16 @@ bool is_same_part(const KnownPart& one, const KnownPart& other) {
 
 bool is_same_trouble(const Fault& one, const Fault& other) {
   if (one.code != other.code || one.link != other.link || one.port != other.port) return false;
-  if (one.requirement != other.requirement) return false;
+  if (one.requirement != other.requirement || one.quoted_text != other.quoted_text) return false;
   return (is_same_part(one.part, other.part) && is_same_part(one.peer, other.peer)) ||
          (is_same_part(one.part, other.peer) && is_same_part(one.peer, other.part));
+}
+
+std::vector<std::string> texts_quoted_in(const Report& report) {
+  const auto quotes = filtered(report.checks, [](const CheckResult& check) {
+    return check.name == check_of_open_faults && check.status == Status::pass;
+  });
+  return mapped(quotes, &CheckResult::reason);
 }
 
 Look look_of(const Report& report) {

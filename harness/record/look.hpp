@@ -33,6 +33,11 @@ struct Look {
 
 Look look_of(const Report& report);
 
+/// By this check, the run of a retest tells what the health check's record knows.
+inline constexpr const char* check_of_open_faults = "health.open_faults";
+/// The drain texts that the health check had kept, for `accept` to answer.
+std::vector<std::string> texts_quoted_in(const Report& report);
+
 /// An error or a waived one. A job's own mistake says nothing about the node.
 bool is_fault(const Finding& found);
 

@@ -46,6 +46,10 @@ struct Fault {
   /// The last few later tests that found it too.
   std::vector<std::int64_t> seen_again;
 
+  /// In a health check's record: another command has drained the node with this text. It stands for all the
+  /// faults that it names, and only a resume or a retest closes it.
+  std::string quoted_text;
+
   bool calls_for_drain = false;
   bool needs_load = false;
   /// It shows only in a job between nodes.
@@ -70,11 +74,12 @@ struct Fault {
   bool awaits_pass = false;
 
   [[nodiscard]] bool is_waived(const std::string& today) const { return waived_until >= today; }
+  [[nodiscard]] bool is_quoted() const { return !quoted_text.empty(); }
 };
 GPUVET_STORED(Fault, code, message, action, remedy, part, peer, link, port, requirement, count, check, mode,
               first_seen, last_seen, calls_for_drain, needs_load, needs_pair, is_from_hook, is_confirmed,
               waived, waived_until, is_named, is_in_change, seen_again, burn_in_seconds, awaits_return,
-              has_passed_retest, awaits_pass)
+              has_passed_retest, awaits_pass, quoted_text)
 
 struct ClosedFault {
   std::string code;
@@ -128,6 +133,8 @@ struct NodeRecord {
   std::string boot;
   /// When Slurm last said that it had booted.
   std::int64_t booted = 0;
+  /// The last boot in which a health check saw it drained, with no reboot about to resume it.
+  std::string boot_seen_drained;
   /// The fingerprint of the rules by which the faults were last reviewed.
   std::string rules;
   std::int64_t known_since = 0;
@@ -160,6 +167,7 @@ struct NodeRecord {
 };
 GPUVET_STORED(NodeRecord, node, is_simulated, boot, booted, rules, known_since, parts, faults, closed,
               last_test, passes_in_a_row, last_test_under_load, owes_pair, drain, drain_times, drain_to_make,
-              is_to_undrain, reason_before_test, owes_burn_in, burn_in_passed, burn_in_ended)
+              is_to_undrain, reason_before_test, owes_burn_in, burn_in_passed, burn_in_ended,
+              boot_seen_drained)
 
 }  // namespace gpuvet

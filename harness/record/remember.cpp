@@ -2,24 +2,17 @@
 
 #include <zlib.h>
 
-#include "harness/base/calendar.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/judge/waivers.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/check_name.hpp"
-#include "harness/record/drain_reason.hpp"
 
 namespace gpuvet {
 namespace {
 
 constexpr std::size_t most_closed_faults_kept = 50;
 constexpr std::size_t most_sightings_kept = 20;
-constexpr std::int64_t seconds_of_counting_drains = 7 * seconds_per_day;
-/// Slurm works the time out anew from each uptime that it is told.
-constexpr std::int64_t jitter_of_boot_time = 30;
-/// Slurm drains the node only once the failed prolog or epilog has ended.
-constexpr std::int64_t seconds_for_slurm_to_drain = 60;
 
 std::size_t count_of_kind(const std::vector<KnownPart>& parts, const std::string& kind) {
   return filtered(parts, [&](const KnownPart& part) { return part.kind == kind; }).size();
@@ -78,6 +71,7 @@ bool has_whole_family_passed(const Fault& fault, const Look& look) {
 }
 
 bool is_closed_by(const Look& look, const Fault& fault, const NodeRecord& record) {
+  if (fault.is_quoted()) return false;
   const bool has_passed = look.verdict == Status::pass;
   if (fault.burn_in_seconds > 0 || look.burn_in_seconds > 0)
     return has_passed && fault.burn_in_seconds > 0 && look.burn_in_seconds >= fault.burn_in_seconds;
@@ -147,69 +141,8 @@ void note_parts(NodeRecord& record, const Look& look) {
   record.parts = parts;
 }
 
-void forget_pass(NodeRecord& record) {
-  record.passes_in_a_row = 0;
-  if (record.last_test && record.last_test->has_passed) record.last_test.reset();
-}
-
 bool follows_from_site_rules(const Fault& fault) {
   return follows_from_site_file(fault) || is_loss_of_speed(fault);
-}
-
-/// Tells whether the node has booted since Slurm was last asked.
-bool note_boot_time(NodeRecord& record, const SlurmNode& node) {
-  if (node.booted == 0) return false;
-  const auto earlier = std::exchange(record.booted, node.booted);
-  return earlier != 0 && std::abs(node.booted - earlier) > jitter_of_boot_time;
-}
-
-void drop_drain(NodeRecord& record) {
-  record.drain.reset();
-  for (auto& fault : record.faults) fault.is_named = false;
-}
-
-void note_outcome_of_change(NodeRecord& record, const SlurmNode& node) {
-  if (std::exchange(record.is_to_undrain, false) && !node.is("DRAIN")) drop_drain(record);
-  const auto wanted = std::exchange(record.drain_to_make, std::nullopt);
-  const bool was_made =
-      wanted && node.is("DRAIN") &&
-      (wanted->is_slurms ? is_reason_of_failed_script(node.reason) : contains(node.reason, wanted->reason));
-  for (auto& fault : record.faults) {
-    if (was_made) fault.is_named = fault.is_in_change;
-    fault.is_in_change = false;
-  }
-  if (!was_made) return;
-  record.drain = wanted;
-  record.reason_before_test.reset();
-}
-
-/// Whoever resumes a node that lacks a part wants it in service without.
-void forget_missing_parts(NodeRecord& record) {
-  for (const auto& fault : record.faults) {
-    if (fault.is_named && is_one_of(fault.code, {codes::hardware_gpu_missing, codes::network_adapter_missing,
-                                                 codes::network_port_down})) {
-      std::erase_if(record.parts, [&](const KnownPart& part) { return is_same_part(part, fault.part); });
-    }
-  }
-}
-
-void note_resume_by_others(NodeRecord& record, std::int64_t now, bool is_hook, bool has_booted) {
-  if (is_hook && has_booted) {
-    close_faults(record, &Fault::has_passed_retest, now, "resumed");
-  } else if (is_hook) {
-    forget_missing_parts(record);
-    close_faults(record, &Fault::is_named, now, "resumed");
-  } else {
-    forget_missing_parts(record);
-    for (auto& fault : record.faults) {
-      if (!fault.is_named) continue;
-      fault.is_confirmed = false;
-      fault.awaits_pass = fault.code != codes::hardware_node_failed;
-    }
-  }
-  drop_drain(record);
-  record.last_test.reset();
-  record.passes_in_a_row = 0;
 }
 
 }  // namespace
@@ -261,6 +194,29 @@ void learn(NodeRecord& record, const Look& look, std::int64_t time) {
   if (look.is_under_load) record.last_test_under_load = time;
 }
 
+void forget_pass(NodeRecord& record) {
+  record.passes_in_a_row = 0;
+  if (record.last_test && record.last_test->has_passed) record.last_test.reset();
+}
+
+void note_pass_of_retest(NodeRecord& record, const std::vector<Fault>& cleared, std::int64_t time) {
+  for (auto& fault : record.faults) {
+    const auto is_it = [&](const Fault& other) {
+      return is_same_trouble(fault, other) && fault.check == other.check &&
+             fault.last_seen == other.last_seen;
+    };
+    if (!has(cleared, true, is_it)) continue;
+    if (fault.is_quoted() && !fault.is_named) {
+      // The retest has been told of it only now, and may yet fail in a job between nodes or a burn-in.
+      fault.is_named = true;
+    } else {
+      fault.has_passed_retest = true;
+    }
+  }
+  const auto is_cleared = [](const Fault& fault) { return fault.has_passed_retest && !fault.is_named; };
+  close_faults(record, is_cleared, time, "passed");
+}
+
 void note_boot(NodeRecord& record, const std::string& boot) {
   if (std::exchange(record.boot, boot) != boot) forget_pass(record);
 }
@@ -278,39 +234,13 @@ void review_faults(NodeRecord& record, const std::string& fingerprint, std::vect
   if (std::exchange(record.rules, fingerprint) == fingerprint) return;
   if (has(record.faults, codes::hardware_gpu_missing.code, &Fault::code)) distrust_positions(waivers);
   for (auto& fault : record.faults) {
+    if (fault.is_quoted()) continue;
     auto found = finding_of(fault);
     waive(found, waivers, today);
     fault.waived = found.waived;
     fault.waived_until = found.waived_until;
     if (follows_from_site_rules(fault)) fault.is_confirmed = false;
   }
-}
-
-void note_slurms_view(NodeRecord& record, const SlurmNode& node, std::int64_t now, bool is_hook) {
-  std::erase_if(record.drain_times,
-                [&](std::int64_t time) { return std::abs(now - time) > seconds_of_counting_drains; });
-  const bool has_booted = note_boot_time(record, node);
-  if (has_booted && !is_hook) forget_pass(record);
-  note_outcome_of_change(record, node);
-  for (auto& fault : record.faults)
-    fault.awaits_return = node.is_out_of_service() || (fault.awaits_return && node.is("MAINTENANCE"));
-  // It was never resumed, or it has its reason again.
-  if (node.is_out_of_service() && record.reason_before_test == node.reason) record.reason_before_test.reset();
-  if (!record.drain || record.reason_before_test) return;
-
-  auto& drain = *record.drain;
-  if (node.is_out_of_service()) {
-    if (drain.is_slurms && is_reason_of_failed_script(node.reason))
-      drain.reason = drain.own_text = node.reason;
-    const bool stands =
-        drain.own_text.empty() ? node.reason == drain.reason : contains(node.reason, drain.own_text);
-    if (!node.is("DRAIN") || !stands) drop_drain(record);
-    return;
-  }
-  if (is_hook && node.is("MAINTENANCE") && !has_booted) return;
-  if (drain.is_slurms && drain.reason.empty() && std::abs(now - drain.time) < seconds_for_slurm_to_drain)
-    return;
-  note_resume_by_others(record, now, is_hook, has_booted);
 }
 
 }  // namespace gpuvet

@@ -14,6 +14,8 @@ constexpr int most_settling_rounds = 30;
 
 void mark_faults(NodeRecord& record, const std::vector<Fault>& chosen, bool Fault::* mark) {
   for (auto& fault : record.faults) {
+    // Slurm's reason alone tells whether these are named.
+    if (fault.is_quoted()) continue;
     fault.*mark = has(chosen, true, [&](const Fault& other) {
       return is_same_trouble(fault, other) && fault.check == other.check;
     });
@@ -51,13 +53,19 @@ void NodeService::plan(NodeCase& one, SlurmNode& node, DrainCounts& counts, bool
       return;
     case Step::drain:
       if (record.drain && record.drain->is_slurms) record.drain_times.push_back(terms.now);
-      (record.drain && !record.reason_before_test && node.is("DRAIN") ? one.was_reworded : one.was_drained) =
-          true;
+      (record.drain && !record.reason_before_test && is_drained_or_held(node) ? one.was_reworded
+                                                                              : one.was_drained) = true;
       one.held_back.clear();
       record.drain_to_make = decision.drain;
       mark_faults(record, decision.faults, &Fault::is_in_change);
       round.drains_by_reason[decision.drain.reason].push_back(node.name);
       assume("DRAIN", decision.drain.reason);
+      return;
+    case Step::hold_through_reboot:
+      round.holds[node.name] = one.held_for = decision.drain.reason;
+      return;
+    case Step::end_hold:
+      round.drains_by_reason[decision.drain.reason].push_back(node.name);
       return;
     case Step::undo_drain:
       record.is_to_undrain = true;
@@ -106,6 +114,7 @@ void NodeService::carry_out(const Round& round, bool is_saved) {
       refusal = std::current_exception();
     }
   }
+  for (const auto& [node, reason] : round.holds) slurm_.mark_as_failing(node, reason);
   if (!round.undone.empty()) slurm_.undrain(compress_hostlist(round.undone));
   for (auto* one : round.resumed) {
     if (!is_saved) {
@@ -130,7 +139,8 @@ void NodeService::settle(std::vector<NodeCase>& cases) {
       if (node != nodes.end()) plan(one, node->second, counts, may_drain, round);
     }
     const bool is_saved = try_to_save();
-    if (round.drains_by_reason.empty() && round.undone.empty() && round.resumed.empty()) {
+    if (round.drains_by_reason.empty() && round.holds.empty() && round.undone.empty() &&
+        round.resumed.empty()) {
       // A drain that has just been counted may need other words.
       if (round.has_news) continue;
       if (trouble_) std::rethrow_exception(std::exchange(trouble_, nullptr));
@@ -149,20 +159,8 @@ void NodeService::resume_for_test(const std::vector<NodeRecord*>& records, std::
   for (auto* record : records) {
     const auto node = nodes.find(record->node);
     if (node == nodes.end() || !node->second.is_out_of_service()) continue;
-    const auto& reason = node->second.reason;
     note_slurms_view(*record, node->second, now, false);
-    // A pass from before someone else drained the node counts no more.
-    const bool is_ours = record->drain && record->drain->reason == reason;
-    if (!is_ours && record->last_test && record->last_test->has_passed) record->last_test.reset();
-    if (has(parse_drain_reason(reason).texts, true, &ReasonText::needs_pair) && !is_ours)
-      record->owes_pair = true;
-    // A burn-in from before the drain says nothing of the fault that it names.
-    if (has(parse_drain_reason(reason).texts, true,
-            [](const ReasonText& text) { return text.burn_in_seconds > 0; }))
-      record->burn_in_passed = 0;
-    // It was drained anew during a test that was cut short, so it has two reasons.
-    const auto earlier = record->reason_before_test.value_or("");
-    record->reason_before_test = reason_with(earlier, reason, "");
+    note_reason_to_answer(*record, node->second.reason);
     names.push_back(record->node);
   }
   if (names.empty()) return;

@@ -2,7 +2,8 @@
 //
 // Each change is written into the record and saved before Slurm is asked. Whatever is killed, the next call
 // learns from Slurm whether the change was made, and finishes it or undoes it. Slurm cannot count and drain
-// in one step, so a drain is provisional until the drains have been counted again.
+// in one step, so a drain is provisional until the drains have been counted again. A hold through a reboot
+// needs no entry, since Slurm itself shows it to the next call.
 #pragma once
 
 #include <functional>
@@ -21,6 +22,8 @@ struct NodeCase {
   bool was_drained = false;
   bool was_reworded = false;
   bool was_resumed = false;
+  /// Set if a reboot was kept from resuming it: its reason.
+  std::string held_for;
   bool may_return = false;
   bool is_in_slurm = false;
   /// Set if it has a fault and stays in service: a sentence for the administrator.
@@ -45,6 +48,8 @@ class NodeService {
  private:
   struct Round {
     std::map<std::string, std::vector<std::string>> drains_by_reason;
+    /// Reasons by node.
+    std::map<std::string, std::string> holds;
     std::vector<std::string> undone;
     std::vector<NodeCase*> resumed;
     bool has_news = false;

@@ -32,7 +32,9 @@ bool read_kept_records(const fs::path& folder, KnownRecords& known) {
     const auto name = file.filename().string();
     try {
       if (name.starts_with("health") && name.ends_with(".json")) {
-        const auto record = hook_state_from(read_record_file(file)).record;
+        auto record = hook_state_from(read_record_file(file)).record;
+        // These are read from the reason.
+        std::erase_if(record.faults, [](const Fault& fault) { return fault.is_quoted() && fault.is_named; });
         known.kept.emplace(record.node, record);
         is_complete = true;
       }

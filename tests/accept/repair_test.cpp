@@ -76,6 +76,31 @@ TEST_F(Repairs, ARetestThatLeavesOutTheCheckOfTheFaultReturnsNoNode) {
   EXPECT_THAT(recorded("wide-states").out, Not(HasSubstr("drain")));
 }
 
+TEST_F(Repairs, NeitherARebootNorANewReasonReturnsANodeThatAcceptDrained) {
+  write("site.toml",
+        "[[check]]\nname = 'x'\ncommand = ['test', '-e', '" + (folder() / "ok").string() + "']\n");
+  ASSERT_NO_FATAL_FAILURE(play({tiny("single-h100", 1), "--health-check", "3600"}, R"sh(
+    health() { on-node n1 "$GPUVET_CLUSTER/health"; }
+    record failed gpuvet accept --nodes n1 --only site --site site.toml --drain-failed --submit --out failed
+    health
+    scontrol reboot ASAP nextstate=RESUME reason='new kernel' n1
+    await node_is n1 fail
+    health; record back node_states
+
+    scontrol update NodeName=n1 State=DRAIN Reason='RMA 4411'; health; touch ok
+    record narrow gpuvet retest n1 --only runtime.kernel --submit --out narrow; record narrow-states node_states
+    scontrol update NodeName=n1 State=DRAIN Reason='RMA 4411'; health
+    record wide gpuvet retest n1 --only site --site site.toml --submit --out wide
+    health; record wide-states node_states
+  )sh"));
+  EXPECT_THAT(recorded("back").out, ContainsRegex("n1 drained gpuvet: SIMULATED site.command"));
+  EXPECT_EQ(verdicts_in(recorded("narrow")), "n1 inconclusive");
+  EXPECT_THAT(recorded("narrow-states").out,
+              ContainsRegex("n1 drained.? RMA 4411; gpuvet: SIMULATED site.command"));
+  EXPECT_EQ(verdicts_in(recorded("wide")), "n1 pass");
+  EXPECT_THAT(recorded("wide-states").out, HasSubstr("n1 idle"));
+}
+
 TEST_F(Repairs, APatrolDrainsAtOnceAndWithinTheLimitAndIsSilentWhenNothingIsNew) {
   write("site.toml", "[[check]]\nname = 'x'\ntimeout = 99\ncommand = ['sh', '-c', 'n=$(hostname); test -e " +
                          folder().string() + "/slow.$n && sleep 90; ! test -e " + folder().string() +

@@ -51,7 +51,8 @@ class ClusterLife final : private MemorySlurm {
   void administrate(const std::string& node);
   void change_the_world(const std::string& node);
   void reboot(const std::string& node);
-  void run_hook(const std::string& node);
+  /// Tells whether it came to its end.
+  bool run_hook(const std::string& node);
   void run_patrol();
   void run_maintenance();
   void call(const std::string& caller, const std::function<void()>& work);
@@ -68,6 +69,7 @@ class ClusterLife final : private MemorySlurm {
 
   SlurmNodes nodes(const std::string& hostlist) override;
   void drain(const std::string& hostlist, const std::string& reason) override;
+  void mark_as_failing(const std::string& node, const std::string& reason) override;
   void undrain(const std::string& hostlist) override;
   void resume(const std::string& hostlist) override;
   void maybe_fail();
@@ -76,6 +78,7 @@ class ClusterLife final : private MemorySlurm {
   void require(bool holds, int promise, const std::string& what);
   void require_right_to_return(const Keeper& keeper);
   void check_outcome(const std::string& caller, const NodeCase& done);
+  void check_drains_of_folders(const NodeCase& done);
   void check_limit();
   void check_administrators_drains();
 
@@ -112,6 +115,9 @@ class ClusterLife final : private MemorySlurm {
   std::map<std::string, std::string> just_taken_out_;
   /// The reason of a drain whose caller has not yet counted again.
   std::map<std::string, std::string> may_be_undone_;
+  /// The nodes that a patrol or a maintenance has drained, as their health checks have seen. False while a
+  /// health check has not yet seen that the reason was replaced.
+  std::map<std::string, bool> waits_for_retest_;
   std::vector<std::string> log_;
   std::string broken_;
 };

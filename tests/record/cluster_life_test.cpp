@@ -22,6 +22,11 @@ const std::string life_missing{codes::hardware_gpu_missing.code};
 const std::string life_rule{codes::host_requirement.code};
 const std::vector<Waiver> link_waiver{{.code = life_link, .until = "2999-01-01", .reason = "RMA"}};
 
+bool has_text_of_folder(const std::string& reason) {
+  return contains(reason, ") (after the repair, run gpuvet retest)") ||
+         contains(reason, "hardware.memory: a word is wrong");
+}
+
 void add_life_check(Report& report, const std::string& name, const std::optional<Finding>& found) {
   auto& check =
       report.checks.emplace_back(CheckResult{.name = name, .status = found ? Status::fail : Status::pass});
@@ -106,11 +111,14 @@ void ClusterLife::note_resume(const std::string& node, bool is_by_reboot) {
     for (const char* caller : {"patrol", "accept"}) shown_[{caller, node}].lifted.insert(code);
   }
   taken_out_for_.erase(node);
+  if (!waits_for_retest_.contains(node)) return;
+  const bool is_named = contains(state.at(node).reason, "gpuvet retest");
+  if (!waits_for_retest_.at(node) || (is_named && !is_by_reboot)) waits_for_retest_.erase(node);
 }
 
 void ClusterLife::administrate(const std::string& node) {
   auto& in_slurm = state.at(node);
-  const bool is_out = in_slurm.is_drained || in_slurm.is_down;
+  const bool is_out = view_of(node).is_out_of_service();
   if (is_out && !one_in(4)) {
     tell("an administrator resumes " + node);
     note_resume(node);
@@ -121,11 +129,14 @@ void ClusterLife::administrate(const std::string& node) {
   const bool appends = is_out && one_in(2);
   tell(fmt::format("an administrator {} {}: {}", appends ? "adds to the reason of" : "drains", node, words));
   // The health check cannot tell whether a reason that was replaced was read first.
+  const bool waits = waits_for_retest_.contains(node);
   if (is_out && !appends) note_resume(node);
+  if (waits && !appends) waits_for_retest_[node] = false;
   if (!appends) words_.erase(node);
   words_[node].insert(words);
   in_slurm.reason = appends ? in_slurm.reason + "; " + words : words;
   (one_in(5) && !is_out ? in_slurm.is_down : in_slurm.is_drained) = true;
+  in_slurm.is_failing = false;
 }
 
 void ClusterLife::reboot(const std::string& node) {
@@ -133,16 +144,26 @@ void ClusterLife::reboot(const std::string& node) {
   ++machines_.at(node).boot;
   machines_.at(node).boot_moment = moment_;
   auto& in_slurm = state.at(node);
-  in_slurm.booted = now_;
-  if (!in_slurm.is_drained || one_in(3)) return;
-  // As `scontrol reboot` does, without and with nextstate=RESUME.
-  in_slurm.reason += " : reboot issued";
-  if (one_in(2)) return;
-  tell("the reboot resumes it");
-  ++tally["resumed by a reboot"];
-  note_resume(node, true);
-  words_.erase(node);
-  MemorySlurm::resume(node);
+  if (!in_slurm.is_drained || in_slurm.is_down || one_in(4)) {
+    in_slurm.booted = now_;
+    return;
+  }
+  const bool resumes = !one_in(3);
+  const bool replaces_reason = resumes && one_in(2);
+  const bool is_known_to_wait = waits_for_retest_.contains(node) && waits_for_retest_.at(node);
+  const bool must_stay = is_known_to_wait || (!replaces_reason && has_text_of_folder(in_slurm.reason));
+  tell(fmt::format("scontrol reboot: resumes {}, with a reason {}", resumes, replaces_reason));
+  if (resumes) {
+    note_resume(node, true);
+    words_.erase(node);
+  }
+  issue_reboot(node, resumes ? "RESUME" : "", replaces_reason ? "new kernel" : "");
+  // slurmd runs the health check before it registers.
+  const bool was_checked = !one_in(4) && run_hook(node);
+  end_reboot(node, now_);
+  const bool is_out = view_of(node).is_out_of_service();
+  if (resumes) ++tally[is_out ? "held through a reboot" : "resumed by a reboot"];
+  require(is_out || !must_stay || !was_checked, 3, "a reboot returns " + node + " without a pass");
 }
 
 void ClusterLife::change_the_world(const std::string& node) {
@@ -266,7 +287,7 @@ void ClusterLife::save(const std::string& caller, const std::vector<NodeRecord>&
       const auto is_it = [&](const Fault& other) {
         return other.code == fault.code && other.part.id == fault.part.id;
       };
-      if (has(record.faults, true, is_it)) continue;
+      if (fault.is_quoted() || has(record.faults, true, is_it)) continue;
       ++tally["closed"];
       require(shown.may_close[fault.code] >= shown.last_seen[fault.code + fault.part.id], 1,
               fmt::format("{} forgot {} of {} in {}", caller, fault.code, fault.part.id, record.node));
@@ -278,7 +299,7 @@ void ClusterLife::save(const std::string& caller, const std::vector<NodeRecord>&
     for (const auto& fault : record.faults) {
       const auto* earlier = find_by(disk_[keeper].faults, true,
                                     [&](const Fault& other) { return is_same_trouble(fault, other); });
-      if (earlier != nullptr && earlier->last_seen == fault.last_seen) continue;
+      if (fault.is_quoted() || (earlier != nullptr && earlier->last_seen == fault.last_seen)) continue;
       // The look came at the start of this call.
       shown.last_seen[fault.code + fault.part.id] = call_began_;
       if (fault.waived.empty()) shown.last_fault = call_began_;
@@ -342,8 +363,9 @@ std::vector<NodeCase> ClusterLife::settle(const std::string& caller, std::vector
   return cases;
 }
 
-void ClusterLife::run_hook(const std::string& node) {
+bool ClusterLife::run_hook(const std::string& node) {
   now_ += 300;
+  bool has_ended = false;
   call("hook", [&] {
     std::vector records{load({"hook", node})};
     auto& record = records.front();
@@ -353,8 +375,10 @@ void ClusterLife::run_hook(const std::string& node) {
     learn(record, look_at({"hook", node}, record, false), now_);
     auto own = terms();
     own.is_hook = own.may_resume = true;
-    settle("hook", records, own);
+    check_drains_of_folders(settle("hook", records, own).front());
+    has_ended = true;
   });
+  return has_ended;
 }
 
 void ClusterLife::run_patrol() {
@@ -441,6 +465,8 @@ void ClusterLife::drain(const std::string& hostlist, const std::string& reason) 
   maybe_fail();
   tell(fmt::format("drain {}: {}", hostlist, reason));
   for (const auto& node : expand_hostlist(hostlist)) {
+    // This changes nothing but the flag.
+    if (state.at(node).is_failing && state.at(node).reason == reason) continue;
     const auto& written = disk_[{callers_.back(), node}].drain_to_make;
     require(is_disk_full_ || (written && written->reason == reason), 6,
             "the drain of " + node + " was not written down");
@@ -451,6 +477,13 @@ void ClusterLife::drain(const std::string& hostlist, const std::string& reason) 
     just_taken_out_[node] = reason.substr(8, reason.find(':', 8) - 8);
   }
   MemorySlurm::drain(hostlist, reason);
+  maybe_fail();
+}
+
+void ClusterLife::mark_as_failing(const std::string& node, const std::string& reason) {
+  maybe_fail();
+  tell(fmt::format("hold {}: {}", node, reason));
+  MemorySlurm::mark_as_failing(node, reason);
   maybe_fail();
 }
 
@@ -509,7 +542,7 @@ void ClusterLife::check_outcome(const std::string& caller, const NodeCase& done)
     words_.erase(record.node);
   }
   if (just_taken_out_.contains(record.node)) taken_out_for_[record.node] = just_taken_out_.at(record.node);
-  if (view.is("DRAIN") && record.drain && contains(record.drain->reason, may_be_undone_[record.node]))
+  if (view.is("DRAIN") && record.drain && contains(record.drain->own_text, may_be_undone_[record.node]))
     may_be_undone_.erase(record.node);
   const bool is_hooks_alone =
       caller == "hook" && record.drain && !record.drain->waits_for_retest && view.state == "IDLE+DRAIN" &&
@@ -523,7 +556,22 @@ void ClusterLife::check_outcome(const std::string& caller, const NodeCase& done)
     if (!fault.waived.empty() || !fault.is_confirmed || !done.terms.may_drain || is_shielded) continue;
     require(!done.held_back.empty(), 2,
             fmt::format("{} has {}, and stays in service without a word", record.node, fault.code));
-    require(fault.code != life_ecc && fault.code != life_missing, 4, "the limit held back " + fault.code);
+    // A text does not tell whether the driver or a rule misses the GPU.
+    require(fault.code != life_ecc && (fault.code != life_missing || fault.is_quoted()), 4,
+            "the limit held back " + fault.code);
+  }
+}
+
+void ClusterLife::check_drains_of_folders(const NodeCase& done) {
+  const auto& node = done.record->node;
+  const auto view = view_of(node);
+  if (view.is_out_of_service()) {
+    const bool is_drained_for_it = view.is("DRAIN") && has_text_of_folder(view.reason);
+    if (is_drained_for_it || waits_for_retest_.contains(node)) waits_for_retest_[node] = true;
+  } else if (!view.is("MAINTENANCE") && waits_for_retest_.contains(node)) {
+    require(!done.held_back.empty() || !waits_for_retest_.at(node), 1,
+            "the health check forgot why another command had drained " + node);
+    if (done.held_back.empty()) waits_for_retest_.erase(node);
   }
 }
 
@@ -581,8 +629,8 @@ TEST(Years, ThePromisesHoldInEveryHistory) {
     for (const auto& [event, count] : life.tally) tally[event] += count;
   }
   if (number("GPUVET_TEST_HISTORIES", 200) < 200) return;
-  for (const char* event :
-       {"closed", "killed", "drained", "undone", "resumed", "released", "held back", "resumed by a reboot"})
+  for (const char* event : {"closed", "killed", "drained", "undone", "resumed", "released", "held back",
+                            "resumed by a reboot", "held through a reboot"})
     EXPECT_GT(tally[event], 2) << event;
 }
 

@@ -86,6 +86,124 @@ TEST_F(OneRecord, ARebootThatResumesOverrulesNothingButALaterResumeOrARetestDoes
   EXPECT_EQ(reason_after_resume(), "");
 }
 
+/// `accept` has drained the node, and the health check has seen that.
+class DrainOfAccept : public OneRecord {
+ protected:
+  DrainOfAccept() {
+    boot();
+    slurm.state.at("n1").booted = terms.now = 1000;
+    slurm.drain("n1", text + "; ticket 7");
+    check();
+  }
+  void boot() { note_boot(record, std::to_string(++boots)); }
+  /// Gives the node's state, and its reason if that counts.
+  std::string check() {
+    after(look_with("driver.module"));
+    const auto node = slurm.view_of("n1");
+    return node.is_out_of_service() ? node.state + " " + node.reason : node.state;
+  }
+  void reboot(const std::string& next_state, const std::string& reason, bool runs_health_check = true) {
+    slurm.issue_reboot("n1", next_state, reason);
+    boot();
+    if (runs_health_check) check();
+    slurm.end_reboot("n1", terms.now += 1000);
+  }
+
+  const std::string text =
+      "gpuvet: network.pair-slow: 2 (of 8) are slow (it shows only between nodes; test it with gpuvet retest "
+      "--pairs)";
+  int boots = 0;
+};
+
+TEST_F(DrainOfAccept, NoJobCanStartAfterARebootThatWouldResumeIt) {
+  reboot("RESUME", "");
+  EXPECT_EQ(slurm.view_of("n1").state, "IDLE+FAIL");
+  EXPECT_EQ(check(), "IDLE+DRAIN " + text + "; ticket 7 : reboot issued");
+  reboot("RESUME", "new kernel");
+  EXPECT_EQ(slurm.view_of("n1").describe_state(), "IDLE+FAIL (" + text + " : reboot issued)");
+  slurm.resume("n1");
+  EXPECT_EQ(check(), "IDLE") << "this resume can only be by hand";
+}
+
+TEST_F(DrainOfAccept, ItComesBackIfTheHealthCheckMissedTheBootOrTheReasonWasReplaced) {
+  reboot("RESUME", "", false);
+  EXPECT_EQ(check(), "IDLE+DRAIN " + text);
+  EXPECT_EQ(check(), "IDLE+DRAIN " + text) << "no health check lifts it";
+  slurm.drain("n1", "upgrade");
+  EXPECT_EQ(check(), "IDLE+DRAIN upgrade");
+  slurm.resume("n1");
+  EXPECT_EQ(check(), "IDLE+DRAIN " + text);
+  slurm.resume("n1");
+  EXPECT_EQ(check(), "IDLE");
+}
+
+TEST_F(DrainOfAccept, ARepairedNodeIsNotDrainedAgain) {
+  const auto drained = std::pair{record, slurm.state};
+  const auto start_again = [&] { std::tie(record, slurm.state) = drained; };
+  reboot("", "");
+  slurm.resume("n1");
+  EXPECT_EQ(check(), "IDLE") << "resumed by hand, right after a boot";
+
+  for (const bool is_replaced : {false, true}) {
+    start_again();
+    if (is_replaced) slurm.drain("n1", "RMA");
+    check();
+    slurm.resume("n1");
+    note_pass_of_retest(record, std::vector{record.faults}, terms.now);
+    if (!is_replaced) {
+      slurm.drain("n1", "new fan");
+      check();
+      slurm.resume("n1");
+    }
+    EXPECT_EQ(check(), "IDLE") << is_replaced;
+  }
+
+  start_again();
+  slurm.drain("n1", "gpuvet: hardware.memory: x (after the repair, run gpuvet retest)");
+  check();
+  slurm.resume("n1");
+  EXPECT_EQ(check(), "IDLE") << "its owner had replaced the first text";
+
+  start_again();
+  slurm.keeps_old_reasons = true;
+  slurm.resume("n1");
+  check();
+  reboot("RESUME", "");
+  EXPECT_EQ(check(), "IDLE") << "the reason was only left over";
+}
+
+TEST_F(DrainOfAccept, ARetestWhoseOwnJobPassedAndWhosePairFailedClearsNothing) {
+  note_pass_of_retest(record, std::vector{record.faults}, terms.now);
+  check();
+  reboot("RESUME", "", false);
+  EXPECT_EQ(check(), "IDLE+DRAIN " + text);
+}
+
+TEST_F(OneRecord, ARebootReturnsANodeThatItHasCuredAndNoOther) {
+  const auto broken = look_with("site.disk", finding(codes::site_command, "full"));
+  const auto state_after_reboot = [&](const Look& look) {
+    slurm.issue_reboot("n1", "RESUME", "new kernel");
+    after(look);
+    slurm.end_reboot("n1", terms.now += 1000);
+    return slurm.view_of("n1").state;
+  };
+  after(broken);
+  EXPECT_EQ(state_after_reboot(broken), "IDLE+FAIL");
+  after(look_with("site.disk"));
+  EXPECT_EQ(after(look_with("site.disk")), "") << "the drain is still the health check's own";
+  after(broken);
+  EXPECT_EQ(state_after_reboot(look_with("site.disk")), "IDLE");
+}
+
+TEST_F(OneRecord, ALaterFailureOfTheSitesOwnPrologIsNotOurs) {
+  for (const std::int64_t later : {5, 200}) {
+    record = {.node = "n1", .drain = Drain{.time = 1000, .is_slurms = true}};
+    note_slurms_view(record, {.state = "IDLE+DRAIN", .reason = "Prolog error", .reason_set = 1000 + later},
+                     1290, true);
+    EXPECT_EQ(record.drain.has_value(), later == 5);
+  }
+}
+
 TEST_F(OneRecord, APassFromTheFutureOrFromOtherRulesOrAnotherProfileIsDue) {
   terms = {.now = 1000, .today = terms.today};
   const auto is_due = [&] { return decide(record, slurm.view_of("n1"), {}, terms).is_due; };

@@ -28,7 +28,7 @@ bool steers_slurm(const std::string& name, const std::string& script) {
   // These say which cluster is meant, and so which job an id names.
   if (name.starts_with("SLURM_CONF") || name == "SLURM_CLUSTERS" || name == "SLURM_JWT") return false;
   constexpr std::array prefixes{"SLURM_", "SLURMD_", "SBATCH_", "SQUEUE_", "SCANCEL_", "SCONTROL_", "SRUN_",
-                                "CUDA_VISIBLE_DEVICES",
+                                "SINFO_", "CUDA_VISIBLE_DEVICES",
                                 // Many jobs would write to the one file that these name.
                                 "GTEST_OUTPUT", "XML_OUTPUT_FILE"};
   return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });

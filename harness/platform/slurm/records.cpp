@@ -61,7 +61,8 @@ SlurmNode parse_node(std::string_view record) {
                  .reason = reason_of(record),
                  .partitions = split_list(field_of(record, "Partitions")),
                  .booted = parse_integer<std::int64_t>(field_of(record, "BootTime")).value_or(0),
-                 .reason_set = time_of_reason(record)};
+                 .reason_set = time_of_reason(record),
+                 .next_state = field_of(record.substr(0, record.find(" Reason=")), "NextState")};
   // gpu, gpu:4, gpu:a100:4(S:0-1)
   for (const auto& gres : split_list(field_of(record, "Gres"))) {
     const auto parts = split(gres.substr(0, gres.find('(')), ':');
@@ -170,6 +171,10 @@ bool SlurmNode::is(std::string_view flag) const { return has(split(state, '+'), 
 bool SlurmNode::is_out_of_service() const {
   return std::ranges::any_of(std::array{"DOWN", "DRAIN", "FAIL", "FUTURE", "INVALID_REG"},
                              [&](const char* flag) { return is(flag); });
+}
+
+bool SlurmNode::resumes_after_reboot() const {
+  return is("REBOOT_ISSUED") && !next_state.empty() && !next_state.starts_with("DOWN");
 }
 
 bool SlurmNode::is_idle() const {

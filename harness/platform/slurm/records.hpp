@@ -24,10 +24,14 @@ struct SlurmNode {
   /// In seconds since 1970, or 0.
   std::int64_t booted = 0;
   std::int64_t reason_set = 0;
+  /// What `scontrol reboot` makes of it after the boot: "RESUME", "DOWN". Empty if that leaves a drain alone.
+  std::string next_state;
 
   [[nodiscard]] bool is(std::string_view flag) const;
   /// No job will start until an administrator acts.
   [[nodiscard]] bool is_out_of_service() const;
+  /// It is rebooting, and Slurm will lift its drain when it is back.
+  [[nodiscard]] bool resumes_after_reboot() const;
   /// It runs no job, is switched on, and no waiting job is planned for it. It may be in a reservation.
   [[nodiscard]] bool is_idle() const;
   /// "IDLE+DRAIN (bad fan)".

@@ -1,0 +1,174 @@
+// What a record learns from Slurm's view of its node: drains, resumes and boots.
+#include "harness/base/calendar.hpp"
+#include "harness/base/ranges.hpp"
+#include "harness/base/text.hpp"
+#include "harness/model/catalogue.hpp"
+#include "harness/record/drain_reason.hpp"
+#include "harness/record/remember.hpp"
+
+namespace gpuvet {
+namespace {
+
+constexpr std::int64_t seconds_of_counting_drains = 7 * seconds_per_day;
+/// Slurm works the time out anew from each uptime that it is told.
+constexpr std::int64_t jitter_of_boot_time = 30;
+/// Slurm drains the node only once the failed prolog or epilog has ended.
+constexpr std::int64_t seconds_for_slurm_to_drain = 60;
+
+/// Tells whether the node has booted since Slurm was last asked.
+bool note_boot_time(NodeRecord& record, const SlurmNode& node) {
+  if (node.booted == 0) return false;
+  const auto earlier = std::exchange(record.booted, node.booted);
+  return earlier != 0 && std::abs(node.booted - earlier) > jitter_of_boot_time;
+}
+
+void drop_drain(NodeRecord& record) {
+  record.drain.reset();
+  for (auto& fault : record.faults) fault.is_named = false;
+}
+
+void note_outcome_of_change(NodeRecord& record, const SlurmNode& node) {
+  if (std::exchange(record.is_to_undrain, false) && !is_drained_or_held(node)) drop_drain(record);
+  const auto wanted = std::exchange(record.drain_to_make, std::nullopt);
+  const bool was_made =
+      wanted && is_drained_or_held(node) &&
+      (wanted->is_slurms ? is_reason_of_failed_script(node.reason) : contains(node.reason, wanted->reason));
+  for (auto& fault : record.faults) {
+    if (was_made && !fault.is_quoted()) fault.is_named = fault.is_in_change;
+    fault.is_in_change = false;
+  }
+  if (!was_made) return;
+  record.drain = wanted;
+  record.reason_before_test.reset();
+}
+
+std::vector<std::string> codes_named_in(const std::string& reason) {
+  std::vector<std::string> named;
+  for (const auto& text : parse_drain_reason(reason).texts) append(named, text.codes);
+  return named;
+}
+
+void quote_other_commands(NodeRecord& record, const SlurmNode& node, std::int64_t now) {
+  const auto shown = faults_quoted_from(node.reason);
+  auto news = filtered(shown, [&](const Fault& fault) {
+    const bool is_own = record.drain && contains(record.drain->own_text, fault.quoted_text);
+    return !is_own && !has(record.faults, fault.quoted_text, &Fault::quoted_text);
+  });
+  // Without accounting, Slurm 23.11 to 24.11 leave the reason on a resumed node until a job starts there.
+  if (!is_drained_or_held(node)) news.clear();
+  std::vector<std::string> new_codes;
+  for (const auto& fault : news) append(new_codes, codes_named_in(fault.quoted_text));
+  std::erase_if(record.faults, [&](const Fault& fault) {
+    if (!fault.is_quoted() || has(shown, fault.quoted_text, &Fault::quoted_text)) return false;
+    // Its owner has written a new text in its place, or a retest has answered for it.
+    if (fault.is_named) return !news.empty() || fault.has_passed_retest;
+    return std::ranges::all_of(codes_named_in(fault.quoted_text),
+                               [&](const std::string& code) { return has(new_codes, code); });
+  });
+  for (auto& fault : news) fault.first_seen = fault.last_seen = now;
+  append(record.faults, news);
+  for (auto& fault : record.faults) {
+    if (!fault.is_quoted()) continue;
+    fault.is_named = has(shown, fault.quoted_text, &Fault::quoted_text);
+    fault.has_passed_retest = false;
+  }
+}
+
+/// Slurm keeps the reason of the first failure, so a later time means that it has been resumed since.
+bool is_drain_for_refusal(const Drain& refusal, const SlurmNode& node) {
+  return is_reason_of_failed_script(node.reason) &&
+         node.reason_set <= refusal.time + seconds_for_slurm_to_drain;
+}
+
+void check_that_drain_stands(NodeRecord& record, const SlurmNode& node, bool is_hook) {
+  // The reboot may have a reason of its own. The health check is about to write its text again.
+  if (!record.drain || (is_hook && node.resumes_after_reboot())) return;
+  auto& drain = *record.drain;
+  if (drain.is_slurms && is_drain_for_refusal(drain, node)) {
+    drain.reason = drain.own_text = node.reason;
+  } else if (drain.is_slurms && is_reason_of_failed_script(node.reason)) {
+    drain.reason.clear();
+    drain.own_text.clear();
+  }
+  const bool stands =
+      drain.own_text.empty() ? node.reason == drain.reason : contains(node.reason, drain.own_text);
+  if (is_drained_or_held(node) && stands) return;
+  record.drain.reset();
+  for (auto& fault : record.faults) fault.is_named = fault.is_named && fault.is_quoted();
+}
+
+/// Whoever resumes a node that lacks a part wants it in service without.
+void forget_missing_parts(NodeRecord& record) {
+  for (const auto& fault : record.faults) {
+    if (fault.is_named && is_one_of(fault.code, {codes::hardware_gpu_missing, codes::network_adapter_missing,
+                                                 codes::network_port_down})) {
+      std::erase_if(record.parts, [&](const KnownPart& part) { return is_same_part(part, fault.part); });
+    }
+  }
+}
+
+void note_resume_by_others(NodeRecord& record, std::int64_t now, bool is_hook, bool may_be_by_reboot) {
+  if (is_hook && may_be_by_reboot) {
+    close_faults(record, &Fault::has_passed_retest, now, "resumed");
+  } else if (is_hook) {
+    forget_missing_parts(record);
+    close_faults(record, &Fault::is_named, now, "resumed");
+  } else {
+    forget_missing_parts(record);
+    for (auto& fault : record.faults) {
+      if (!fault.is_named) continue;
+      fault.is_confirmed = false;
+      fault.awaits_pass = fault.code != codes::hardware_node_failed;
+    }
+  }
+  drop_drain(record);
+  record.last_test.reset();
+  record.passes_in_a_row = 0;
+}
+
+}  // namespace
+
+void note_reason_to_answer(NodeRecord& record, const std::string& reason) {
+  const auto texts = parse_drain_reason(reason).texts;
+  if (!record.drain || record.drain->reason != reason) {
+    // A pass from before someone else drained the node counts no more.
+    forget_pass(record);
+    if (has(texts, true, &ReasonText::needs_pair)) record.owes_pair = true;
+  }
+  // A burn-in from before the drain says nothing of the fault that it names.
+  if (has(texts, true, [](const ReasonText& text) { return text.burn_in_seconds > 0; }))
+    record.burn_in_passed = 0;
+  // It may have two reasons, as when it was drained anew during a test that was cut short.
+  record.reason_before_test = reason_with(record.reason_before_test.value_or(""), reason, "");
+}
+
+void note_slurms_view(NodeRecord& record, const SlurmNode& node, std::int64_t now, bool is_hook) {
+  std::erase_if(record.drain_times,
+                [&](std::int64_t time) { return std::abs(now - time) > seconds_of_counting_drains; });
+  const bool has_booted = note_boot_time(record, node);
+  if (has_booted && !is_hook) forget_pass(record);
+  note_outcome_of_change(record, node);
+  if (is_hook && node.is_out_of_service()) quote_other_commands(record, node, now);
+  for (auto& fault : record.faults)
+    fault.awaits_return = node.is_out_of_service() || (fault.awaits_return && node.is("MAINTENANCE"));
+  // It was never resumed, or it has its reason again.
+  if (node.is_out_of_service() && record.reason_before_test == node.reason) record.reason_before_test.reset();
+  if (record.reason_before_test) return;
+
+  if (node.is_out_of_service()) {
+    const bool stays_out = node.is("FAIL") || (node.is("DRAIN") && node.next_state.empty());
+    if (is_hook) record.boot_seen_drained = stays_out ? record.boot : "";
+    return check_that_drain_stands(record, node, is_hook);
+  }
+  const auto& drain = record.drain;
+  if (!drain && !has(filtered(record.faults, &Fault::is_quoted), true, &Fault::is_named)) return;
+  const bool may_be_by_reboot =
+      has_booted && (record.boot.empty() || record.boot_seen_drained != record.boot);
+  if (is_hook && node.is("MAINTENANCE") && !may_be_by_reboot) return;
+  if (drain && drain->is_slurms && drain->reason.empty() &&
+      std::abs(now - drain->time) < seconds_for_slurm_to_drain)
+    return;
+  note_resume_by_others(record, now, is_hook, may_be_by_reboot);
+}
+
+}  // namespace gpuvet
