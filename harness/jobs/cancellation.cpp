@@ -83,13 +83,14 @@ class Cancellation {
     job_.tell(fmt::format("{} is itself the program, so Slurm will record its exit status, which may be 0",
                           parts.front().is_batch ? "the batch script" : "the job's command"));
     try {
+      const auto waiting = jobs_waiting_for(job_.slurm(), parts);
       // Somebody else may have held them, so they are not ours to release.
-      for (const auto& id : held_jobs_waiting_for(job_.slurm(), parts))
+      for (const auto& id : waiting.held_before)
         job_.tell(
             fmt::format("job {0} waits for its success, was held before, and stays held. Remove it with "
                         "`scancel {0}`, or let it run with `scontrol release {0}`",
                         id));
-      for (const auto& id : jobs_waiting_for(job_.slurm(), parts)) {
+      for (const auto& id : waiting.to_hold) {
         // Unlike `hold`, this lets the owner release a job that an administrator has held.
         Slurm{}.call({"scontrol", "uhold", id});
         held_.push_back(id);

@@ -21,21 +21,22 @@ bool is_range_of_tasks(const std::string& id) { return contains(id, "["); }
 struct DependentJob {
   std::string id;
   std::string dependencies;
+  bool is_held = false;
 };
 
 std::vector<DependentJob> dependents_among(const std::vector<std::string>& selection, const Slurm& slurm,
-                                           const std::vector<JobPart>& parts, bool are_held = false) {
+                                           const std::vector<JobPart>& parts) {
   std::vector<std::string> words{"squeue", "--noheader", "--all", "--states=PENDING", "--format=%i|%Q|%E"};
   append(words, selection);
   std::vector<DependentJob> jobs;
   for (const auto& line : split(slurm.call(words), '\n')) {
     const auto fields = split(line, '|');
-    // A job that is held has the priority 0.
-    if (fields.size() < 3 || (fields[1] == "0") != are_held || !contains(fields[2], "after")) continue;
+    if (fields.size() < 3 || !contains(fields[2], "after")) continue;
     const auto is_awaited = [&](const JobPart& part) {
       return waits_for_success_of(part, fields[0], fields[2]);
     };
-    if (std::ranges::any_of(parts, is_awaited)) jobs.push_back({fields[0], fields[2]});
+    // A job that is held has the priority 0.
+    if (std::ranges::any_of(parts, is_awaited)) jobs.push_back({fields[0], fields[2], fields[1] == "0"});
   }
   return jobs;
 }
@@ -61,23 +62,23 @@ bool waits_for_success_of(const JobPart& part, const std::string& id, const std:
   return false;
 }
 
-std::vector<std::string> jobs_waiting_for(const Slurm& slurm, const std::vector<JobPart>& parts) {
-  std::vector<std::string> ids;
+WaitingJobs jobs_waiting_for(const Slurm& slurm, const std::vector<JobPart>& parts) {
+  WaitingJobs waiting;
   for (const auto& job : dependents_among({}, slurm, parts)) {
-    if (!is_range_of_tasks(job.id)) {
-      ids.push_back(job.id);
+    if (job.is_held) {
+      waiting.held_before.push_back(job.id);
+    } else if (!is_range_of_tasks(job.id)) {
+      waiting.to_hold.push_back(job.id);
     } else if (contains(job.dependencies, "aftercorr")) {
-      const auto tasks = dependents_among({"--array", "--jobs=" + whole_job_of(job.id)}, slurm, parts);
-      append(ids, mapped(tasks, &DependentJob::id));
+      for (const auto& task : dependents_among({"--array", "--jobs=" + whole_job_of(job.id)}, slurm, parts)) {
+        if (!task.is_held) waiting.to_hold.push_back(task.id);
+      }
     } else {
-      ids.push_back(whole_job_of(job.id));
+      waiting.to_hold.push_back(whole_job_of(job.id));
     }
   }
-  return distinct(ids);
-}
-
-std::vector<std::string> held_jobs_waiting_for(const Slurm& slurm, const std::vector<JobPart>& parts) {
-  return mapped(dependents_among({}, slurm, parts, true), &DependentJob::id);
+  waiting.to_hold = distinct(waiting.to_hold);
+  return waiting;
 }
 
 }  // namespace gpuvet
