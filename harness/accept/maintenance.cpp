@@ -57,6 +57,17 @@ bool has_new_words(const SlurmNode& node, const NodeRecord& record, const std::s
              [&](const std::string& words) { return contains(lifted, trim(words)); });
 }
 
+std::map<std::string, std::string> reservations_by_node(ReservationControl& slurm, const std::string& only) {
+  std::map<std::string, std::string> names;
+  for (const auto& reservation : slurm.all()) {
+    const bool is_maintenance = reservation.is_active && has(reservation.flags, "MAINT");
+    const bool counts = only.empty() ? is_maintenance : reservation.name == only;
+    if (!counts) continue;
+    for (const auto& node : reservation.nodes) names[node] = reservation.name;
+  }
+  return names;
+}
+
 void make_flexible(const std::string& reservation, Journal& journal, ReservationControl& slurm) {
   // The journal has room for one name.
   if (journal.flexible_reservation != reservation) restore_reservation(journal, slurm);

@@ -29,6 +29,12 @@ bool can_be_resumed(const SlurmNode& node);
 /// Whether its drain reason says more than the one that we lifted, our own text and Slurm's words on a boot.
 bool has_new_words(const SlurmNode& node, const NodeRecord& record, const std::string& lifted);
 
+/// By node, the name of the active maintenance reservation that it is in. If `only` names a reservation, that
+/// one counts instead, whatever its flags. A node's own flag MAINTENANCE may outlast its reservation a
+/// moment.
+std::map<std::string, std::string> reservations_by_node(ReservationControl& slurm,
+                                                        const std::string& only = "");
+
 /// Lets a job in the reservation take nodes outside it too, until restore_reservation().
 void make_flexible(const std::string& reservation, Journal& journal, ReservationControl& slurm);
 void restore_reservation(Journal& journal, ReservationControl& slurm);

@@ -4,32 +4,17 @@
 
 #include <map>
 
+#include "harness/accept/maintenance.hpp"
 #include "harness/base/hostlist.hpp"
 #include "harness/base/ranges.hpp"
 
 namespace gpuvet {
-namespace {
-
-/// By node. A node's own flag MAINTENANCE may outlast its reservation for a moment.
-std::map<std::string, std::string> reservations_in_the_way(const AcceptOptions& options,
-                                                           ReservationControl& slurm) {
-  std::map<std::string, std::string> names;
-  for (const auto& reservation : slurm.all()) {
-    const bool counts = options.is_retest ? reservation.is_active && has(reservation.flags, "MAINT")
-                                          : reservation.name == options.reservation;
-    if (!counts) continue;
-    for (const auto& node : reservation.nodes) names[node] = reservation.name;
-  }
-  return names;
-}
-
-}  // namespace
 
 std::vector<std::string> why_not_returned(const std::vector<NodeResult>& results,
                                           const AcceptOptions& options, NodeControl& nodes,
                                           ReservationControl& reservations) {
   const auto in_slurm = nodes.nodes("");
-  const auto reserved = reservations_in_the_way(options, reservations);
+  const auto reserved = reservations_by_node(reservations, options.is_retest ? "" : options.reservation);
   std::map<std::string, std::vector<std::string>> by_cause;
   for (const auto& result : results) {
     const auto node = in_slurm.find(result.node);

@@ -1,6 +1,7 @@
 #include "harness/status/fleet_status.hpp"
 
 #include "harness/accept/journal.hpp"
+#include "harness/accept/maintenance.hpp"
 #include "harness/base/calendar.hpp"
 #include "harness/base/hostlist.hpp"
 #include "harness/base/text.hpp"
@@ -190,10 +191,7 @@ void name_reservations(FleetStatus& status, ReservationControl& slurm) {
   if (!has(status.nodes, true, [](const NodeStatus& one) { return one.node.is("MAINTENANCE"); })) return;
   std::map<std::string, std::string> names;
   try {
-    for (const auto& reservation : slurm.all()) {
-      if (!reservation.is_active || !has(reservation.flags, "MAINT")) continue;
-      for (const auto& node : reservation.nodes) names[node] = reservation.name;
-    }
+    names = reservations_by_node(slurm);
   } catch (const SlurmError&) {
     return;  // PrivateData may hide them. The nodes' states are still right.
   }
