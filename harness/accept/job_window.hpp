@@ -1,4 +1,15 @@
 // Feeds jobs to Slurm, a bounded number at a time. A look at all of them costs the controller two calls.
+//
+// A request first waits for room in the window. Then it is submitted, or it takes over the job of an earlier
+// run. It has ended when Slurm says so or has forgotten the job, or when we give up on the job and cancel it.
+// The judge then keeps it, forgets it, asks again at the next look, or sends it back to wait. A request that
+// gets no job, since Slurm refuses it or its node is not available, goes straight to the judge.
+// What must hold:
+//  - A request has at most one job that is pending or running. The job's name tells its key, so it is found
+//    again even if sbatch never answered, or the journal was not saved.
+//  - The journal has the job's id until the judge forgets or resubmits it.
+//  - No job is submitted while the window is full, or after a signal.
+//  - Every wait for Slurm has a limit, and only jobs of this run are cancelled.
 #pragma once
 
 #include <deque>
