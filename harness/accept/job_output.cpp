@@ -67,6 +67,15 @@ JobOutput report_of_job_in(const fs::path& folder, const std::string& node, cons
   }
 }
 
+bool is_trusted_report(const fs::path& file) {
+  try {
+    require_trust_in(file);
+    return true;
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 JobOutput job_output_in(const fs::path& folder, const std::string& node, const std::string& job) {
@@ -98,7 +107,7 @@ std::map<std::string, NodeResult> earlier_results_in(const fs::path& out) {
     const auto stored = read_report(file);
     if (!std::holds_alternative<Fleet>(stored)) return results;
     for (auto& node : nodes_of(stored, file)) {
-      node.reconcile();
+      if (is_trusted_report(node.file)) node.reconcile();
       node.summary.is_kept = true;
       node.summary.change.clear();
       results[node.summary.node] = node.summary;
@@ -109,7 +118,8 @@ std::map<std::string, NodeResult> earlier_results_in(const fs::path& out) {
   return results;
 }
 
-EarlierReports::EarlierReports(fs::path out) : out_{std::move(out)}, stamp_{stamp_of_now()} {}
+EarlierReports::EarlierReports(fs::path out, const std::map<std::string, NodeResult>& earlier_results)
+    : out_{std::move(out)}, earlier_results_{earlier_results}, stamp_{stamp_of_now()} {}
 
 void EarlierReports::expect_pairs_again() {
   stamp_ = stamp_of_now();
@@ -139,12 +149,26 @@ void EarlierReports::clear_folder(const std::string& key, bool is_pair, const fs
     fs::remove(folder / stale);
 }
 
+std::optional<fs::path> EarlierReports::copy_to_restore(const std::string& node) const {
+  if (copies_.contains(node)) return copies_.at(node);
+  // The command that made the copy may have been stopped or killed.
+  const auto result = earlier_results_.find(node);
+  if (result == earlier_results_.end()) return std::nullopt;
+  const auto copies = list_folder(folder_of_node(out_ / earlier_folder_name, node));
+  for (const auto& copy : copies.value_or(std::vector<fs::path>{})) {
+    const auto report = report_of_job_in(copy, node, result->second.job).report;
+    if (report && report->started == result->second.started) return copy;
+  }
+  return std::nullopt;
+}
+
 bool EarlierReports::restore(const std::string& node) const {
   const auto folder = folder_of_node(out_, node);
   // A job that was cancelled a moment ago may have found a fault, for the next command to read.
-  if (!copies_.contains(node) || !name_for_copy(folder, stamp_).empty()) return false;
-  copy_if_there(copies_.at(node), folder);
-  return true;
+  if (!name_for_copy(folder, stamp_).empty()) return false;
+  const auto copy = copy_to_restore(node);
+  if (copy) copy_if_there(*copy, folder);
+  return copy.has_value();
 }
 
 }  // namespace gpuvet

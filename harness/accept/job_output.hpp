@@ -35,7 +35,8 @@ std::map<std::string, NodeResult> earlier_results_in(const fs::path& out);
 /// function throws std::system_error if the folder cannot be written.
 class EarlierReports {
  public:
-  explicit EarlierReports(fs::path out);
+  /// The results are those of earlier_results_in(), and must outlive this.
+  EarlierReports(fs::path out, const std::map<std::string, NodeResult>& earlier_results);
 
   void keep_fleets_report() const;
   /// The jobs between nodes are to run again in this command, so their reports need new copies.
@@ -46,7 +47,10 @@ class EarlierReports {
   bool restore(const std::string& node) const;
 
  private:
+  [[nodiscard]] std::optional<fs::path> copy_to_restore(const std::string& node) const;
+
   fs::path out_;
+  const std::map<std::string, NodeResult>& earlier_results_;
   /// Names this command's part of the copies.
   std::string stamp_;
   /// Where each cleared folder's files went. Empty if they were not worth keeping.

@@ -14,6 +14,7 @@
 #include "harness/model/catalogue.hpp"
 #include "harness/record/look.hpp"
 #include "harness/record/record_files.hpp"
+#include "harness/report/files.hpp"
 
 namespace gpuvet {
 namespace {
@@ -86,6 +87,8 @@ Journal::Journal(fs::path folder, const std::vector<std::string>& checking_optio
       folder_{std::move(folder)} {
   const auto file = folder_ / journal_file_name;
   if (writes && path_exists(folder_)) lock();
+  // The fleet's report decides which results are kept, and stands in for a journal that is missing.
+  if (writes) require_trust_in(folder_ / json_file_name);
   if (!path_exists(file)) return;
   if (writes) require_trust_in(file);
   try {

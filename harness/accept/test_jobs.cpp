@@ -11,7 +11,7 @@ TestJobs::TestJobs(const AcceptancePlan& plan, Journal& journal, Interruption& i
     : plan_{plan},
       journal_{journal},
       news_{news},
-      earlier_reports_{plan.options.out},
+      earlier_reports_{plan.options.out, plan.earlier},
       window_{plan.options.limits, journal, interruption,
               [this](std::size_t running, std::size_t pending) {
                 news_.progress(fmt::format("[{}/{}] {}: {} running, {} pending", done_, total_, phase_,
