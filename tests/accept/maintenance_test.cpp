@@ -1,19 +1,11 @@
-// The rules of the maintenance day, `retest` and the patrol, against the Slurm in memory.
+// The rules of the maintenance day and `retest`, against the Slurm in memory.
 #include "harness/accept/maintenance.hpp"
 
-#include <memory>
-#include <set>
-
-#include "harness/accept/hook_rules.hpp"
+#include "harness/accept/acceptance.hpp"
 #include "harness/accept/node_results.hpp"
 #include "harness/accept/not_returned.hpp"
-#include "harness/model/catalogue.hpp"
-#include "harness/record/remember.hpp"
-#include "harness/record/service.hpp"
-#include "harness/report/files.hpp"
 #include "harness/status/fleet_status.hpp"
-#include "tests/accept/memory_reservations.hpp"
-#include "tests/support/program.hpp"
+#include "tests/accept/accept_in_memory.hpp"
 
 namespace gpuvet::test {
 namespace {
@@ -21,121 +13,8 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-struct KilledInAChange {};
-
-class AcceptInMemory : public ProgramTest {
- protected:
-  void SetUp() override {
-    ProgramTest::SetUp();
-    for (const auto& node : all) slurm.state[node] = {};
-    options.nodes = "n[1-3]";
-    options.out = folder() / "fleet";
-    start_command();
-  }
-
-  /// What the last command did not save is lost.
-  void start_command() {
-    journal.reset();
-    journal = std::make_unique<Journal>(options.out, Words{}, true);
-  }
-
-  /// Starts a command, and saves what its plan has learned.
-  AcceptancePlan plan() {
-    start_command();
-    auto nodes = slurm.nodes("");
-    for (auto& [name, node] : nodes) {
-      node.gpus = node.nvidia_gpus = 1;
-      if (busy.contains(name)) node.state = "ALLOCATED";
-    }
-    auto made = plan_acceptance(options, *journal, nodes, reservations, Slurm{});
-    journal->save();
-    return made;
-  }
-
-  NodeService service() {
-    return {slurm, [this] { journal->save(); }, [] { return false; }};
-  }
-
-  void resume_as_planned(const AcceptancePlan& planned) {
-    const auto nodes = filtered(planned.to_test, [&](const auto& node) { return planned.may_resume(node); });
-    service().resume_for_test(
-        mapped(nodes, [&](const auto& node) { return &journal->records.at(node.name); }), std::time(nullptr));
-  }
-
-  /// As the job of a node that is due. The nodes in `broken` fail.
-  void test_node(const std::string& node, const AcceptancePlan& planned) {
-    const bool passes = !broken.contains(node);
-    Look look{.verdict = passes ? Status::pass : Status::fail,
-              .checks = std::make_shared<CheckOutcomes>(CheckOutcomes{{{"host", "site.disk"}, passes}}),
-              .reservation_start = planned.reservation_start};
-    if (!passes) look.faults.emplace_back(fault_of(finding(codes::site_command, "full"))).check = "site.disk";
-    learn(journal->records.at(node), look, std::time(nullptr));
-    journal->jobs[node] = journal->tests[node].learned_job = "1";
-    verdicts[node] = look.verdict;
-  }
-
-  /// The steps of a command, with no jobs. Gives the nodes that it tested.
-  Words command() {
-    const auto planned = plan();
-    resume_as_planned(planned);
-    Words tested;
-    for (const auto& node : planned.due) {
-      if (slurm.view_of(node).is_out_of_service()) continue;
-      test_node(node, planned);
-      tested.push_back(node);
-    }
-    std::vector<NodeCase> cases;
-    for (auto& [name, record] : journal->records)
-      cases.emplace_back(NodeCase{&record, planned.terms_for(name)}).terms.ends_tests = true;
-    service().settle(cases);
-    Words may_return;
-    for (const auto& one : cases) {
-      if (one.may_return) may_return.push_back(one.record->node);
-      if (!one.held_back.empty()) journal->held_back.insert(one.record->node);
-    }
-    if (options.releases_passed) release_nodes(may_return, options.reservation, *journal, reservations);
-    journal->save();
-    Fleet fleet;
-    for (const auto& [node, verdict] : verdicts) fleet.nodes.push_back({.node = node, .verdict = verdict});
-    write_reports(fleet, options.out);
-    return tested;
-  }
-
-  void begin_maintenance() {
-    reservations.create_for_maintenance("up", all);
-    slurm.drain("n[1-3]", "upgrade");
-    options.reservation = "up";
-    options.resumes = true;
-  }
-
-  /// Kills the work before its first change in Slurm, or after it, and starts the next command.
-  void kill(int moment, const std::function<void()>& work) {
-    reservations.around_change = [&moment] {
-      if (moment-- == 0) throw KilledInAChange{};
-    };
-    EXPECT_THROW(work(), KilledInAChange);
-    reservations.around_change = [] {};
-    start_command();
-  }
-
-  Words drained() {
-    return filtered(all, [&](const std::string& node) { return slurm.state.at(node).is_drained; });
-  }
-  Words reserved() { return reservations.find("up").value_or(Reservation{}).nodes; }
-
-  const Words all{"n1", "n2", "n3"};
-  MemorySlurm slurm;
-  MemoryReservations reservations{slurm};
-  AcceptOptions options;
-  std::unique_ptr<Journal> journal;
-  std::set<std::string> broken;
-  std::set<std::string> busy;
-  std::map<std::string, Status> verdicts;
-};
-
 using MaintenanceRules = AcceptInMemory;
 using RetestReservation = AcceptInMemory;
-using PatrolRules = AcceptInMemory;
 
 TEST_F(MaintenanceRules, TheReleaseTestsNoNodeTwiceAndTheLastNodeEndsTheReservation) {
   begin_maintenance();
@@ -182,6 +61,35 @@ TEST_F(MaintenanceRules, ANodeThatHadPassedAndFailsItsNextTestGetsItsDrainBack) 
   EXPECT_THAT(drained(), ElementsAre("n2"));
   EXPECT_THAT(reserved(), ElementsAre("n2"));
   EXPECT_THAT(slurm.state.at("n2").reason, testing::StartsWith("upgrade; gpuvet: site.command"));
+}
+
+TEST_F(MaintenanceRules, APassByAnotherProfileReleasesNoNode) {
+  begin_maintenance();
+  options.profile = "low figures";
+  command();
+  options.profile = "high figures";
+  broken = {"n2"};
+  options.releases_passed = true;
+  EXPECT_EQ(command(), all);
+  EXPECT_THAT(reserved(), ElementsAre("n2"));
+}
+
+TEST_F(MaintenanceRules, ANodeInTwoPartitionsGetsAJobForBothUnlessOneIsNamed) {
+  slurm.state.at("n1").partitions = slurm.state.at("n2").partitions = {"long", "short"};
+  slurm.state.at("n3").partitions = {"other", "short"};
+  const auto planned = plan();
+  const auto& nodes = planned.to_test;
+  EXPECT_THAT(planned.script_for({nodes.at(0)}, options.out).text(), HasSubstr("--partition=long,short\n"));
+  EXPECT_THAT(planned.script_for({nodes.at(0), nodes.at(2)}, options.out).text(),
+              HasSubstr("--partition=short\n"));
+
+  options.nodes.clear();
+  options.site.partition = "long,short";
+  EXPECT_EQ(mapped(plan().to_test, &SlurmNode::name), all);
+  options.site.partition = "long";
+  const auto of_one = plan();
+  EXPECT_THAT(mapped(of_one.to_test, &SlurmNode::name), ElementsAre("n1", "n2"));
+  EXPECT_THAT(of_one.script_for({nodes.at(0)}, options.out).text(), HasSubstr("--partition=long\n"));
 }
 
 TEST_F(MaintenanceRules, ADrainThatARetestHasLiftedDoesNotComeBack) {
@@ -415,99 +323,24 @@ TEST_F(RetestReservation, ItStaysWhileANodeIsResumedOnlyForItsTest) {
   EXPECT_EQ(slurm.view_of("n1").describe_state(), "IDLE+DRAIN (bad fan)");
 }
 
-TEST_F(PatrolRules, AFaultThatTheLimitHeldBackDrainsOnlyIfANewTestFindsIt) {
-  options.limits.takes_only_idle = options.drains_failed = true;
-  options.older_than_days = 7;
-  broken = {"n1", "n2", "n3"};
-  EXPECT_EQ(command(), all);
-  EXPECT_THAT(drained(), ElementsAre("n1"));
-  EXPECT_THAT(command(), IsEmpty()) << "there is still no room";
-
-  broken = {"n3"};
-  busy = {"n3"};
-  slurm.resume("n1");
-  EXPECT_THAT(mapped(plan().to_queue, &SlurmNode::name), ElementsAre("n3"));
-  EXPECT_THAT(command(), ElementsAre("n1", "n2"));
-  EXPECT_THAT(drained(), IsEmpty());
-  busy.clear();
-  EXPECT_THAT(command(), ElementsAre("n3"));
-  EXPECT_THAT(drained(), ElementsAre("n3"));
-}
-
-TEST_F(PatrolRules, AFaultThatSomeoneElseHasResumedStaysOpenUntilATest) {
-  options.limits.takes_only_idle = options.drains_failed = true;
-  options.older_than_days = 7;
-  options.site.rules.max_drained_percent = 100;
-  broken = {"n1", "n2", "n3"};
-  command();
-  slurm.resume("n[1-3]");
-  reservations.create_for_maintenance("gpuvet-retest-1", {"n2"});
-  busy = {"n1"};
-  EXPECT_THAT(mapped(plan().to_queue, &SlurmNode::name), ElementsAre("n1"));
-  const auto with_faults = [&] {
-    return filtered(all, [&](const std::string& node) { return !journal->records.at(node).faults.empty(); });
-  };
-  EXPECT_EQ(with_faults(), all);
-
-  reservations.remove("gpuvet-retest-1");
-  busy.clear();
-  broken = {"n1"};
-  EXPECT_EQ(command(), all);
-  EXPECT_THAT(with_faults(), ElementsAre("n1"));
-  EXPECT_THAT(drained(), ElementsAre("n1"));
-}
-
-TEST_F(PatrolRules, ANodeIsTestedAfterAHealthChecksDrainAnOutageOrTheEndOfAWaiver) {
-  options.limits.takes_only_idle = options.drains_failed = true;
-  options.older_than_days = 7;
-  options.site.rules.max_drained_percent = 100;
-  command();
-  slurm.drain("n1", "gpuvet: hardware.xid: Xid 62");
-  const auto fail = [&](const std::string& node, const Finding& found) -> Fault& {
-    auto& record = journal->records.at(node);
-    learn(record, {.verdict = Status::fail, .faults = {fault_of(found)}}, std::time(nullptr));
-    return record.faults.front();
-  };
-  fail("n2", finding(codes::hardware_node_failed, "it went down"));
-  auto& waived = fail("n3", finding(codes::hardware_nvlink, "a link is down"));
-  waived.waived = "RMA";
-  waived.waived_until = "2020-01-01";
-  journal->records.at("n3").rules = "with the waiver";
-  journal->save();
-  busy = {"n3"};
-  EXPECT_THAT(mapped(plan().to_queue, &SlurmNode::name), ElementsAre("n3"));
-  EXPECT_THAT(command(), IsEmpty());
-  EXPECT_THAT(drained(), ElementsAre("n1", "n2"));
-
-  slurm.resume("n[1-2]");
-  busy.clear();
-  EXPECT_EQ(command(), all);
-  for (const auto& node : all) EXPECT_THAT(journal->records.at(node).faults, IsEmpty()) << node;
-  EXPECT_THAT(command(), IsEmpty());
-}
-
-TEST_F(PatrolRules, ItIsSilentWhileTheLastOneStillRuns) {
-  journal->save();
-  const Words accept{"env", "PATH=/none", program, "accept",   "--nodes",
-                     "n1",  "--submit",   "--out", options.out};
-  const auto patrol = execute(accept + Words{"--idle"});
-  EXPECT_EQ(patrol.status, 0);
-  EXPECT_EQ(patrol.out + patrol.err, "");
-  EXPECT_THAT(execute(accept).err, HasSubstr("another `gpuvet accept`"));
-}
-
-TEST_F(PatrolRules, TheWaiversAndTheLimitOfTheHooksSiteFileHold) {
-  const auto file = (folder() / "site.toml").string();
-  take_rules_of_hooks(options.site, file);
-  EXPECT_FALSE(options.site.rules.has_tables());
-  write("site.toml",
-        "max_drained_percent = 50\nruntime = 'podman'\n"
-        "[[waiver]]\ncode = 'hardware.nvlink'\nuntil = 2999-01-01\nreason = 'RMA'\n");
-  take_rules_of_hooks(options.site, file);
+TEST_F(RetestReservation, AfterAnyExceptionTheNodeIsDrainedAgainAndTheReservationGoes) {
+  slurm.drain("n1", "bad fan");
+  options.is_retest = options.resumes = true;
   const auto planned = plan();
-  EXPECT_EQ(planned.terms_for("n1").max_drained_percent, 50);
-  EXPECT_THAT(planned.script_for({planned.to_test.front()}, options.out).text(),
-              testing::AllOf(HasSubstr("--site=" + file), HasSubstr("--runtime=none")));
+  const auto fail_once_resumed = [&](const std::string&) {
+    EXPECT_THAT(drained(), IsEmpty());
+    throw std::logic_error{"a bug"};
+  };
+  // The clean-up looks for jobs to cancel. Without squeue, that step fails too.
+  const auto path = variable("PATH").value_or("");
+  setenv("PATH", "/none", 1);
+  Interruption interruption;
+  const auto accepted = accept(planned, *journal, slurm, reservations, interruption, {fail_once_resumed});
+  setenv("PATH", path.c_str(), 1);
+  EXPECT_THAT(accepted.troubles, ElementsAre("a bug", HasSubstr("squeue")));
+  EXPECT_EQ(accepted.fleet.verdict, Status::inconclusive);
+  EXPECT_EQ(slurm.view_of("n1").describe_state(), "IDLE+DRAIN (bad fan)");
+  EXPECT_THAT(reservations.state, IsEmpty());
 }
 
 }  // namespace
