@@ -29,6 +29,7 @@ class Continuing : public ProgramTest {
       stop() { kill -"$1" $!; finish; }
       await() { until "$@" >/dev/null 2>&1 || ((SECONDS > 200)); do sleep 0.02; done; }
       verdict() { "$JQ" -r .verdict "$@"; }
+      trap 'scancel $(ls jobs)' EXIT
       )sh" + script,
                              program, folder(), source_folder / "tests/support"})};
     // A job's last process may outlive the story by a moment.
