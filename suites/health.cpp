@@ -25,7 +25,7 @@ CheckSpec before_work(DumpJudge on_dumps) {
   return {.on = each_gpu,
           .role = Role::before_gpu_work,
           .modes = Modes::host,
-          .needs_only_nvml = true,
+          .runs_despite_other_faults = true,
           .in_health_check = InHealthCheck::too,
           .on_dumps = on_dumps};
 }
@@ -97,7 +97,7 @@ CheckSpec after_the_run(Level level, std::vector<std::string> needs = {}) {
           .level = level,
           .needs = std::move(needs),
           .uses = {Input::last_look},
-          .needs_only_nvml = true};
+          .runs_despite_other_faults = true};
 }
 
 GPUVET_CHECK_F(AfterTheRun, health, xids, after_the_run(Level::quick)) {

@@ -7,8 +7,10 @@
 namespace gpuvet {
 namespace {
 
-const CheckSpec beside_jobs{
-    .on = each_gpu, .modes = Modes::host, .needs_only_nvml = true, .in_health_check = InHealthCheck::only};
+const CheckSpec beside_jobs{.on = each_gpu,
+                            .modes = Modes::host,
+                            .runs_despite_other_faults = true,
+                            .in_health_check = InHealthCheck::only};
 
 GPUVET_CHECK(health, in_use, beside_jobs) {
   EXPECT_THAT(record(judge_gpu_in_use(gpu(), host())), HasNoError());

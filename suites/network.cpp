@@ -29,7 +29,7 @@ GPUVET_CHECK(network, adapters, .modes = Modes::host, .in_health_check = InHealt
 }
 
 GPUVET_CHECK_F(OnAdapter, network, ports, .on = each_adapter, .modes = Modes::host,
-               .after = {"network.adapters"}, .needs_only_nvml = true,
+               .after = {"network.adapters"}, .runs_despite_other_faults = true,
                .in_health_check = InHealthCheck::too) {
   EXPECT_THAT(record(judge_port(adapter(), host(), required())), HasNoError());
 }
@@ -124,7 +124,7 @@ GPUVET_CHECK_F(AllAdapters, network, verbs, .on = each_adapter_with_its_gpu, .wo
 }
 
 GPUVET_CHECK_F(OnAdapter, network, after_run, .on = each_adapter, .role = Role::after_run,
-               .modes = Modes::host, .uses = {Input::last_look}, .needs_only_nvml = true) {
+               .modes = Modes::host, .uses = {Input::last_look}, .runs_despite_other_faults = true) {
   if (!last_look().snapshot) GTEST_SKIP() << "a fault at the start kept the GPUs from working";
   EXPECT_THAT(
       record(judge_port_changes(adapter(), host(), *last_look().snapshot, last_look().seconds_since_start)),

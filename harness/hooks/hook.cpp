@@ -10,6 +10,7 @@
 #include "harness/judge/waivers.hpp"
 #include "harness/model/allocation.hpp"
 #include "harness/model/catalogue.hpp"
+#include "harness/model/check_name.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/observe/survey.hpp"
 #include "harness/record/drain_limit.hpp"
@@ -51,11 +52,11 @@ std::vector<Finding> what_the_driver_reports(const std::vector<Gpu>& own, const 
   };
   for (const auto& gpu : own) {
     const auto& health = nvml_device_of(gpu, node)->health;
-    take(judge_ecc(gpu, health), "health.ecc/" + gpu.label);
-    take(judge_rows(gpu, health), "health.rows/" + gpu.label);
-    take(judge_recovery(gpu, health), "health.reset/" + gpu.label);
+    take(judge_ecc(gpu, health), name_on_part(check_names::health_ecc, gpu.label));
+    take(judge_rows(gpu, health), name_on_part(check_names::health_rows, gpu.label));
+    take(judge_recovery(gpu, health), name_on_part(check_names::health_reset, gpu.label));
   }
-  take(judge_fabric_registration(node), "driver.fabric");
+  take(judge_fabric_registration(node), check_names::driver_fabric);
   return findings;
 }
 
@@ -90,7 +91,8 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
     }
     for (auto found : findings_of(leftovers)) {
       const bool is_process = found.code == codes::teardown_leftover_process;
-      found.found_by = (is_process ? "teardown.leftovers/" : "teardown.memory_free/") + gpu.label;
+      found.found_by = name_on_part(
+          is_process ? check_names::teardown_leftovers : check_names::teardown_memory_free, gpu.label);
       findings.push_back(found);
     }
   }

@@ -13,16 +13,32 @@ namespace gpuvet {
 /// The suites and checks that code outside suites/ refers to. A test holds them against the registered ones.
 namespace check_names {
 inline constexpr const char* visibility = "visibility";
+inline constexpr const char* container = "container";
+inline constexpr const char* health = "health";
+inline constexpr const char* peer = "peer";
+inline constexpr const char* nccl = "nccl";
 inline constexpr const char* container_launch = "container.launch";
+inline constexpr const char* driver_fabric = "driver.fabric";
+inline constexpr const char* health_ecc = "health.ecc";
+inline constexpr const char* health_rows = "health.rows";
+inline constexpr const char* health_reset = "health.reset";
 inline constexpr const char* requirements = "host.requirements";
 inline constexpr const char* runtime_kernel = "runtime.kernel";
+inline constexpr const char* memory_addresses = "memory.addresses";
+inline constexpr const char* compute_integer = "compute.integer";
 inline constexpr const char* compute_tensor = "compute.tensor";
+inline constexpr const char* compute_sustained = "compute.sustained";
+inline constexpr const char* network_verbs = "network.verbs";
 inline constexpr const char* peer_integrity = "peer.integrity";
 inline constexpr const char* peer_bandwidth = "peer.bandwidth";
 inline constexpr const char* nccl_bandwidth = "nccl.bandwidth";
 inline constexpr const char* nccl_between_nodes = "nccl.between_nodes";
 inline constexpr const char* nccl_fabric = "nccl.fabric";
 inline constexpr const char* teardown_command = "teardown.command";
+inline constexpr const char* teardown_leftovers = "teardown.leftovers";
+inline constexpr const char* teardown_memory_free = "teardown.memory_free";
+/// A glob for the checks that stop a job with a signal.
+inline constexpr const char* teardown_signals = "teardown.sig*";
 /// Those with Role::after_run.
 inline constexpr std::array after_the_run{"health.counters", "health.xids", "health.after_run",
                                           "host.after_run", "network.after_run"};

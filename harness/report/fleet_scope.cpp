@@ -197,14 +197,14 @@ void add_upper_limits(Element section, const Fleet& fleet) {
 
 /// What a reader would take for granted, and the checks that show it.
 constexpr auto expected_areas = std::to_array<std::pair<const char*, const char*>>(
-    {{"The GPUs' health", "health"},
-     {"The cells of the GPUs' memory", "memory.addresses"},
-     {"The arithmetic of every SM", "compute.integer"},
-     {"Copies between the GPUs of a node", "peer"},
-     {"Collectives within a node", "nccl"},
-     {"Transfers through the network adapters", "network.verbs"},
-     {"Containers", "container"},
-     {"A clean node after a job is stopped", "teardown.sig*"}});
+    {{"The GPUs' health", check_names::health},
+     {"The cells of the GPUs' memory", check_names::memory_addresses},
+     {"The arithmetic of every SM", check_names::compute_integer},
+     {"Copies between the GPUs of a node", check_names::peer},
+     {"Collectives within a node", check_names::nccl},
+     {"Transfers through the network adapters", check_names::network_verbs},
+     {"Containers", check_names::container},
+     {"A clean node after a job is stopped", check_names::teardown_signals}});
 
 void add_gap(Element list, const std::string& what, const std::string& why) {
   auto item = list.add("li");
@@ -316,7 +316,7 @@ void add_what_was_not_tested(Element body, const Fleet& fleet) {
     return has(families, true, [&](const FamilyInFleet& one) { return glob_matches(glob, one.family); });
   };
   if (!fleet.burn_in) {
-    add_gap(list, has_check("compute.sustained") ? "All nodes under load at once" : "A long load",
+    add_gap(list, has_check(check_names::compute_sustained) ? "All nodes under load at once" : "A long load",
             "there was no burn-in");
   }
   if (fleet.fabric) {

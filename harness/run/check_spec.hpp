@@ -105,7 +105,7 @@ struct CheckSpec {
   Timing timing = Timing::none;
   /// It judges what NVML or the kernel says of its part, so no other fault blocks it. If CUDA has no GPU,
   /// it covers NVML's.
-  bool needs_only_nvml = false;
+  bool runs_despite_other_faults = false;
   /// Otherwise only a failure or an inconclusive result blocks the checks that need it.
   bool blocks_when_skipped = false;
   InHealthCheck in_health_check = InHealthCheck::no;

@@ -203,8 +203,8 @@ Plan plan_checks(const RunOptions& options, const Hardware& hardware,
   for (const Mode mode : modes) {
     for (const auto& check : checks) {
       if (!is_planned(check.spec, mode, options)) continue;
-      append(plan,
-             instances_of(check, mode, check.spec.needs_only_nvml ? known_to_nvml : hardware, options.rules));
+      append(plan, instances_of(check, mode, check.spec.runs_despite_other_faults ? known_to_nvml : hardware,
+                                options.rules));
     }
   }
   for (auto& check : plan) {
@@ -294,7 +294,7 @@ bool plan_matches(const Plan& plan, const std::string& glob) {
 }
 
 const PlannedCheck* blocker_of(const PlannedCheck& check, const Plan& plan) {
-  if (check.spec().needs_only_nvml && !check.assignment.parts.empty()) return nullptr;
+  if (check.spec().runs_despite_other_faults && !check.assignment.parts.empty()) return nullptr;
   if (check.spec().work == Work::without_gpus && check.mode == Mode::host) return nullptr;
   for (const auto& lower : plan) {
     if (!lower.result || lower.was_blocked() || lower.result->status == Status::pass) continue;

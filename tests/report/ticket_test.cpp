@@ -130,9 +130,13 @@ TEST(CheckNames, AreThoseOfRegisteredChecks) {
   using namespace check_names;
   const auto families = mapped(registered_checks(), &RegisteredCheck::family);
   for (const char* name : {container_launch, runtime_kernel, compute_tensor, peer_integrity, peer_bandwidth,
-                           nccl_bandwidth, nccl_between_nodes, teardown_command})
+                           nccl_bandwidth, nccl_between_nodes, teardown_command, driver_fabric, health_ecc,
+                           health_rows, health_reset, memory_addresses, compute_integer, compute_sustained,
+                           network_verbs, teardown_leftovers, teardown_memory_free})
     EXPECT_THAT(families, testing::Contains(name));
-  EXPECT_THAT(mapped(families, suite_of), testing::Contains(visibility));
+  for (const char* glob : {visibility, check_names::container, health, peer, nccl, teardown_signals})
+    EXPECT_TRUE(has(families, true, [&](const std::string& family) { return glob_matches(glob, family); }))
+        << glob;
   const auto last = filtered(registered_checks(),
                              [](const RegisteredCheck& check) { return check.spec.role == Role::after_run; });
   EXPECT_THAT(mapped(last, &RegisteredCheck::family), testing::UnorderedElementsAreArray(after_the_run));
