@@ -8,6 +8,7 @@
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/diagnose/logs/line_source.hpp"
+#include "harness/diagnose/shell_prompt.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/platform/slurm/records.hpp"
 
@@ -224,7 +225,6 @@ void LogContextReader::follow(const LogLine& line) {
 
 void LogContextReader::follow_table(const LogLine& line) {
   static const Pattern dated{R"(\S\s+\S+\s+\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\s+(?:\S+\s+)?[a-z]\S*\s*$)"};
-  static const Pattern command{R"((?:^|[ \]~/]|@\S+)[$#+] [a-z./])"};
   const auto cells = cells_of(line.text);
   if (std::ranges::all_of(
           cells, [](const std::string& cell) { return cell.find_first_not_of('>') == std::string::npos; }))
@@ -236,7 +236,7 @@ void LogContextReader::follow_table(const LogLine& line) {
   const bool is_row = table_ == Table::reasons ? dated.in(line.text) : cells.size() + 1 >= columns_.size();
   // Another process's output may come between two rows.
   strays_ = is_row ? 0 : strays_ + 1;
-  if (strays_ > 2 || command.in(line.text)) table_ = Table::none;
+  if (strays_ > 2 || has_shell_prompt(line.text)) table_ = Table::none;
   if (!is_row || table_ == Table::none) return;
   follow_from(line);
 

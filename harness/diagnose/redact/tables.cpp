@@ -6,6 +6,7 @@
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/diagnose/redact/forms.hpp"
+#include "harness/diagnose/shell_prompt.hpp"
 
 namespace gpuvet::redaction {
 namespace {
@@ -119,7 +120,6 @@ bool TableReader::take_heading(std::string_view line) {
 }
 
 void TableReader::find(std::string_view line, std::vector<Span>& spans) {
-  static const Pattern command{R"((?:^|[ \]~/]|@\S+)[$#+] [a-z./])"};
   if (take_heading(line) || columns_.empty()) return;
   if (line.find_first_not_of("-> ") == std::string_view::npos) {
     if (contains(line, "-") && words_in(line).size() == columns_.size()) ruler_ = line;
@@ -127,7 +127,7 @@ void TableReader::find(std::string_view line, std::vector<Span>& spans) {
   }
   const auto cells = cells_in(line);
   strays_ = is_row(cells) ? 0 : strays_ + 1;
-  if (strays_ > most_strays || command.in(line)) columns_.clear();
+  if (strays_ > most_strays || has_shell_prompt(line)) columns_.clear();
   for (std::size_t place = 0; strays_ == 0 && place < columns_.size(); ++place) {
     const auto key = is_known_table_ ? key_of_column(columns_[place]) : columns_[place];
     // Slurm ends a cell that is too narrow with a plus.
