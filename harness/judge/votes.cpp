@@ -13,9 +13,6 @@
 namespace gpuvet {
 namespace {
 
-/// Marks a fault of a GPU that is more than that of the SMs which have a finding of their own.
-constexpr std::string_view apart_from_named_sms = ", apart from the SMs that are named";
-
 bool did_the_same_work(const Voter& one, const Voter& other) {
   const auto work_of = [](const Voter& voter) {
     return std::tie(voter.gpu.name, voter.answers.unit, voter.answers.method, voter.answers.work);
@@ -92,10 +89,13 @@ class VoteJudge {
   }
 
  private:
+  [[nodiscard]] bool has_named_sms() const { return answers_.sms.size() < whole_.sms.size(); }
+
   [[nodiscard]] Finding finding_on(std::optional<int> sm, const std::string& what) const {
     auto found = finding(codes::hardware_compute, "{}; the seed was {}", what, seed_).on(gpu_);
     found.subject.sm = sm;
     found.subject.unit = answers_.unit;
+    found.subject.is_apart_from_named_sms = !sm && has_named_sms();
     for (const auto& wrong : sm ? whole_.examples : answers_.examples) {
       if (!sm || wrong.sm == sm) found.quoting(evidence_of(answers_, wrong));
     }
@@ -130,7 +130,7 @@ class VoteJudge {
                             answers_.method, count == 1 ? "1 mismatch" : fmt::format("{} mismatches", count));
     if (!wrong_sms.empty())
       what += fmt::format(", on {} of {}", wrong_sms.size(), counted(answers_.sms.size(), "SM"));
-    if (answers_.sms.size() < whole_.sms.size()) what += apart_from_named_sms;
+    if (has_named_sms()) what += ", apart from the SMs that are named";
     if (answers_.contradicts_itself)
       return verdict.fail(
           finding_on(std::nullopt, what + "; the same sum was right elsewhere in the product"));
@@ -205,7 +205,7 @@ void join_findings_of_one_fault(const std::vector<Finding*>& findings) {
     }
   };
   for_each_cause([](Finding& found, const Finding& cause) {
-    if (contains(found.message, apart_from_named_sms)) return;
+    if (found.subject.is_apart_from_named_sms) return;
     if (!found.subject.sm && found.subject.unit == cause.subject.unit) found.subject.sm = cause.subject.sm;
   });
   for_each_cause([](Finding& found, const Finding& cause) {

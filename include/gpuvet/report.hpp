@@ -96,6 +96,8 @@ struct Subject {
   std::optional<int> count;
   /// A switch of the network, by its name in Slurm's topology.
   std::string switch_name;
+  /// The GPU is also wrong outside the SMs that have a finding of their own. Reports do not store this.
+  bool is_apart_from_named_sms = false;
 };
 
 struct Evidence {
