@@ -40,7 +40,8 @@ void judge_adapters_on_bus(const std::vector<Adapter>& adapters, const Snapshot&
       verdict.fail(
           missing.advising(Action::fix_config,
                            "Load the adapter's RDMA driver, as with `modprobe mlx5_ib`, and read `dmesg`. If "
-                           "this node is not meant to use InfiniBand, add `--skip network`."));
+                           "this node is not meant to use InfiniBand, waive this finding in the site file, "
+                           "or use `gpuvet run --skip network`."));
     }
   }
 }
@@ -68,7 +69,7 @@ void judge_adapters_beside_gpus(const std::vector<Adapter>& adapters, const Snap
   missing.advising(
       Action::fix_config,
       "Load the adapters' RDMA driver, as with `modprobe mlx5_ib`, and read `dmesg`. If this node is "
-      "not meant to use RDMA, add `--skip network`.");
+      "not meant to use RDMA, waive this finding in the site file, or use `gpuvet run --skip network`.");
   // One card, or cards that have an interface, may only be meant for TCP.
   if (addresses.size() == 1 || has(bare, true, &PciDevice::has_interface)) {
     verdict.warn(missing);

@@ -87,7 +87,8 @@ class PortJudge {
       down.advising(
           Action::fix_config,
           "No port has had a link since the boot. Check the cables and the switch. If this node is not "
-          "meant to use its adapters, add `--skip network`.");
+          "meant to use its adapters, waive this finding in the site file, or use `gpuvet run --skip "
+          "network`.");
     } else if (may_lack_cables_) {
       down.advising(Action::fix_config,
                     "It has had no link since the boot, so it may not be cabled. Compare `ibstat` with "

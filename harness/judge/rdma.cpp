@@ -143,8 +143,9 @@ Judgement judge_container_adapters(const NodeView& node, bool is_minimal_image, 
   if (is_minimal_image && inside.verbs && !inside.verbs->error.empty()) {
     if (!spans_nodes)
       return verdict.skip("the minimal image has no RDMA libraries; give your own with --image");
-    found.advising(Action::fix_job,
-                   "The minimal image has no RDMA libraries. Give your own image with --image.");
+    found.advising(
+        Action::fix_job,
+        "The minimal image has no RDMA libraries. Test your own image with `gpuvet run --image IMAGE`.");
   }
   found.message += ". Jobs over several nodes will use sockets";
   if (spans_nodes)

@@ -79,7 +79,7 @@ Problem judge_slow_figure(const SpeedLimit& limit, const Timed& check, const Spe
     return only_a_warning(
         slow,
         "A virtual machine cannot see the host's PCIe switches, and one of them may be slower. "
-        "Compare it with another of its type, or give the usual figure with --profile.");
+        "Compare it with another of its type, or give the usual figure with `gpuvet run --profile FILE`.");
   }
   if (references.shares_gpus)
     return Problem::inconclusive(slow.message + "; the GPU is shared, so another job may be using it");

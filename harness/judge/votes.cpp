@@ -155,7 +155,7 @@ class VoteJudge {
     return verdict.warn(
         finding_on(sm, what + ", and no more when that was repeated")
             .advising(Action::repair,
-                      "Watch this GPU. Run gpuvet with --level long, and see in `gpuvet history` whether "
+                      "Watch this GPU. Run `gpuvet run --level long`, and see in `gpuvet history` whether "
                       "it comes again."));
   }
 

@@ -219,9 +219,11 @@ GPUVET_FINDING(
     "replace the GPU.")
 GPUVET_FINDING(hardware_memory, "hardware.memory", repair,
                "GPU memory returned something other than what was written.",
-               "Drain the node, repeat the run with the same --seed, and replace the GPU if it fails again.")
+               "Drain the node, repeat the run with the same seed in `gpuvet run --seed N`, and replace the "
+               "GPU if it fails again.")
 GPUVET_FINDING(hardware_compute, "hardware.compute", repair, "A GPU computed a wrong answer.",
-               "Drain the node, repeat the run with the same --seed, and replace the GPU if it fails again.")
+               "Drain the node, repeat the run with the same seed in `gpuvet run --seed N`, and replace the "
+               "GPU if it fails again.")
 GPUVET_FINDING(hardware_ecc_corrected, "hardware.ecc-corrected", repair,
                "ECC has to correct the GPU's memory again and again.",
                "Drain the node, reset the GPU so that the driver can remap the row, and test again. Replace "
@@ -237,8 +239,9 @@ GPUVET_FINDING(hardware_xid, "hardware.xid", reset,
 GPUVET_FINDING(hardware_node_failed, "hardware.node-failed", repair,
                "The node went down or rebooted under load.",
                "Read the BMC's event log, and the kernel's log of the boot before. Check the power supplies "
-               "and the cooling. Then test it with --burn-in and --retry-failed, or with `gpuvet retest "
-               "--burn-in`. Only a whole burn-in closes this fault.")
+               "and the cooling. Then test it with `gpuvet retest --burn-in`, or with `gpuvet accept "
+               "--retry-failed --burn-in`."
+               " Only a whole burn-in closes this fault.")
 
 GPUVET_FINDING(network_adapter_missing, "network.adapter-missing", repair,
                "A network adapter that should carry jobs is gone, has no RDMA device, or is left out.",
@@ -259,10 +262,10 @@ GPUVET_FINDING(network_link_errors, "network.link-errors", repair,
                "A network port's error counters are growing.",
                "Drain the node. Clean and reseat the cable, or replace it. `mlxlink -d ADAPTER -c` shows the "
                "link's error rate.")
-GPUVET_FINDING(
-    network_corruption, "network.corruption", repair,
-    "Data that a network adapter wrote arrived wrong, or not at all.",
-    "Drain the node, repeat the run with the same --seed, and replace the adapter if it fails again.")
+GPUVET_FINDING(network_corruption, "network.corruption", repair,
+               "Data that a network adapter wrote arrived wrong, or not at all.",
+               "Drain the node, repeat the run with the same seed in `gpuvet run --seed N`, and replace the "
+               "adapter if it fails again.")
 GPUVET_FINDING(
     network_no_rdma, "network.no-rdma", fix_config,
     "The node has RDMA adapters, but programs cannot use them, or NCCL uses sockets.",
@@ -355,7 +358,7 @@ GPUVET_FINDING(runtime_application_fault, "runtime.application-fault", fix_job,
 GPUVET_FINDING(
     runtime_hang, "runtime.hang", reset, "Work on a GPU, or a call into the driver, did not finish in time.",
     "Read `dmesg` for Xids and reset the GPU; reboot if a process is stuck in state D. On a heavily loaded "
-    "node, try a longer --timeout first.")
+    "node, first try a longer limit, as with `gpuvet run --timeout 120`.")
 GPUVET_FINDING(runtime_program_error, "runtime.program-error", fix_job,
                "The program stopped on an error of its own. The node is not at fault.",
                "Read the line at which it failed, and correct the program or its input.")
@@ -365,10 +368,10 @@ GPUVET_FINDING(
     "Read `dmesg` for Xids, reset the GPU and test again. If it recurs, reinstall the driver or replace the "
     "GPU.")
 
-GPUVET_FINDING(
-    nccl_wrong_result, "nccl.wrong-result", repair, "An all-reduce gave a wrong sum.",
-    "Drain the node and repeat the run with the same --seed. If another NCCL version fails too, have the "
-    "GPU serviced.")
+GPUVET_FINDING(nccl_wrong_result, "nccl.wrong-result", repair, "An all-reduce gave a wrong sum.",
+               "Drain the node and repeat the run with the same seed in `gpuvet run --seed N`. If another "
+               "NCCL version fails too, have the "
+               "GPU serviced.")
 GPUVET_FINDING(
     nccl_slow_transport, "nccl.slow-transport", fix_config,
     "NCCL moves data through shared memory, PCIe or sockets although a faster path exists.",
@@ -393,7 +396,7 @@ GPUVET_FINDING(
 GPUVET_FINDING(
     nccl_timeout, "nccl.timeout", reset, "A collective, or NCCL's start-up, did not finish in time.",
     "Read `dmesg` for Xids and reset the GPUs. On PCIe nodes check ACS and the IOMMU. On a heavily loaded "
-    "node, try a longer --timeout first.")
+    "node, first try a longer limit, as with `gpuvet run --timeout 120`.")
 GPUVET_FINDING(nccl_library_unusable, "nccl.library-unusable", fix_job,
                "This NCCL cannot run with this driver, GPU or C library. The node is not at fault.",
                "Use an NCCL built for the driver's CUDA version and this GPU.")
