@@ -10,6 +10,7 @@
 #include "harness/cli/outputs.hpp"
 #include "harness/hooks/health_check.hpp"
 #include "harness/hooks/hook.hpp"
+#include "harness/hooks/inventory.hpp"
 #include "harness/hooks/stored_verdicts.hpp"
 #include "harness/record/drain_reason.hpp"
 #include "harness/record/look.hpp"
@@ -69,6 +70,7 @@ HealthOutcome ask_hook(HookRequest& request, Interruption& interruption) {
     ScontrolNodes slurm{seconds_for_slurm_in_hook};
     return check_health(request.options, health, slurm, interruption, log_for_administrator);
   }
+  note_known_gpus(request.options, health.state_folder, health.is_simulated);
   auto verdict = check_jobs_gpus(request.hook, request.options, health.seconds_to_wait, interruption);
   if (!health.trouble_with_rules.empty() && verdict.why_unknown.empty())
     verdict.why_unknown = "the site file was NOT applied: " + health.trouble_with_rules;

@@ -10,6 +10,7 @@
 #include "harness/cli/run_request.hpp"
 #include "harness/guard/inheritance.hpp"
 #include "harness/guard/node_tasks.hpp"
+#include "harness/hooks/inventory.hpp"
 #include "harness/hooks/retest_on_node.hpp"
 #include "harness/judge/profile_review.hpp"
 #include "harness/judge/repeats.hpp"
@@ -95,6 +96,7 @@ int check_node(RunRequest& request, Interruption& interruption) {
   if (request.lists || request.lists_as_gtest) return list_checks(request, interruption);
 
   const RetestOnNode retest{request.state_folder, simulated.has_value(), print_error};
+  note_known_gpus(request.options, request.state_folder, simulated.has_value());
   auto report = run_checks(request, simulated, interruption);
   retest.finish(report, options, interruption);
   request.node.leave();

@@ -15,6 +15,7 @@
 #include "harness/model/check_name.hpp"
 #include "harness/observe/kernel_log.hpp"
 #include "harness/record/drain_limit.hpp"
+#include "harness/run/supervisor.hpp"
 
 namespace gpuvet {
 namespace {
@@ -52,7 +53,9 @@ class HealthLooker {
         state_{state},
         remembers_{remembers},
         began_{began},
-        interruption_{interruption} {}
+        interruption_{interruption} {
+    note_known_gpus(options_, state_);
+  }
 
   HealthLook run(double seconds_to_wait) {
     std::signal(SIGALRM, [](int) { kill(getpid(), SIGTERM); });
@@ -86,8 +89,8 @@ class HealthLooker {
     if (!look.node) return look;
     const auto inventory =
         judge_inventory(state_.record.parts, state_.gpus_in_slurm, *look.node, !is_booting_);
-    if (has(inventory.result().findings, codes::hardware_gpu_missing.code, &Finding::code))
-      distrust_positions(options_.rules.waivers);
+    // For the checks that are added here.
+    if (lacks_a_gpu(*look.node, options_)) distrust_positions(options_.rules.waivers);
     if (is_cpu_node(*look.node) && !inventory.has_problem()) {
       std::erase_if(look.report.checks, [](const CheckResult& check) {
         return has(check.findings, codes::visibility_no_device.code, &Finding::code) ||

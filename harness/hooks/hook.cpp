@@ -15,6 +15,7 @@
 #include "harness/observe/survey.hpp"
 #include "harness/record/drain_limit.hpp"
 #include "harness/record/look.hpp"
+#include "harness/run/supervisor.hpp"
 
 namespace gpuvet {
 namespace {
@@ -27,8 +28,10 @@ bool is_of_other_gpu(const Finding& found, const std::optional<std::vector<Gpu>>
 }
 
 /// Why NVML cannot show the job's GPUs, if that is the node's fault and not that of another job's GPU.
-HookVerdict diagnose_driver(const std::optional<std::vector<Gpu>>& own, const RunOptions& options,
+HookVerdict diagnose_driver(const std::optional<std::vector<Gpu>>& own, RunOptions options,
                             Interruption& interruption) {
+  // Requirements and commands are the health check's business.
+  options.rules = {.waivers = options.rules.waivers};
   HookVerdict verdict{.report = look_passively(options, seconds_for_job_hook, interruption).report};
   verdict.faults = filtered(errors_in(verdict.report), [&](const Finding& found) {
     return found.is_fault_of_node() && found.code != codes::runtime_hang && !is_of_other_gpu(found, own);
@@ -60,7 +63,7 @@ std::vector<Finding> what_the_driver_reports(const std::vector<Gpu>& own, const 
   return findings;
 }
 
-HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::string& job,
+HookVerdict look_at_jobs_gpus(Hook hook, RunOptions options, const std::string& job,
                               Interruption& interruption) {
   const auto node = survey_apart({.paths = options.paths,
                                   .find_gpu_processes = true,
@@ -69,6 +72,7 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
                                   .asks_only_faults = true},
                                  seconds_for_job_hook, interruption.descriptor());
   if (node.cut_short) return {.why_unknown = node.cut_short->describe()};
+  if (lacks_a_gpu(node, options)) distrust_positions(options.rules.waivers);
   const auto own = gpus_of_hooks_job(node);
   const auto is_listed = [&](const Gpu& gpu) { return nvml_device_of(gpu, node) != nullptr; };
   if (!node.nvml.library.works() || (own && !std::ranges::all_of(*own, is_listed)))
@@ -96,10 +100,8 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
       findings.push_back(found);
     }
   }
-  auto waivers = options.rules.waivers;
-  if (seems_to_lack_a_gpu(node, std::nullopt)) distrust_positions(waivers);
   for (auto& found : findings) {
-    if (waive(found, waivers, local_day())) {
+    if (waive(found, options.rules.waivers, local_day())) {
       verdict.report.findings.push_back(found);
     } else {
       verdict.faults.push_back(found);
@@ -110,10 +112,8 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
 
 }  // namespace
 
-HookVerdict check_jobs_gpus(Hook hook, RunOptions options, double seconds_to_wait,
+HookVerdict check_jobs_gpus(Hook hook, const RunOptions& options, double seconds_to_wait,
                             Interruption& interruption) {
-  // Requirements and commands are the health check's business.
-  options.rules = {.waivers = options.rules.waivers};
   const auto job = variable("SLURM_JOB_ID").value_or("");
   if (job.empty()) return {.why_unknown = "SLURM_JOB_ID is not set, so this is no prolog or epilog"};
   if (variable("SLURM_JOB_GPUS").value_or("").empty()) return {.report = {.verdict = Status::pass}};

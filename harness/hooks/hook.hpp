@@ -8,7 +8,7 @@ namespace gpuvet {
 enum class Hook : std::uint8_t { prolog, epilog, health };
 
 /// For the prolog and the epilog. A process or memory that is left must last for `seconds_to_wait`.
-HookVerdict check_jobs_gpus(Hook hook, RunOptions options, double seconds_to_wait,
+HookVerdict check_jobs_gpus(Hook hook, const RunOptions& options, double seconds_to_wait,
                             Interruption& interruption);
 
 /// Tells the next health check why Slurm is about to drain the node, so that it takes that drain over. Throws

@@ -1,6 +1,8 @@
 #include "harness/hooks/inventory.hpp"
 
+#include "harness/base/hostlist.hpp"
 #include "harness/base/text.hpp"
+#include "harness/hooks/state_folder.hpp"
 #include "harness/judge/ports.hpp"
 #include "harness/judge/saved_node.hpp"
 #include "harness/model/adapter_roles.hpp"
@@ -106,6 +108,24 @@ Judgement judge_inventory(const std::vector<KnownPart>& known, std::optional<int
     return verdict.skip("its ports cannot be judged yet");
   judge_known_adapters(parts_of_kind(known, "adapter"), node, verdict);
   return verdict.note("no part has vanished");
+}
+
+void note_known_gpus(RunOptions& options, const HookState& state) {
+  options.has_lost_a_gpu = [known = parts_of_kind(state.record.parts, "gpu"),
+                            gpus_in_slurm = state.gpus_in_slurm](const Snapshot& node) {
+    Judgement verdict;
+    judge_known_gpus(known, gpus_in_slurm, node, verdict);
+    return has(verdict.result().findings, codes::hardware_gpu_missing.code, &Finding::code);
+  };
+}
+
+void note_known_gpus(RunOptions& options, const std::string& state_folder, bool is_simulated) {
+  if (options.rules.waivers.empty() || state_folder.empty() || !path_exists(state_folder)) return;
+  try {
+    note_known_gpus(options, StateFolder{state_folder, node_name_in_slurm(), is_simulated}.peek());
+  } catch (const std::exception&) {
+    return;  // The health check and a retest report a record that cannot be read.
+  }
 }
 
 std::vector<Adapter> ports_before_slowing(const HookState& state) {

@@ -5,6 +5,7 @@
 #include "harness/hooks/hook_state.hpp"
 #include "harness/judge/judgement.hpp"
 #include "harness/record/node_record.hpp"
+#include "harness/run/options.hpp"
 
 namespace gpuvet {
 
@@ -15,6 +16,11 @@ std::vector<KnownPart> working_parts_of(const Snapshot& node);
 /// after its boot, ports may still train, and MIG may still be off.
 Judgement judge_inventory(const std::vector<KnownPart>& known, std::optional<int> gpus_in_slurm,
                           const Snapshot& node, bool has_settled);
+
+/// Tells a run which GPUs the node has had. A run applies its waivers itself, so it must know beforehand.
+void note_known_gpus(RunOptions& options, const HookState& state);
+/// The same from the folder of --state. It may be empty, and it may hold no record.
+void note_known_gpus(RunOptions& options, const std::string& state_folder, bool is_simulated);
 
 /// The ports whose rate has fallen, as they were before. Each has an open fault.
 std::vector<Adapter> ports_before_slowing(const HookState& state);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "harness/model/modes.hpp"
 #include "harness/model/profile.hpp"
 #include "harness/model/site_rules.hpp"
+#include "harness/model/snapshot.hpp"
 #include "harness/model/user_command.hpp"
 #include "harness/platform/containers/runtime.hpp"
 
@@ -26,6 +28,8 @@ struct RunOptions {
   std::vector<std::string> required;
   std::vector<std::string> skipped;
   std::optional<int> expected_gpus;
+  /// Whether the health check's record knows of a GPU that this node no longer has. It may be unset.
+  std::function<bool(const Snapshot&)> has_lost_a_gpu;
   /// Every GPU on the bus must be ours.
   bool whole_node = false;
   Rendezvous rendezvous;

@@ -25,6 +25,14 @@ constexpr double seconds_to_await_another_run = 120;
 
 }  // namespace
 
+bool lacks_a_gpu(const Snapshot& node, const RunOptions& options) {
+  if (options.has_lost_a_gpu && options.has_lost_a_gpu(node)) return true;
+  auto expected = options.rules.requirements.gpus;
+  // Under MIG, --expect-gpus counts instances.
+  if (!expected && options.expected_gpus && !has_mig(owned_gpus(node))) expected = *options.expected_gpus;
+  return seems_to_lack_a_gpu(node, expected);
+}
+
 Supervisor::Supervisor(RunOptions options, Interruption& interruption,
                        std::function<void(const Progress&)> on_progress)
     : options_{std::move(options)},
@@ -122,10 +130,7 @@ void Supervisor::survey_host() {
                                                .find_headroom = true,
                                                .find_adapters = true});
   owned_ = owned_gpus(snapshots_[Mode::host]);
-  auto expected = options_.rules.requirements.gpus;
-  // Under MIG, --expect-gpus counts instances.
-  if (!expected && options_.expected_gpus && !has_mig(owned_)) expected = *options_.expected_gpus;
-  if (seems_to_lack_a_gpu(host(), expected)) distrust_positions(options_.rules.waivers);
+  if (lacks_a_gpu(host(), options_)) distrust_positions(options_.rules.waivers);
   plan_ = plan_checks(options_, {owned_, host()});
 }
 

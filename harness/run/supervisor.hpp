@@ -17,6 +17,9 @@
 
 namespace gpuvet {
 
+/// By all that the options know of the node. If so, waivers cannot name its GPUs by their position.
+bool lacks_a_gpu(const Snapshot& node, const RunOptions& options);
+
 struct Progress {
   std::size_t done = 0;
   std::size_t total = 0;
