@@ -84,6 +84,20 @@ Finding masked_out(const std::string& mask, const NodeView& node) {
   return found;
 }
 
+/// A waiver for a lost GPU must not hide that CUDA has died on the others. No mask gives error 999. A job's
+/// cgroup or container can, so inside those it takes a lost GPU to blame the node.
+std::optional<Finding> cuda_dead_on_host(const Snapshot& node) {
+  if (node.cuda.library.init_result != cuda_result::unknown) return std::nullopt;
+  auto dead = finding(codes::visibility_no_device,
+                      "CUDA starts on no GPU: cuInit gave " + describe_cuda_result(cuda_result::unknown));
+  if (judge_pci_bus(node, std::nullopt).has_problem())
+    return dead.advising(Action::reboot,
+                         "One lost GPU can stop CUDA on all of them. Drain the node and reboot it.");
+  if (!node.environment.slurm_job.empty() || !node.environment.runtime.empty() || node.nvml.devices.empty())
+    return std::nullopt;
+  return dead.advising(Action::fix_config, "Read `dmesg`. Unload and load the module nvidia_uvm, or reboot.");
+}
+
 }  // namespace
 
 Judgement judge_pci_bus(const Snapshot& node, std::optional<int> expected_gpus) {
@@ -150,6 +164,8 @@ Judgement judge_cuda_devices(const NodeView& node, std::optional<int> expected_g
     return verdict.fail(finding(codes::visibility_access_lost, "{}: {}", paths.control_file().string(),
                                 std::strerror(node.seen.files.control)));
   }
+  if (const auto dead = cuda_dead_on_host(node.seen); dead && node.mode == Mode::host)
+    return verdict.fail(*dead);
   const bool is_empty =
       has(std::array{0, cuda_result::no_device, cuda_result::invalid_device}, cuda.library.init_result);
   if (!is_empty) return verdict.fail(finding(codes::visibility_no_device, "cuInit gave " + result));

@@ -16,6 +16,7 @@ inline constexpr int launch_timeout = 702;
 inline constexpr int system_not_ready = 802;
 inline constexpr int driver_mismatch = 803;
 inline constexpr int compatibility_not_supported = 804;
+inline constexpr int unknown = 999;
 }  // namespace cuda_result
 
 namespace nvml_result {
