@@ -1,9 +1,11 @@
 #include "harness/hooks/hook.hpp"
 
 #include "harness/base/calendar.hpp"
+#include "harness/base/process/proc.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/hooks/state_folder.hpp"
+#include "harness/judge/driver.hpp"
 #include "harness/judge/health.hpp"
 #include "harness/judge/leftovers.hpp"
 #include "harness/judge/links.hpp"
@@ -11,6 +13,7 @@
 #include "harness/model/allocation.hpp"
 #include "harness/model/catalogue.hpp"
 #include "harness/model/check_name.hpp"
+#include "harness/model/cuda_result.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/observe/survey.hpp"
 #include "harness/record/drain_limit.hpp"
@@ -40,6 +43,21 @@ HookVerdict diagnose_driver(const std::optional<std::vector<Gpu>>& own, RunOptio
   return verdict;
 }
 
+/// Any user can give a process that name. The kernel cuts it to 15 letters.
+bool is_fabric_manager(const Process& process) {
+  return process.name == "nv-fabricmanage" && real_uid_of(process.pid) == 0U;
+}
+
+/// Before Hopper, NVML does not tell the fabric's state, and only cuInit does. That takes seconds, so it is
+/// asked only if no Fabric Manager is to be seen. That alone proves nothing: it may run in another machine.
+bool must_ask_cuda_for_fabric(const Snapshot& node) {
+  const auto tells_its_state = [](const NvmlDevice& device) {
+    return device.fabric && device.fabric->state != Fabric::not_supported;
+  };
+  return node.has_nvswitch() && std::ranges::none_of(node.nvml.devices, tells_its_state) &&
+         std::ranges::none_of(all_processes(), is_fabric_manager);
+}
+
 /// Each is named after the check of the health check whose pass closes it.
 std::vector<Finding> what_the_driver_reports(const std::vector<Gpu>& own, const Snapshot& node) {
   std::vector<Finding> findings;
@@ -59,18 +77,20 @@ std::vector<Finding> what_the_driver_reports(const std::vector<Gpu>& own, const 
     take(judge_rows(gpu, health), name_on_part(check_names::health_rows, gpu.label));
     take(judge_recovery(gpu, health), name_on_part(check_names::health_reset, gpu.label));
   }
-  take(judge_fabric_registration(node), check_names::driver_fabric);
+  const bool is_not_ready = node.cuda.library.init_result == cuda_result::system_not_ready;
+  take(is_not_ready ? judge_fabric_manager(node) : judge_fabric_registration(node),
+       check_names::driver_fabric);
   return findings;
 }
 
 HookVerdict look_at_jobs_gpus(Hook hook, RunOptions options, const std::string& job,
                               Interruption& interruption) {
-  const auto node = survey_apart({.paths = options.paths,
-                                  .find_gpu_processes = true,
-                                  .find_grant = true,
-                                  .is_passive = true,
-                                  .asks_only_faults = true},
-                                 seconds_for_job_hook, interruption.descriptor());
+  auto node = survey_apart({.paths = options.paths,
+                            .find_gpu_processes = true,
+                            .find_grant = true,
+                            .is_passive = true,
+                            .asks_only_faults = true},
+                           seconds_for_job_hook, interruption.descriptor());
   if (node.cut_short) return {.why_unknown = node.cut_short->describe()};
   if (lacks_a_gpu(node, options)) distrust_positions(options.rules.waivers);
   const auto own = gpus_of_hooks_job(node);
@@ -82,6 +102,12 @@ HookVerdict look_at_jobs_gpus(Hook hook, RunOptions options, const std::string& 
   if (!own)
     verdict.why_unknown =
         "gres.conf does not tell which GPUs are the job's, so only its processes were looked for";
+  if (own && must_ask_cuda_for_fabric(node)) {
+    const auto with_cuda = survey_apart({.paths = options.paths, .asks_only_faults = true},
+                                        seconds_for_job_hook, interruption.descriptor());
+    node.cuda = with_cuda.cuda;
+    if (with_cuda.cut_short) verdict.why_unknown = with_cuda.cut_short->describe();
+  }
   auto findings = own ? what_the_driver_reports(*own, node) : std::vector<Finding>{};
   const auto ended_job = hook == Hook::epilog ? job : "";
   for (const auto& gpu : listed_gpus(node)) {
