@@ -45,6 +45,19 @@ bool shows_only_under_load(const Fault& fault) {
                     {codes::network_port_down, codes::network_port_slow, codes::network_adapter_missing});
 }
 
+/// An adapter that has vanished also shows as too low a count, or as a PCI device with no RDMA device.
+void drop_repeats_of_vanished_adapters(std::vector<Fault>& faults) {
+  const auto vanished = filtered(faults, [](const Fault& fault) {
+    return fault.code == codes::network_adapter_missing && fault.check == check_names::inventory;
+  });
+  std::erase_if(faults, [&](const Fault& fault) {
+    if (fault.code != codes::network_adapter_missing) return false;
+    if (fault.part.kind.empty()) return std::cmp_less_equal(fault.count.value_or(1), vanished.size());
+    return fault.part.kind == "device" &&
+           has(vanished, fault.part.pci, [](const Fault& one) { return one.part.pci; });
+  });
+}
+
 class HealthLooker {
  public:
   HealthLooker(RunOptions options, HookState& state, bool remembers, Clock::time_point began,
@@ -169,6 +182,7 @@ class HealthLooker {
       if (is_confirmed && is_hang) fault.message += ", in two health checks in a row";
       if (is_confirmed) look.faults.push_back(fault);
     }
+    drop_repeats_of_vanished_adapters(look.faults);
     for (const auto& found : last.report.findings) {
       if (!found.waived.empty() && is_fault(found)) look.faults.push_back(fault_for_record(found));
     }

@@ -80,9 +80,11 @@ void judge_known_adapters(const std::vector<KnownPart>& known, const Snapshot& n
 
 /// Whether the port has a fault of this kind that only a comparison with an earlier look finds.
 bool has_change_as_fault(const std::vector<Fault>& faults, const Adapter& port, const FindingType& type) {
-  const auto wanted = fault_of(on_adapter(finding(type, ""), port));
+  const auto of_port = fault_of(on_adapter(finding(type, ""), port));
+  const auto of_adapter = fault_of(finding(type, "").on_part(part_of_adapter(port)));
   return has(faults, true, [&](const Fault& fault) {
-    return fault.check == check_names::since_last_check && is_same_trouble(fault, wanted);
+    return fault.check == check_names::since_last_check &&
+           (is_same_trouble(fault, of_port) || is_same_trouble(fault, of_adapter));
   });
 }
 

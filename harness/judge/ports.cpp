@@ -173,7 +173,11 @@ Judgement judge_port_link_changes(const Adapter& port, const Snapshot& before, c
   };
   const auto* now = find_by(after.network.adapters, port.label(), &Adapter::label);
   if (now == nullptr && after.cut_short) return verdict.cannot_tell("the last look at the node did not end");
-  if (now == nullptr) return blame(codes::network_adapter_missing, "disappeared");
+  if (now == nullptr) {
+    // It names no port, since it is one fault however many the adapter had.
+    auto gone = finding(codes::network_adapter_missing, "{} disappeared {}", port.name, when);
+    return fail_if_built_for_rdma(verdict, gone.on_part(part_of_adapter(port)), before);
+  }
   if (now->state.empty()) return verdict.cannot_tell("the state of " + port.label() + " is now unknown");
   if (!now->is_active() || now->members_down.size() > port.members_down.size())
     return blame(codes::network_port_down, "lost its link");
