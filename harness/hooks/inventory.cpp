@@ -1,6 +1,6 @@
 #include "harness/hooks/inventory.hpp"
 
-#include "harness/base/hostlist.hpp"
+#include "harness/base/environment.hpp"
 #include "harness/base/text.hpp"
 #include "harness/hooks/state_folder.hpp"
 #include "harness/judge/ports.hpp"

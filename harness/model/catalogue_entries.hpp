@@ -240,8 +240,7 @@ GPUVET_FINDING(hardware_node_failed, "hardware.node-failed", repair,
                "The node went down or rebooted under load.",
                "Read the BMC's event log, and the kernel's log of the boot before. Check the power supplies "
                "and the cooling. Then test it with `gpuvet retest --burn-in`, or with `gpuvet accept "
-               "--retry-failed --burn-in`."
-               " Only a whole burn-in closes this fault.")
+               "--retry-failed --burn-in`. Only a whole burn-in closes this fault.")
 
 GPUVET_FINDING(network_adapter_missing, "network.adapter-missing", repair,
                "A network adapter that should carry jobs is gone, has no RDMA device, or is left out.",
@@ -370,8 +369,7 @@ GPUVET_FINDING(
 
 GPUVET_FINDING(nccl_wrong_result, "nccl.wrong-result", repair, "An all-reduce gave a wrong sum.",
                "Drain the node and repeat the run with the same seed in `gpuvet run --seed N`. If another "
-               "NCCL version fails too, have the "
-               "GPU serviced.")
+               "NCCL version fails too, have the GPU serviced.")
 GPUVET_FINDING(
     nccl_slow_transport, "nccl.slow-transport", fix_config,
     "NCCL moves data through shared memory, PCIe or sockets although a faster path exists.",

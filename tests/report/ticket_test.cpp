@@ -134,7 +134,8 @@ TEST(CheckNames, AreThoseOfRegisteredChecks) {
                            health_rows, health_reset, memory_addresses, compute_integer, compute_sustained,
                            network_verbs, teardown_leftovers, teardown_memory_free})
     EXPECT_THAT(families, testing::Contains(name));
-  for (const char* glob : {visibility, check_names::container, health, peer, nccl, teardown_signals})
+  for (const char* glob : {visibility, check_names::container, check_names::health, check_names::peer,
+                           check_names::nccl, teardown_signals})
     EXPECT_TRUE(has(families, true, [&](const std::string& family) { return glob_matches(glob, family); }))
         << glob;
   const auto last = filtered(registered_checks(),
