@@ -44,9 +44,9 @@ class Packages : public ClusterTest {
       dead_links >dead
       libraries_without_licence >unlicensed
 
-      install -D -m 644 /dev/stdin root/etc/gpuvet/site.toml <<<$'[[node]]\ngpus = 2'
+      install -D -m 644 /dev/stdin root/etc/gpuvet/site.toml <<<$'[[node]]\ngpus = 2\n[[waiver]]\ncode = "hardware.ecc-uncorrectable"\nuntil = 2099-01-01\nreason = "RMA"'
       on_installed_node gpuvet run --simulate "$NODE" --level quick --out out
-      on_installed_node gpuvet simulate "$NODE" -- /usr/share/gpuvet/sbatch/hooks/health
+      on_installed_node gpuvet simulate "$NODE" --fault ecc:gpu=0 -- env SLURM_JOB_ID=1 SLURM_JOB_GPUS=0,1 sh -ec 'for hook in prolog epilog health; do /usr/share/gpuvet/sbatch/hooks/$hook; done'
       sites_files >kept
       release >releases
       put second

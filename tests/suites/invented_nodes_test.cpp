@@ -3,6 +3,8 @@
 
 #include <csignal>
 
+#include "harness/judge/drain.hpp"
+#include "harness/judge/visibility.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/run/work_order.hpp"
 #include "tests/support/invented_node.hpp"
@@ -73,6 +75,23 @@ TEST_F(InventedNode, AnyOtherErrorOfCuInitFails) {
   EXPECT_EQ(judge("visibility.cuda"), "fail visibility.no-device");
   node.cuda.library.init_result = 804;
   EXPECT_EQ(judge("driver.version"), "fail driver.version-mismatch");
+}
+
+TEST_F(InventedNode, CudaThatIsDeadDrainsOnlyIfNoJobCanBeTheCause) {
+  const auto drains = [&](int result) {
+    node.cuda.library.init_result = result;
+    return calls_for_drain(judge_cuda_devices(view, std::nullopt, {}).result().findings.at(0));
+  };
+  node.cuda.devices.clear();
+  node.environment = {};
+  EXPECT_TRUE(drains(999));
+  for (const int result : {2, 100, 304}) EXPECT_FALSE(drains(result)) << result;
+  node.environment = {.slurm_job = "7"};
+  EXPECT_FALSE(drains(999));
+  node.environment = {.runtime = "docker"};
+  EXPECT_FALSE(drains(999));
+  node = {.cuda = node.cuda};
+  EXPECT_FALSE(drains(999)) << "a node with no GPU";
 }
 
 TEST_F(InventedNode, TheFabricCountsOnlyWithSwitches) {
