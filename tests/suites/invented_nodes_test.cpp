@@ -80,6 +80,7 @@ TEST_F(InventedNode, AnyOtherErrorOfCuInitFails) {
 TEST_F(InventedNode, CudaThatIsDeadDrainsOnlyIfNoJobCanBeTheCause) {
   const auto drains = [&](int result) {
     node.cuda.library.init_result = result;
+    view.seen = node;
     return calls_for_drain(judge_cuda_devices(view, std::nullopt, {}).result().findings.at(0));
   };
   node.cuda.devices.clear();
