@@ -1,6 +1,7 @@
 #include "harness/hooks/hook.hpp"
 
 #include "harness/base/calendar.hpp"
+#include "harness/base/process/child.hpp"
 #include "harness/base/process/proc.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
@@ -58,6 +59,15 @@ bool must_ask_cuda_for_fabric(const Snapshot& node) {
          std::ranges::none_of(all_processes(), is_fabric_manager);
 }
 
+/// It only lists the GPUs. Nothing if that crashes or takes too long.
+std::optional<CudaView> ask_cuda_apart(Interruption& interruption) {
+  Child lister{helper_command("cuda-view")};
+  lister.await_exit(deadline_in(seconds_for_job_hook), interruption.descriptor());
+  const auto view = lister.receive();
+  if (!view) return std::nullopt;
+  return view->get<CudaView>();
+}
+
 /// Each is named after the check of the health check whose pass closes it.
 std::vector<Finding> what_the_driver_reports(const std::vector<Gpu>& own, const Snapshot& node) {
   std::vector<Finding> findings;
@@ -103,10 +113,9 @@ HookVerdict look_at_jobs_gpus(Hook hook, RunOptions options, const std::string& 
     verdict.why_unknown =
         "gres.conf does not tell which GPUs are the job's, so only its processes were looked for";
   if (own && must_ask_cuda_for_fabric(node)) {
-    const auto with_cuda = survey_apart({.paths = options.paths, .asks_only_faults = true},
-                                        seconds_for_job_hook, interruption.descriptor());
-    node.cuda = with_cuda.cuda;
-    if (with_cuda.cut_short) verdict.why_unknown = with_cuda.cut_short->describe();
+    const auto cuda = ask_cuda_apart(interruption);
+    if (!cuda) verdict.why_unknown = "CUDA did not tell whether the fabric is ready";
+    node.cuda = cuda.value_or(CudaView{});
   }
   auto findings = own ? what_the_driver_reports(*own, node) : std::vector<Finding>{};
   const auto ended_job = hook == Hook::epilog ? job : "";
