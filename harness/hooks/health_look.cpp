@@ -15,6 +15,7 @@
 #include "harness/model/check_name.hpp"
 #include "harness/observe/kernel_log.hpp"
 #include "harness/record/drain_limit.hpp"
+#include "harness/run/supervisor.hpp"
 
 namespace gpuvet {
 namespace {
@@ -44,6 +45,19 @@ bool shows_only_under_load(const Fault& fault) {
                     {codes::network_port_down, codes::network_port_slow, codes::network_adapter_missing});
 }
 
+/// An adapter that has vanished also shows as too low a count, or as a PCI device with no RDMA device.
+void drop_repeats_of_vanished_adapters(std::vector<Fault>& faults) {
+  const auto vanished = filtered(faults, [](const Fault& fault) {
+    return fault.code == codes::network_adapter_missing && fault.check == check_names::inventory;
+  });
+  std::erase_if(faults, [&](const Fault& fault) {
+    if (fault.code != codes::network_adapter_missing) return false;
+    if (fault.part.kind.empty()) return std::cmp_less_equal(fault.count.value_or(1), vanished.size());
+    return fault.part.kind == "device" &&
+           has(vanished, fault.part.pci, [](const Fault& one) { return one.part.pci; });
+  });
+}
+
 class HealthLooker {
  public:
   HealthLooker(RunOptions options, HookState& state, bool remembers, Clock::time_point began,
@@ -52,7 +66,9 @@ class HealthLooker {
         state_{state},
         remembers_{remembers},
         began_{began},
-        interruption_{interruption} {}
+        interruption_{interruption} {
+    note_known_gpus(options_, state_);
+  }
 
   HealthLook run(double seconds_to_wait) {
     std::signal(SIGALRM, [](int) { kill(getpid(), SIGTERM); });
@@ -86,8 +102,8 @@ class HealthLooker {
     if (!look.node) return look;
     const auto inventory =
         judge_inventory(state_.record.parts, state_.gpus_in_slurm, *look.node, !is_booting_);
-    if (has(inventory.result().findings, codes::hardware_gpu_missing.code, &Finding::code))
-      distrust_positions(options_.rules.waivers);
+    // For the checks that are added here.
+    if (lacks_a_gpu(*look.node, options_)) distrust_positions(options_.rules.waivers);
     if (is_cpu_node(*look.node) && !inventory.has_problem()) {
       std::erase_if(look.report.checks, [](const CheckResult& check) {
         return has(check.findings, codes::visibility_no_device.code, &Finding::code) ||
@@ -166,6 +182,7 @@ class HealthLooker {
       if (is_confirmed && is_hang) fault.message += ", in two health checks in a row";
       if (is_confirmed) look.faults.push_back(fault);
     }
+    drop_repeats_of_vanished_adapters(look.faults);
     for (const auto& found : last.report.findings) {
       if (!found.waived.empty() && is_fault(found)) look.faults.push_back(fault_for_record(found));
     }

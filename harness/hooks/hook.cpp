@@ -1,19 +1,25 @@
 #include "harness/hooks/hook.hpp"
 
 #include "harness/base/calendar.hpp"
+#include "harness/base/process/child.hpp"
+#include "harness/base/process/proc.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/hooks/state_folder.hpp"
+#include "harness/judge/driver.hpp"
 #include "harness/judge/health.hpp"
 #include "harness/judge/leftovers.hpp"
 #include "harness/judge/links.hpp"
 #include "harness/judge/waivers.hpp"
 #include "harness/model/allocation.hpp"
 #include "harness/model/catalogue.hpp"
+#include "harness/model/check_name.hpp"
+#include "harness/model/cuda_result.hpp"
 #include "harness/model/ownership.hpp"
 #include "harness/observe/survey.hpp"
 #include "harness/record/drain_limit.hpp"
 #include "harness/record/look.hpp"
+#include "harness/run/supervisor.hpp"
 
 namespace gpuvet {
 namespace {
@@ -26,14 +32,40 @@ bool is_of_other_gpu(const Finding& found, const std::optional<std::vector<Gpu>>
 }
 
 /// Why NVML cannot show the job's GPUs, if that is the node's fault and not that of another job's GPU.
-HookVerdict diagnose_driver(const std::optional<std::vector<Gpu>>& own, const RunOptions& options,
+HookVerdict diagnose_driver(const std::optional<std::vector<Gpu>>& own, RunOptions options,
                             Interruption& interruption) {
+  // Requirements and commands are the health check's business.
+  options.rules = {.waivers = options.rules.waivers};
   HookVerdict verdict{.report = look_passively(options, seconds_for_job_hook, interruption).report};
   verdict.faults = filtered(errors_in(verdict.report), [&](const Finding& found) {
     return found.is_fault_of_node() && found.code != codes::runtime_hang && !is_of_other_gpu(found, own);
   });
   if (verdict.faults.empty()) verdict.why_unknown = why_no_pass(verdict.report);
   return verdict;
+}
+
+/// Any user can give a process that name. The kernel cuts it to 15 letters.
+bool is_fabric_manager(const Process& process) {
+  return process.name == "nv-fabricmanage" && real_uid_of(process.pid) == 0U;
+}
+
+/// Before Hopper, NVML does not tell the fabric's state, and only cuInit does. That takes seconds, so it is
+/// asked only if no Fabric Manager is to be seen. That alone proves nothing: it may run in another machine.
+bool must_ask_cuda_for_fabric(const Snapshot& node) {
+  const auto tells_its_state = [](const NvmlDevice& device) {
+    return device.fabric && device.fabric->state != Fabric::not_supported;
+  };
+  return node.has_nvswitch() && std::ranges::none_of(node.nvml.devices, tells_its_state) &&
+         std::ranges::none_of(all_processes(), is_fabric_manager);
+}
+
+/// It only lists the GPUs. Nothing if that crashes or takes too long.
+std::optional<CudaView> ask_cuda_apart(Interruption& interruption) {
+  Child lister{helper_command("cuda-view")};
+  lister.await_exit(deadline_in(seconds_for_job_hook), interruption.descriptor());
+  const auto view = lister.receive();
+  if (!view) return std::nullopt;
+  return view->get<CudaView>();
 }
 
 /// Each is named after the check of the health check whose pass closes it.
@@ -51,23 +83,26 @@ std::vector<Finding> what_the_driver_reports(const std::vector<Gpu>& own, const 
   };
   for (const auto& gpu : own) {
     const auto& health = nvml_device_of(gpu, node)->health;
-    take(judge_ecc(gpu, health), "health.ecc/" + gpu.label);
-    take(judge_rows(gpu, health), "health.rows/" + gpu.label);
-    take(judge_recovery(gpu, health), "health.reset/" + gpu.label);
+    take(judge_ecc(gpu, health), name_on_part(check_names::health_ecc, gpu.label));
+    take(judge_rows(gpu, health), name_on_part(check_names::health_rows, gpu.label));
+    take(judge_recovery(gpu, health), name_on_part(check_names::health_reset, gpu.label));
   }
-  take(judge_fabric_registration(node), "driver.fabric");
+  const bool is_not_ready = node.cuda.library.init_result == cuda_result::system_not_ready;
+  take(is_not_ready ? judge_fabric_manager(node) : judge_fabric_registration(node),
+       check_names::driver_fabric);
   return findings;
 }
 
-HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::string& job,
+HookVerdict look_at_jobs_gpus(Hook hook, RunOptions options, const std::string& job,
                               Interruption& interruption) {
-  const auto node = survey_apart({.paths = options.paths,
-                                  .find_gpu_processes = true,
-                                  .find_grant = true,
-                                  .is_passive = true,
-                                  .asks_only_faults = true},
-                                 seconds_for_job_hook, interruption.descriptor());
+  auto node = survey_apart({.paths = options.paths,
+                            .find_gpu_processes = true,
+                            .find_grant = true,
+                            .is_passive = true,
+                            .asks_only_faults = true},
+                           seconds_for_job_hook, interruption.descriptor());
   if (node.cut_short) return {.why_unknown = node.cut_short->describe()};
+  if (lacks_a_gpu(node, options)) distrust_positions(options.rules.waivers);
   const auto own = gpus_of_hooks_job(node);
   const auto is_listed = [&](const Gpu& gpu) { return nvml_device_of(gpu, node) != nullptr; };
   if (!node.nvml.library.works() || (own && !std::ranges::all_of(*own, is_listed)))
@@ -77,6 +112,11 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
   if (!own)
     verdict.why_unknown =
         "gres.conf does not tell which GPUs are the job's, so only its processes were looked for";
+  if (own && must_ask_cuda_for_fabric(node)) {
+    const auto cuda = ask_cuda_apart(interruption);
+    if (!cuda) verdict.why_unknown = "CUDA did not tell whether the fabric is ready";
+    node.cuda = cuda.value_or(CudaView{});
+  }
   auto findings = own ? what_the_driver_reports(*own, node) : std::vector<Finding>{};
   const auto ended_job = hook == Hook::epilog ? job : "";
   for (const auto& gpu : listed_gpus(node)) {
@@ -90,14 +130,13 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
     }
     for (auto found : findings_of(leftovers)) {
       const bool is_process = found.code == codes::teardown_leftover_process;
-      found.found_by = (is_process ? "teardown.leftovers/" : "teardown.memory_free/") + gpu.label;
+      found.found_by = name_on_part(
+          is_process ? check_names::teardown_leftovers : check_names::teardown_memory_free, gpu.label);
       findings.push_back(found);
     }
   }
-  auto waivers = options.rules.waivers;
-  if (seems_to_lack_a_gpu(node, std::nullopt)) distrust_positions(waivers);
   for (auto& found : findings) {
-    if (waive(found, waivers, local_day())) {
+    if (waive(found, options.rules.waivers, local_day())) {
       verdict.report.findings.push_back(found);
     } else {
       verdict.faults.push_back(found);
@@ -108,10 +147,8 @@ HookVerdict look_at_jobs_gpus(Hook hook, const RunOptions& options, const std::s
 
 }  // namespace
 
-HookVerdict check_jobs_gpus(Hook hook, RunOptions options, double seconds_to_wait,
+HookVerdict check_jobs_gpus(Hook hook, const RunOptions& options, double seconds_to_wait,
                             Interruption& interruption) {
-  // Requirements and commands are the health check's business.
-  options.rules = {.waivers = options.rules.waivers};
   const auto job = variable("SLURM_JOB_ID").value_or("");
   if (job.empty()) return {.why_unknown = "SLURM_JOB_ID is not set, so this is no prolog or epilog"};
   if (variable("SLURM_JOB_GPUS").value_or("").empty()) return {.report = {.verdict = Status::pass}};

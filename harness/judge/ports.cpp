@@ -87,7 +87,8 @@ class PortJudge {
       down.advising(
           Action::fix_config,
           "No port has had a link since the boot. Check the cables and the switch. If this node is not "
-          "meant to use its adapters, add `--skip network`.");
+          "meant to use its adapters, waive this finding in the site file, or use `gpuvet run --skip "
+          "network`.");
     } else if (may_lack_cables_) {
       down.advising(Action::fix_config,
                     "It has had no link since the boot, so it may not be cabled. Compare `ibstat` with "
@@ -172,7 +173,11 @@ Judgement judge_port_link_changes(const Adapter& port, const Snapshot& before, c
   };
   const auto* now = find_by(after.network.adapters, port.label(), &Adapter::label);
   if (now == nullptr && after.cut_short) return verdict.cannot_tell("the last look at the node did not end");
-  if (now == nullptr) return blame(codes::network_adapter_missing, "disappeared");
+  if (now == nullptr) {
+    // It names no port, since it is one fault however many the adapter had.
+    auto gone = finding(codes::network_adapter_missing, "{} disappeared {}", port.name, when);
+    return fail_if_built_for_rdma(verdict, gone.on_part(part_of_adapter(port)), before);
+  }
   if (now->state.empty()) return verdict.cannot_tell("the state of " + port.label() + " is now unknown");
   if (!now->is_active() || now->members_down.size() > port.members_down.size())
     return blame(codes::network_port_down, "lost its link");
