@@ -84,12 +84,7 @@ void check_that_drain_stands(NodeRecord& record, const SlurmNode& node, bool is_
   // The reboot may have a reason of its own. The health check is about to write its text again.
   if (!record.drain || (is_hook && node.resumes_after_reboot())) return;
   auto& drain = *record.drain;
-  if (drain.is_slurms && is_drain_for_refusal(drain, node)) {
-    drain.reason = drain.own_text = node.reason;
-  } else if (drain.is_slurms && is_reason_of_failed_script(node.reason)) {
-    drain.reason.clear();
-    drain.own_text.clear();
-  }
+  if (drain.is_slurms) drain.reason = drain.own_text = is_drain_for_refusal(drain, node) ? node.reason : "";
   const bool stands =
       drain.own_text.empty() ? node.reason == drain.reason : contains(node.reason, drain.own_text);
   if (is_drained_or_held(node) && stands) return;
