@@ -427,7 +427,8 @@ void ClusterLife::run_maintenance() {
     NodeService{*this, [&] { save("accept", records); }, [] { return false; }}.resume_for_test(all, now_);
     for (auto& record : records) {
       const auto view = view_of(record.node);
-      if (!view.is_out_of_service() && decide(record, view, {}, own).is_due)
+      const bool job_starts = !view.is_out_of_service() && !one_in(5);
+      if (job_starts && decide(record, view, {}, own).is_due)
         learn(record, look_at({"accept", record.node}, record, true), now_);
     }
     for (const auto& done : settle("accept", records, own)) {
