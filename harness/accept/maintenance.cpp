@@ -51,7 +51,8 @@ bool has_new_words(const SlurmNode& node, const NodeRecord& record, const std::s
   static const RE2 of_a_boot{
       "(?: : )?(?:Not responding|Node unexpectedly rebooted[^;]*|Reboot ASAP|reboot (?:issued|complete|timed "
       "out))"};
-  auto reason = without_text(node.reason, record.drain ? record.drain->own_text : "");
+  auto reason =
+      without_text(without_notes_of_reboot(node.reason), record.drain ? record.drain->own_text : "");
   RE2::GlobalReplace(&reason, of_a_boot, "");
   return has(split(reason, ';'), false,
              [&](const std::string& words) { return contains(lifted, trim(words)); });

@@ -53,7 +53,7 @@ class HealthCheck {
     learn(record_, seen.look, std::time(nullptr));
 
     HealthOutcome outcome;
-    if (has_business_with_slurm() || is_held_) outcome.has_missed_drain = !settle();
+    if (has_business_with_slurm() || has_note_of_reboot_) outcome.has_missed_drain = !settle();
     // The command that found a quoted fault has reported it.
     const auto is_own = [](const Fault& fault) { return !fault.is_quoted(); };
     const auto open = filtered(open_faults(record_, today_), is_own);
@@ -141,7 +141,7 @@ class HealthCheck {
       if (!nodes.contains(record_.node)) return std::nullopt;
       const auto& node = nodes.at(record_.node);
       if (state_.gpus_in_slurm || wants_gres()) state_.gpus_in_slurm = node.nvidia_gpus;
-      is_held_ = health_.drains && is_held_through_reboot(node);
+      has_note_of_reboot_ = health_.drains && without_notes_of_reboot(node.reason) != node.reason;
       const auto faults_before = record_.faults;
       note_slurms_view(record_, node, std::time(nullptr), true);
       forget_overruled_ports(state_, faults_before);
@@ -206,8 +206,8 @@ class HealthCheck {
     if (done.was_reworded && !done.was_drained)
       log_(LOG_WARNING, fmt::format("{} stays drained, now with the reason: {}", record_.node, reason));
     if (!done.held_for.empty())
-      log_(LOG_WARNING, fmt::format("{} stays out of service after its reboot: {}", record_.node,
-                                    without_note_of_reboot(done.held_for)));
+      log_(LOG_WARNING,
+           fmt::format("{} stays out of service after its reboot: {}", record_.node, done.held_for));
     if (done.was_resumed)
       log_(LOG_NOTICE, fmt::format("resumed {}, which has passed two health checks in a row", record_.node));
     if (!done.held_back.empty()) log_(LOG_CRIT, done.held_back);
@@ -268,7 +268,7 @@ class HealthCheck {
   std::optional<StateFolder> folder_;
   /// The state was read, and this call will write it.
   bool remembers_ = false;
-  bool is_held_ = false;
+  bool has_note_of_reboot_ = false;
   HookState state_;
   NodeRecord& record_ = state_.record;
   /// Why the result is no pass, whatever the look shows.

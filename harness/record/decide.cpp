@@ -144,7 +144,7 @@ Decision while_drained_by_us(const std::vector<Fault>& faults, const NodeRecord&
                              const SlurmNode& node, const DrainCounts& counts, const Terms& terms,
                              bool may_return) {
   const auto& drain = *record.drain;
-  const auto standing = without_note_of_reboot(node.reason);
+  const auto standing = without_notes_of_reboot(node.reason);
   const bool is_ours_alone = standing == drain.own_text;
   if (faults.empty()) {
     // A node that is also down, or that is to reboot, waits for more than this check. In a maintenance, only
@@ -180,7 +180,7 @@ Decision while_drained_by_us(const std::vector<Fault>& faults, const NodeRecord&
 Decision adopt_own_drain(const std::vector<Fault>& faults, const NodeRecord& record, const SlurmNode& node,
                          const Terms& terms) {
   auto decision = drain_for(faults, "", record, terms);
-  if (!is_drained_or_held(node) || decision.drain.reason != without_note_of_reboot(node.reason)) return {};
+  if (!is_drained_or_held(node) || decision.drain.reason != without_notes_of_reboot(node.reason)) return {};
   decision.step = Step::keep_drain;
   return decision;
 }
@@ -192,39 +192,43 @@ bool is_left_to_test(const std::vector<Fault>& faults, const SlurmNode& node) {
          });
 }
 
-/// gpuvet's texts that no reboot may lift. They took no node past the limit, so it is not asked again.
-std::vector<std::string> texts_that_wait(const NodeRecord& record, const Terms& terms) {
-  const auto faults = faults_that_drain(record, terms.today);
-  std::vector<std::string> texts;
-  // Slurm cannot undo a provisional drain that has become a hold.
-  if (const auto& drain = record.drain; drain && !drain->is_provisional && !drain->is_slurms) {
-    if (!faults.empty() || drain->waits_for_retest) texts.push_back(drain->own_text);
-  }
-  append(texts, mapped(filtered(faults, &Fault::is_quoted), &Fault::quoted_text));
-  return texts;
-}
-
-/// slurmd runs the health check before it registers, so no job can start in between.
-std::optional<Decision> step_for_reboot(const NodeRecord& record, const SlurmNode& node, const Terms& terms) {
-  if (!terms.is_hook || !terms.may_drain) return std::nullopt;
-  if (is_held_through_reboot(node)) {
-    if (contains(node.state, "REBOOT")) return std::nullopt;
-    return Decision{.step = Step::end_hold, .drain = {.reason = node.reason}};
-  }
-  const auto texts = texts_that_wait(record, terms);
-  if (!node.resumes_after_reboot() || node.is("FAIL") || texts.empty()) return std::nullopt;
-  // A reason without them is the reboot's own, and ends with it.
-  auto reason = contains(node.reason, texts.front()) ? without_note_of_reboot(node.reason) : "";
-  for (const auto& text : texts) reason = reason_with(reason, text, "");
-  return Decision{.step = Step::hold_through_reboot, .drain = {.reason = with_note_of_reboot(reason)}};
-}
-
 /// A quoted text is left to its owner while the reason has it, unless it was we who wrote it there.
 std::vector<Fault> faults_for_own_text(const NodeRecord& record, const Terms& terms) {
   return filtered(faults_that_drain(record, terms.today), [&](const Fault& fault) {
     return !fault.is_quoted() || !fault.is_named ||
            (record.drain && contains(record.drain->own_text, fault.quoted_text));
   });
+}
+
+/// slurmd runs the health check before it registers, so no job can start in between. A hold cannot be undone,
+/// so it is only for faults that had drained the node already. The limit has let those through.
+std::optional<Decision> hold_through_reboot(const NodeRecord& record, const SlurmNode& node,
+                                            const Terms& terms) {
+  const auto standing = without_notes_of_reboot(node.reason);
+  const Decision with_same_reason{.step = Step::hold_through_reboot, .drain = {.reason = standing}};
+  if (is_held_through_reboot(node) && node.reason != with_note_of_hold(standing)) return with_same_reason;
+  if (node.is("FAIL") || (record.drain && record.drain->is_provisional)) return std::nullopt;
+
+  const auto faults = faults_for_own_text(record, terms);
+  const bool has_drained = has(faults, true, &Fault::was_named) || has(faults, true, &Fault::is_quoted);
+  if (has_drained || (record.drain && !faults.empty())) {
+    auto decision = drain_for(faults, standing, record, terms);
+    decision.step = Step::hold_through_reboot;
+    if (record.drain && record.drain->waits_for_retest) decision.drain.waits_for_retest = true;
+    return decision;
+  }
+  if (has(record.faults, true, &Fault::is_quoted) || (record.drain && record.drain->waits_for_retest))
+    return with_same_reason;
+  return std::nullopt;
+}
+
+std::optional<Decision> step_for_reboot(const NodeRecord& record, const SlurmNode& node, const Terms& terms) {
+  if (!terms.is_hook || !terms.may_drain) return std::nullopt;
+  if (node.resumes_after_reboot()) return hold_through_reboot(record, node, terms);
+  const auto standing = without_notes_of_reboot(node.reason);
+  const bool has_notes = standing != node.reason && contains(standing, own_reason_mark);
+  if (!has_notes || !is_drained_or_held(node) || !node.next_state.empty()) return std::nullopt;
+  return Decision{.step = Step::restore_after_reboot, .drain = {.reason = standing}};
 }
 
 Decision next_step(const NodeRecord& record, const SlurmNode& node, const DrainCounts& counts,

@@ -47,9 +47,11 @@ enum class Step : std::uint8_t {
   /// Slurm's reason names the faults already.
   keep_drain,
   held_back,
-  /// A reboot is about to resume it, so it is marked as failing. It is drained again when it is back.
+  /// A reboot is about to resume it, so it is marked as failing. The reason may get a text, as with `drain`.
   hold_through_reboot,
-  end_hold,
+  /// It is drained with the reason that it had before its reboot. Slurm 22.05 would wipe that out at the next
+  /// reboot, if it still had the note of this one.
+  restore_after_reboot,
   /// Others drained at the same moment, and there are too many.
   undo_drain,
   resume,
@@ -59,7 +61,7 @@ enum class Step : std::uint8_t {
 
 struct Decision {
   Step step = Step::nothing;
-  /// For `drain` and `keep_drain`. The steps of a hold use only its reason.
+  /// For `drain` and `keep_drain`, and the steps of a reboot.
   Drain drain;
   /// Those that the reason names, or that are held back.
   std::vector<Fault> faults;

@@ -16,6 +16,7 @@ namespace {
 constexpr std::string_view load_note = "(it shows only under load;";
 constexpr std::string_view pair_note = "(it shows only between nodes;";
 constexpr std::string_view reboot_note = " : reboot issued";
+constexpr std::string_view hold_note = " : held through a reboot";
 constexpr std::size_t drains_that_hold = 3;
 
 /// A message may quote any program, and must not pass for a part of the format.
@@ -148,17 +149,18 @@ std::string reason_with(const std::string& reason, const std::string& own_text, 
   return contains(rest, own_text) ? rest : rest + "; " + own_text;
 }
 
-std::string without_note_of_reboot(std::string reason) {
-  while (reason.ends_with(reboot_note)) reason.resize(reason.size() - reboot_note.size());
+std::string without_notes_of_reboot(std::string reason) {
+  for (const auto note : {reboot_note, hold_note}) {
+    for (auto place = reason.find(note); place != std::string::npos; place = reason.find(note))
+      reason.erase(place, note.size());
+  }
   return reason;
 }
 
-std::string with_note_of_reboot(const std::string& reason) {
-  return without_note_of_reboot(reason) + std::string{reboot_note};
-}
+std::string with_note_of_hold(const std::string& reason) { return reason + std::string{hold_note}; }
 
 bool is_held_through_reboot(const SlurmNode& node) {
-  return node.is("FAIL") && contains(node.reason, own_reason_mark) && contains(node.reason, reboot_note);
+  return node.is("FAIL") && contains(node.reason, hold_note);
 }
 
 bool is_drained_or_held(const SlurmNode& node) { return node.is("DRAIN") || is_held_through_reboot(node); }

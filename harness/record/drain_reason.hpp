@@ -68,10 +68,9 @@ std::string without_text(std::string reason, const std::string& text);
 /// Adds our text in place of `replaced`, and keeps all other words.
 std::string reason_with(const std::string& reason, const std::string& own_text, const std::string& replaced);
 
-/// `scontrol reboot` adds that note, and it stays after the boot. It is nobody's words.
-std::string without_note_of_reboot(std::string reason);
-
-std::string with_note_of_reboot(const std::string& reason);
+/// `scontrol reboot` adds a note, and so does a hold. They stay after the boot, and are nobody's words.
+std::string without_notes_of_reboot(std::string reason);
+std::string with_note_of_hold(const std::string& reason);
 
 /// A health check has marked it as failing, so that a reboot does not resume it.
 bool is_held_through_reboot(const SlurmNode& node);

@@ -66,6 +66,8 @@ struct Fault {
   /// Since it was last seen, the node's drain reason has named it; or will, once the change is made.
   bool is_named = false;
   bool is_in_change = false;
+  /// A reason has named it since the node was last in service, though it may have been replaced.
+  bool was_named = false;
   /// Since it was last seen, the node has been out of service, and has not taken jobs again.
   bool awaits_return = false;
   /// In a health check's record: a retest has passed, and only the resume is still to come.
@@ -79,7 +81,7 @@ struct Fault {
 GPUVET_STORED(Fault, code, message, action, remedy, part, peer, link, port, requirement, count, check, mode,
               first_seen, last_seen, calls_for_drain, needs_load, needs_pair, is_from_hook, is_confirmed,
               waived, waived_until, is_named, is_in_change, seen_again, burn_in_seconds, awaits_return,
-              has_passed_retest, awaits_pass, quoted_text)
+              has_passed_retest, awaits_pass, quoted_text, was_named)
 
 struct ClosedFault {
   std::string code;

@@ -115,6 +115,7 @@ void open_fault(NodeRecord& record, Fault fault, std::int64_t time) {
     record.faults.push_back(fault);
   } else {
     fault.seen_again = earlier->seen_again;
+    fault.was_named = earlier->was_named;
     // A hook sees it again every few minutes.
     if (!fault.is_from_hook && time != earlier->last_seen) fault.seen_again.push_back(time);
     if (fault.seen_again.size() > most_sightings_kept) fault.seen_again.erase(fault.seen_again.begin());

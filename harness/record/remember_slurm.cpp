@@ -80,9 +80,8 @@ bool is_drain_for_refusal(const Drain& refusal, const SlurmNode& node) {
          node.reason_set <= refusal.time + seconds_for_slurm_to_drain;
 }
 
-void check_that_drain_stands(NodeRecord& record, const SlurmNode& node, bool is_hook) {
-  // The reboot may have a reason of its own. The health check is about to write its text again.
-  if (!record.drain || (is_hook && node.resumes_after_reboot())) return;
+void check_that_drain_stands(NodeRecord& record, const SlurmNode& node) {
+  if (!record.drain) return;
   auto& drain = *record.drain;
   if (drain.is_slurms) drain.reason = drain.own_text = is_drain_for_refusal(drain, node) ? node.reason : "";
   const bool stands =
@@ -144,8 +143,10 @@ void note_slurms_view(NodeRecord& record, const SlurmNode& node, std::int64_t no
   if (has_booted && !is_hook) forget_pass(record);
   note_outcome_of_change(record, node);
   if (is_hook && node.is_out_of_service()) quote_other_commands(record, node, now);
-  for (auto& fault : record.faults)
+  for (auto& fault : record.faults) {
     fault.awaits_return = node.is_out_of_service() || (fault.awaits_return && node.is("MAINTENANCE"));
+    fault.was_named = fault.awaits_return && (fault.was_named || fault.is_named);
+  }
   // It was never resumed, or it has its reason again.
   if (node.is_out_of_service() && record.reason_before_test == node.reason) record.reason_before_test.reset();
   if (record.reason_before_test) return;
@@ -153,7 +154,7 @@ void note_slurms_view(NodeRecord& record, const SlurmNode& node, std::int64_t no
   if (node.is_out_of_service()) {
     const bool stays_out = node.is("FAIL") || (node.is("DRAIN") && node.next_state.empty());
     if (is_hook) record.boot_seen_drained = stays_out ? record.boot : "";
-    return check_that_drain_stands(record, node, is_hook);
+    return check_that_drain_stands(record, node);
   }
   const auto& drain = record.drain;
   if (!drain && !has(filtered(record.faults, &Fault::is_quoted), true, &Fault::is_named)) return;

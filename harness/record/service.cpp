@@ -62,9 +62,14 @@ void NodeService::plan(NodeCase& one, SlurmNode& node, DrainCounts& counts, bool
       assume("DRAIN", decision.drain.reason);
       return;
     case Step::hold_through_reboot:
-      round.holds[node.name] = one.held_for = decision.drain.reason;
+      if (!decision.faults.empty()) {
+        record.drain_to_make = decision.drain;
+        mark_faults(record, decision.faults, &Fault::is_in_change);
+      }
+      one.held_for = decision.drain.reason;
+      round.holds[node.name] = with_note_of_hold(decision.drain.reason);
       return;
-    case Step::end_hold:
+    case Step::restore_after_reboot:
       round.drains_by_reason[decision.drain.reason].push_back(node.name);
       return;
     case Step::undo_drain:

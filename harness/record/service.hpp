@@ -2,8 +2,8 @@
 //
 // Each change is written into the record and saved before Slurm is asked. Whatever is killed, the next call
 // learns from Slurm whether the change was made, and finishes it or undoes it. Slurm cannot count and drain
-// in one step, so a drain is provisional until the drains have been counted again. A hold through a reboot
-// needs no entry, since Slurm itself shows it to the next call.
+// in one step, so a drain is provisional until the drains have been counted again. A change that leaves the
+// reason's words as they are needs no entry, since Slurm itself shows it to the next call.
 #pragma once
 
 #include <functional>

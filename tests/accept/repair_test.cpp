@@ -93,7 +93,8 @@ TEST_F(Repairs, NeitherARebootNorANewReasonReturnsANodeThatAcceptDrained) {
     record wide gpuvet retest n1 --only site --site site.toml --submit --out wide
     health; record wide-states node_states
   )sh"));
-  EXPECT_THAT(recorded("back").out, ContainsRegex("n1 drained gpuvet: SIMULATED site.command"));
+  EXPECT_THAT(recorded("back").out,
+              ContainsRegex("n1 drained new kernel; gpuvet: SIMULATED site.command.*FILE.\n"));
   EXPECT_EQ(verdicts_in(recorded("narrow")), "n1 inconclusive");
   EXPECT_THAT(recorded("narrow-states").out,
               ContainsRegex("n1 drained.? RMA 4411; gpuvet: SIMULATED site.command"));

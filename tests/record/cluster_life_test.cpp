@@ -9,6 +9,7 @@
 #include "harness/judge/verdict.hpp"
 #include "harness/judge/waivers.hpp"
 #include "harness/model/catalogue.hpp"
+#include "harness/record/drain_reason.hpp"
 #include "harness/record/remember.hpp"
 
 namespace gpuvet::test {
@@ -466,8 +467,11 @@ void ClusterLife::drain(const std::string& hostlist, const std::string& reason) 
   maybe_fail();
   tell(fmt::format("drain {}: {}", hostlist, reason));
   for (const auto& node : expand_hostlist(hostlist)) {
-    // This changes nothing but the flag.
-    if (state.at(node).is_failing && state.at(node).reason == reason) continue;
+    // This changes none of the reason's words.
+    const auto& standing = state.at(node).reason;
+    if (view_of(node).is_out_of_service() && standing != reason &&
+        without_notes_of_reboot(standing) == reason)
+      continue;
     const auto& written = disk_[{callers_.back(), node}].drain_to_make;
     require(is_disk_full_ || (written && written->reason == reason), 6,
             "the drain of " + node + " was not written down");
@@ -484,6 +488,9 @@ void ClusterLife::drain(const std::string& hostlist, const std::string& reason) 
 void ClusterLife::mark_as_failing(const std::string& node, const std::string& reason) {
   maybe_fail();
   tell(fmt::format("hold {}: {}", node, reason));
+  require(
+      contains(reason, parse_drain_reason(without_notes_of_reboot(state.at(node).reason)).words_of_others), 5,
+      "the hold of " + node + " has lost words");
   MemorySlurm::mark_as_failing(node, reason);
   maybe_fail();
 }

@@ -118,9 +118,13 @@ class DrainOfAccept : public OneRecord {
 TEST_F(DrainOfAccept, NoJobCanStartAfterARebootThatWouldResumeIt) {
   reboot("RESUME", "");
   EXPECT_EQ(slurm.view_of("n1").state, "IDLE+FAIL");
-  EXPECT_EQ(check(), "IDLE+DRAIN " + text + "; ticket 7 : reboot issued");
+  EXPECT_EQ(check(), "IDLE+DRAIN " + text + "; ticket 7");
   reboot("RESUME", "new kernel");
-  EXPECT_EQ(slurm.view_of("n1").describe_state(), "IDLE+FAIL (" + text + " : reboot issued)");
+  EXPECT_EQ(slurm.view_of("n1").describe_state(),
+            "IDLE+FAIL (new kernel; " + text + " : held through a reboot)");
+  reboot("", "");
+  EXPECT_EQ(slurm.view_of("n1").describe_state(), "IDLE+DRAIN (new kernel; " + text + ")")
+      << "Slurm 22.05 would wipe out a reason with its note at the next reboot";
   slurm.resume("n1");
   EXPECT_EQ(check(), "IDLE") << "this resume can only be by hand";
 }
@@ -182,7 +186,7 @@ TEST_F(DrainOfAccept, ARetestWhoseOwnJobPassedAndWhosePairFailedClearsNothing) {
 TEST_F(OneRecord, ARebootReturnsANodeThatItHasCuredAndNoOther) {
   const auto broken = look_with("site.disk", finding(codes::site_command, "full"));
   const auto state_after_reboot = [&](const Look& look) {
-    slurm.issue_reboot("n1", "RESUME", "new kernel");
+    slurm.issue_reboot("n1", "RESUME", "");
     after(look);
     slurm.end_reboot("n1", terms.now += 1000);
     return slurm.view_of("n1").state;
@@ -193,6 +197,16 @@ TEST_F(OneRecord, ARebootReturnsANodeThatItHasCuredAndNoOther) {
   EXPECT_EQ(after(look_with("site.disk")), "") << "the drain is still the health check's own";
   after(broken);
   EXPECT_EQ(state_after_reboot(look_with("site.disk")), "IDLE");
+
+  record = {.node = "n1"};
+  slurm.drain("n1", "upgrade");
+  after(broken);
+  EXPECT_EQ(state_after_reboot(broken), "IDLE") << "it may be a wrong rule, which the limit has not seen";
+  after(broken);
+  slurm.drain("n1", "RMA 77");
+  after(broken);
+  EXPECT_EQ(state_after_reboot(broken), "IDLE+FAIL");
+  EXPECT_THAT(after(broken), testing::StartsWith("RMA 77; gpuvet: site.command"));
 }
 
 TEST_F(OneRecord, ALaterFailureOfTheSitesOwnPrologIsNotOurs) {
