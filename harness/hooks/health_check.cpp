@@ -116,7 +116,8 @@ class HealthCheck {
 
   [[nodiscard]] bool has_business_with_slurm() const {
     if (!health_.drains && !health_.resumes) return false;
-    return record_.drain || record_.drain_to_make || !faults_that_drain(record_, today_).empty();
+    return record_.drain || record_.drain_to_make || has(record_.faults, true, &Fault::was_named) ||
+           !faults_that_drain(record_, today_).empty();
   }
 
   [[nodiscard]] bool may_be_drained_by_gpuvet() const {

@@ -193,23 +193,28 @@ bool is_left_to_test(const std::vector<Fault>& faults, const SlurmNode& node) {
 }
 
 /// A quoted text is left to its owner while the reason has it, unless it was we who wrote it there.
-std::vector<Fault> faults_for_own_text(const NodeRecord& record, const Terms& terms) {
-  return filtered(faults_that_drain(record, terms.today), [&](const Fault& fault) {
+std::vector<Fault> for_own_text(const std::vector<Fault>& faults, const NodeRecord& record) {
+  return filtered(faults, [&](const Fault& fault) {
     return !fault.is_quoted() || !fault.is_named ||
            (record.drain && contains(record.drain->own_text, fault.quoted_text));
   });
 }
 
-/// slurmd runs the health check before it registers, so no job can start in between. A hold cannot be undone,
-/// so it is only for faults that had drained the node already. The limit has let those through.
+/// slurmd runs the health check before it registers, so no job can start in between. Faults that had drained
+/// the node keep it out whatever the limit says, and the reason keeps its words. A new fault is treated as
+/// on a node in service, and its drain stays provisional until the node is back.
 std::optional<Decision> hold_through_reboot(const NodeRecord& record, const SlurmNode& node,
-                                            const Terms& terms) {
+                                            const DrainCounts& counts, const Terms& terms) {
   const auto standing = without_notes_of_reboot(node.reason);
   const Decision with_same_reason{.step = Step::hold_through_reboot, .drain = {.reason = standing}};
   if (is_held_through_reboot(node) && node.reason != with_note_of_hold(standing)) return with_same_reason;
-  if (node.is("FAIL") || (record.drain && record.drain->is_provisional)) return std::nullopt;
+  if (record.drain && record.drain->is_provisional)
+    return node.is("FAIL") ? std::optional{Decision{}} : std::nullopt;
+  if (node.is("FAIL")) return std::nullopt;
 
-  const auto faults = faults_for_own_text(record, terms);
+  // So soon after a boot, a look cannot tell whether a service will start. Such a fault counts until it can.
+  const auto faults =
+      for_own_text(filtered(open_faults(record, terms.today), &Fault::calls_for_drain), record);
   const bool has_drained = has(faults, true, &Fault::was_named) || has(faults, true, &Fault::is_quoted);
   if (has_drained || (record.drain && !faults.empty())) {
     auto decision = drain_for(faults, standing, record, terms);
@@ -219,12 +224,18 @@ std::optional<Decision> hold_through_reboot(const NodeRecord& record, const Slur
   }
   if (has(record.faults, true, &Fault::is_quoted) || (record.drain && record.drain->waits_for_retest))
     return with_same_reason;
-  return std::nullopt;
+
+  const auto confirmed = faults_that_drain(record, terms.today);
+  if (confirmed.empty()) return std::nullopt;
+  auto decision = take_out_of_service(confirmed, record, node, counts, terms);
+  if (decision.step == Step::drain) decision.step = Step::hold_through_reboot;
+  return decision;
 }
 
-std::optional<Decision> step_for_reboot(const NodeRecord& record, const SlurmNode& node, const Terms& terms) {
+std::optional<Decision> step_for_reboot(const NodeRecord& record, const SlurmNode& node,
+                                        const DrainCounts& counts, const Terms& terms) {
   if (!terms.is_hook || !terms.may_drain) return std::nullopt;
-  if (node.resumes_after_reboot()) return hold_through_reboot(record, node, terms);
+  if (node.resumes_after_reboot()) return hold_through_reboot(record, node, counts, terms);
   const auto standing = without_notes_of_reboot(node.reason);
   const bool has_notes = standing != node.reason && contains(standing, own_reason_mark);
   if (!has_notes || !is_drained_or_held(node) || !node.next_state.empty()) return std::nullopt;
@@ -235,8 +246,8 @@ Decision next_step(const NodeRecord& record, const SlurmNode& node, const DrainC
                    const Terms& terms, bool may_return) {
   if (record.reason_before_test)
     return terms.ends_tests ? after_test(record, node, terms, may_return) : Decision{};
-  if (const auto step = step_for_reboot(record, node, terms)) return *step;
-  const auto faults = faults_for_own_text(record, terms);
+  if (const auto step = step_for_reboot(record, node, counts, terms)) return *step;
+  const auto faults = for_own_text(faults_that_drain(record, terms.today), record);
   if (record.drain && is_drained_or_held(node))
     return while_drained_by_us(faults, record, node, counts, terms, may_return);
   // If the node still counts as ours, someone is testing it, or Slurm is about to drain it.

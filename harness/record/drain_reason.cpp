@@ -180,7 +180,7 @@ std::vector<Fault> faults_quoted_from(const std::string& reason) {
 
 bool is_reason_of_failed_script(const std::string& reason) {
   static const RE2 form{R"((?:Prolog|Epilog) error(?: \([^()]*\))?)"};
-  return RE2::FullMatch(reason, form);
+  return RE2::FullMatch(without_notes_of_reboot(reason), form);
 }
 
 }  // namespace gpuvet

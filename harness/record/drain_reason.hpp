@@ -79,7 +79,7 @@ bool is_drained_or_held(const SlurmNode& node);
 /// A fault for each text that asks for a retest, without the words that others have written after it.
 std::vector<Fault> faults_quoted_from(const std::string& reason);
 
-/// What Slurm writes when a prolog or an epilog fails, with nothing added.
+/// What Slurm writes when a prolog or an epilog fails, with nobody's words added.
 bool is_reason_of_failed_script(const std::string& reason);
 
 }  // namespace gpuvet

@@ -137,6 +137,8 @@ struct NodeRecord {
   std::int64_t booted = 0;
   /// The last boot in which a health check saw it drained, with no reboot about to resume it.
   std::string boot_seen_drained;
+  /// Without accounting, Slurm 23.11 to 24.11 leave the reason on a resumed node until a job starts there.
+  std::string stale_reason;
   /// The fingerprint of the rules by which the faults were last reviewed.
   std::string rules;
   std::int64_t known_since = 0;
@@ -170,6 +172,6 @@ struct NodeRecord {
 GPUVET_STORED(NodeRecord, node, is_simulated, boot, booted, rules, known_since, parts, faults, closed,
               last_test, passes_in_a_row, last_test_under_load, owes_pair, drain, drain_times, drain_to_make,
               is_to_undrain, reason_before_test, owes_burn_in, burn_in_passed, burn_in_ended,
-              boot_seen_drained)
+              boot_seen_drained, stale_reason)
 
 }  // namespace gpuvet

@@ -48,14 +48,19 @@ std::vector<std::string> codes_named_in(const std::string& reason) {
   return named;
 }
 
+/// `scontrol reboot ASAP` drains a node, and leaves it the reason that it has.
+bool may_have_stale_reason(const NodeRecord& record, const SlurmNode& node) {
+  if (!is_drained_or_held(node)) return true;
+  return contains(node.state, "REBOOT") && without_notes_of_reboot(node.reason) == record.stale_reason;
+}
+
 void quote_other_commands(NodeRecord& record, const SlurmNode& node, std::int64_t now) {
   const auto shown = faults_quoted_from(node.reason);
   auto news = filtered(shown, [&](const Fault& fault) {
     const bool is_own = record.drain && contains(record.drain->own_text, fault.quoted_text);
     return !is_own && !has(record.faults, fault.quoted_text, &Fault::quoted_text);
   });
-  // Without accounting, Slurm 23.11 to 24.11 leave the reason on a resumed node until a job starts there.
-  if (!is_drained_or_held(node)) news.clear();
+  if (may_have_stale_reason(record, node)) news.clear();
   std::vector<std::string> new_codes;
   for (const auto& fault : news) append(new_codes, codes_named_in(fault.quoted_text));
   std::erase_if(record.faults, [&](const Fault& fault) {
@@ -74,16 +79,20 @@ void quote_other_commands(NodeRecord& record, const SlurmNode& node, std::int64_
   }
 }
 
-/// Slurm keeps the reason of the first failure, so a later time means that it has been resumed since.
+/// Slurm keeps the reason of the first failure. So a later time means that the node has been resumed since,
+/// unless a reboot has set that time.
 bool is_drain_for_refusal(const Drain& refusal, const SlurmNode& node) {
-  return is_reason_of_failed_script(node.reason) &&
-         node.reason_set <= refusal.time + seconds_for_slurm_to_drain;
+  const bool has_its_first_time = without_notes_of_reboot(node.reason) == node.reason;
+  const bool is_later = has_its_first_time && node.reason_set > refusal.time + seconds_for_slurm_to_drain;
+  return is_reason_of_failed_script(node.reason) && !is_later;
 }
 
 void check_that_drain_stands(NodeRecord& record, const SlurmNode& node) {
   if (!record.drain) return;
   auto& drain = *record.drain;
-  if (drain.is_slurms) drain.reason = drain.own_text = is_drain_for_refusal(drain, node) ? node.reason : "";
+  if (drain.is_slurms)
+    drain.reason = drain.own_text =
+        is_drain_for_refusal(drain, node) ? without_notes_of_reboot(node.reason) : "";
   const bool stands =
       drain.own_text.empty() ? node.reason == drain.reason : contains(node.reason, drain.own_text);
   if (is_drained_or_held(node) && stands) return;
@@ -143,6 +152,8 @@ void note_slurms_view(NodeRecord& record, const SlurmNode& node, std::int64_t no
   if (has_booted && !is_hook) forget_pass(record);
   note_outcome_of_change(record, node);
   if (is_hook && node.is_out_of_service()) quote_other_commands(record, node, now);
+  if (is_hook && !contains(node.state, "REBOOT"))
+    record.stale_reason = node.is_out_of_service() ? "" : without_notes_of_reboot(node.reason);
   for (auto& fault : record.faults) {
     fault.awaits_return = node.is_out_of_service() || (fault.awaits_return && node.is("MAINTENANCE"));
     fault.was_named = fault.awaits_return && (fault.was_named || fault.is_named);

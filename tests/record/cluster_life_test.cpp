@@ -152,7 +152,9 @@ void ClusterLife::reboot(const std::string& node) {
   const bool resumes = !one_in(3);
   const bool replaces_reason = resumes && one_in(2);
   const bool is_known_to_wait = waits_for_retest_.contains(node) && waits_for_retest_.at(node);
-  const bool must_stay = is_known_to_wait || (!replaces_reason && has_text_of_folder(in_slurm.reason));
+  // The last health check may have seen that very reason left over on the resumed node.
+  const bool can_be_read = !replaces_reason && !keeps_old_reasons;
+  const bool must_stay = is_known_to_wait || (can_be_read && has_text_of_folder(in_slurm.reason));
   tell(fmt::format("scontrol reboot: resumes {}, with a reason {}", resumes, replaces_reason));
   if (resumes) {
     note_resume(node, true);
@@ -488,9 +490,15 @@ void ClusterLife::drain(const std::string& hostlist, const std::string& reason) 
 void ClusterLife::mark_as_failing(const std::string& node, const std::string& reason) {
   maybe_fail();
   tell(fmt::format("hold {}: {}", node, reason));
-  require(
-      contains(reason, parse_drain_reason(without_notes_of_reboot(state.at(node).reason)).words_of_others), 5,
-      "the hold of " + node + " has lost words");
+  const auto standing = without_notes_of_reboot(state.at(node).reason);
+  const auto& written = disk_[{"hook", node}].drain_to_make;
+  // For a new fault, the words end with the reboot, as the administrator has asked.
+  const bool is_new = !contains(standing, "gpuvet: ") || (written && written->is_provisional);
+  if (is_new || is_disk_full_) may_be_undone_[node] = without_notes_of_reboot(reason);
+  for (const auto& words :
+       split(is_new || is_disk_full_ || view_of(node).is("MAINTENANCE") ? "" : standing, ';')) {
+    if (contains(words, "ticket")) require(contains(reason, trim(words)), 5, "the hold has lost" + words);
+  }
   MemorySlurm::mark_as_failing(node, reason);
   maybe_fail();
 }

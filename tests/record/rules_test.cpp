@@ -172,8 +172,9 @@ TEST_F(DrainOfAccept, ARepairedNodeIsNotDrainedAgain) {
   slurm.keeps_old_reasons = true;
   slurm.resume("n1");
   check();
+  slurm.state.at("n1").is_drained = true;
   reboot("RESUME", "");
-  EXPECT_EQ(check(), "IDLE") << "the reason was only left over";
+  EXPECT_EQ(check(), "IDLE") << "the reason was only left over, and ASAP had drained the node";
 }
 
 TEST_F(DrainOfAccept, ARetestWhoseOwnJobPassedAndWhosePairFailedClearsNothing) {
@@ -201,12 +202,37 @@ TEST_F(OneRecord, ARebootReturnsANodeThatItHasCuredAndNoOther) {
   record = {.node = "n1"};
   slurm.drain("n1", "upgrade");
   after(broken);
-  EXPECT_EQ(state_after_reboot(broken), "IDLE") << "it may be a wrong rule, which the limit has not seen";
+  slurm.state["n2"] = {.is_drained = true, .reason = "gpuvet: site.command: full"};
+  EXPECT_EQ(state_after_reboot(broken), "IDLE") << "it may be a wrong rule, and the limit has no room";
+  slurm.resume("n2");
+  EXPECT_EQ(state_after_reboot(broken), "IDLE+FAIL");
+  slurm.drain("n2", "gpuvet: site.command: full");
+  EXPECT_EQ(after(broken), "") << "both were taken out at once";
+  slurm.resume("n2");
   after(broken);
   slurm.drain("n1", "RMA 77");
   after(broken);
   EXPECT_EQ(state_after_reboot(broken), "IDLE+FAIL");
   EXPECT_THAT(after(broken), testing::StartsWith("RMA 77; gpuvet: site.command"));
+}
+
+TEST_F(OneRecord, AFaultThatCannotBeToldSoSoonAfterTheBootOrThatThePrologFoundHoldsTheNode) {
+  for (const bool is_of_prolog : {false, true}) {
+    record = {.node = "n1"};
+    slurm.state["n1"] = {};
+    after(look_with("driver.fabric", finding(codes::driver_fabric_manager, "it is not running")));
+    if (is_of_prolog) {
+      record.drain = {.is_slurms = true};
+      slurm.drain("n1", "Prolog error");
+    }
+    slurm.issue_reboot("n1", "RESUME", "");
+    record.faults.front().is_confirmed = false;
+    after({.is_of_hook = true});
+    slurm.end_reboot("n1", 1000);
+    EXPECT_THAT(after({.is_of_hook = true}), testing::StartsWith("gpuvet: driver.fabric-manager"));
+    after(look_with("driver.fabric"));
+    EXPECT_EQ(after(look_with("driver.fabric")), "") << is_of_prolog;
+  }
 }
 
 TEST_F(OneRecord, ALaterFailureOfTheSitesOwnPrologIsNotOurs) {
