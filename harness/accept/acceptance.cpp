@@ -154,7 +154,7 @@ class Acceptance {
   }
 
   [[nodiscard]] bool is_news(const NodeResult& node) const {
-    if (!node.change.empty() || interruption_.signal()) return true;
+    if (!node.change.text.empty() || interruption_.signal()) return true;
     // A node that is busy or out of service was not looked at.
     if (node.verdict == Status::skip) return false;
     const auto earlier = plan_.earlier.find(node.node);
@@ -443,8 +443,8 @@ class Acceptance {
       for (const auto& one : cases) {
         const auto& record = *one.record;
         if ((one.was_drained || one.was_reworded) && record.drain)
-          changes_[record.node] = "drained (" + record.drain->reason + ")";
-        if (one.was_resumed) changes_[record.node] = "resumed";
+          changes_[record.node] = NodeChange::drained(record.drain->reason);
+        if (one.was_resumed) changes_[record.node] = NodeChange::resumed();
       }
     };
     try {
@@ -504,8 +504,7 @@ class Acceptance {
 
   void release(const std::vector<std::string>& nodes) {
     for (const auto& node : release_nodes(nodes, options_.reservation, journal_, reservations_))
-      changes_[node] +=
-          fmt::format("{}released from {}", changes_[node].empty() ? "" : " and ", options_.reservation);
+      changes_[node].add_release_from(options_.reservation);
   }
 
   void name_nodes_not_returned() {
@@ -546,7 +545,7 @@ class Acceptance {
   std::set<std::string> needs_pair_;
   std::vector<PairTrial> earlier_trials_;
   /// What was done to each node in Slurm.
-  std::map<std::string, std::string> changes_;
+  std::map<std::string, NodeChange> changes_;
   std::vector<std::string> troubles_;
 };
 

@@ -109,7 +109,7 @@ std::map<std::string, NodeResult> earlier_results_in(const fs::path& out) {
     for (auto& node : nodes_of(stored, file)) {
       if (is_trusted_report(node.file)) node.reconcile();
       node.summary.is_kept = true;
-      node.summary.change.clear();
+      node.summary.change = {};
       results[node.summary.node] = node.summary;
     }
   } catch (const UsageError&) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "harness/base/text.hpp"
 #include "harness/model/burn_in.hpp"
 #include "harness/model/changes.hpp"
 #include "harness/model/fabric.hpp"
@@ -33,6 +34,27 @@ struct FaultStory {
   bool operator==(const FaultStory&) const = default;
 };
 
+/// What gpuvet did to a node's state in Slurm. Reports store only the text, so only this type words and reads
+/// it.
+struct NodeChange {
+  static constexpr std::string_view start_of_drain = "drained (";
+
+  std::string text;
+
+  static NodeChange drained(const std::string& reason) {
+    return {std::string{start_of_drain} + reason + ")"};
+  }
+  static NodeChange resumed() { return {"resumed"}; }
+  void add_release_from(const std::string& reservation) {
+    text += (text.empty() ? "released from " : " and released from ") + reservation;
+  }
+
+  [[nodiscard]] bool is_drain() const { return text.starts_with(start_of_drain); }
+  [[nodiscard]] bool is_drain_for(const Finding& cause) const {
+    return is_drain() && contains(text, cause.code);
+  }
+};
+
 struct NodeResult {
   std::string node;
   /// Skip for a node without NVIDIA GPUs.
@@ -54,8 +76,7 @@ struct NodeResult {
   std::vector<Mode> working_flags;
   std::optional<Mode> flag_to_use;
   std::vector<Finding> findings;
-  /// What gpuvet did to the node's state in Slurm.
-  std::string change;
+  NodeChange change;
   /// Of its middle GPU or pair, on the host. Not stored in a fleet's report.
   std::vector<Measurement> speeds;
   /// It failed only in comparison with identical nodes, and was not measured again: no reason to drain it.
@@ -68,6 +89,13 @@ struct NodeResult {
   std::vector<FaultStory> faults;
   /// From the node's own report, or null. Shared, since results are often copied. Not stored.
   std::shared_ptr<const NodeDetails> details;
+
+  // Only the reason says what left a node open, since a fleet's report has no field for that.
+  static constexpr const char* could_not_tell = " could not tell: ";
+  void set_left_open_by(const CheckResult& check) { reason = check.name + could_not_tell + check.reason; }
+  [[nodiscard]] bool is_left_open_by(const Finding& found) const {
+    return !found.message.empty() && reason.ends_with(could_not_tell + found.message);
+  }
 };
 
 /// A node that differs from most nodes with the same GPU model.

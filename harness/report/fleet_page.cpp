@@ -88,7 +88,7 @@ std::string remarks_on_node(const NodeResult& node) {
   if (has(node.faults, false, [](const FaultStory& story) { return story.closed.empty(); }))
     remarks.emplace_back("had a fault earlier");
   // A drain's reason repeats the finding.
-  if (!node.change.empty()) remarks.push_back(node.change.starts_with("drained (") ? "drained" : node.change);
+  if (!node.change.text.empty()) remarks.push_back(node.change.is_drain() ? "drained" : node.change.text);
   return fmt::to_string(fmt::join(remarks, "; "));
 }
 

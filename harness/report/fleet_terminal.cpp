@@ -83,12 +83,11 @@ std::string fleet_remarks(const Fleet& fleet) {
               odd.node);
   for (const auto& node : fleet.nodes) {
     if (node.is_kept) alike.add("kept: not tested again, so the result is an earlier one", node.node);
-    if (node.change.empty()) continue;
+    if (node.change.text.empty()) continue;
     // The reason of a drain repeats the finding's message.
     const auto* cause = finding_that_explains(node);
-    const bool repeats =
-        cause != nullptr && node.change.starts_with("drained (") && contains(node.change, cause->code);
-    alike.add(repeats ? "drained for " + cause->code : node.change, node.node);
+    const bool repeats = cause != nullptr && node.change.is_drain_for(*cause);
+    alike.add(repeats ? "drained for " + cause->code : node.change.text, node.node);
   }
   std::string text;
   for (const auto& [remark, nodes] : alike.groups() | std::views::take(most_fleet_entries))

@@ -154,7 +154,7 @@ std::string without_numbers(const std::string& text) {
 const Finding* finding_that_explains(const NodeResult& node) {
   return find_by(node.findings, true, [&](const Finding& found) {
     if (node.verdict == Status::fail) return found.severity == Severity::error;
-    return !found.message.empty() && node.reason.ends_with("could not tell: " + found.message);
+    return node.is_left_open_by(found);
   });
 }
 

@@ -173,7 +173,7 @@ void visit_fields(Visitor& visitor, NodeResult& node) {
   visitor.field("vbios", node.vbios, if_set);
   visitor.field("working_flags", node.working_flags, always, AsOptions{});
   visitor.field("flag", node.flag_to_use, if_set, AsOption{});
-  visitor.field("change", node.change, if_set);
+  visitor.field("change", node.change.text, if_set);
   visitor.field("kept", node.is_kept, if_set);
   visitor.field("fault_history", node.faults, if_set);
 }

@@ -62,7 +62,7 @@ NodeResult summarise(const Report& report) {
   }
   if (const auto* open = find_by(report.checks, Status::inconclusive, &CheckResult::status);
       open != nullptr && node.verdict == Status::inconclusive && !report.interrupted_by)
-    node.reason = fmt::format("{} could not tell: {}", open->name, open->reason);
+    node.set_left_open_by(*open);
   return node;
 }
 

@@ -209,11 +209,12 @@ TEST_F(AcceptanceRecord, OneCauseIsShownOnce) {
     auto found =
         finding(codes::network_port_down, message).on_part({"adapter", fmt::format("mlx5_{}", number)});
     found.remedy = fmt::format("Reseat the cable of mlx5_{} in {}.", number, name);
-    fleet.nodes.push_back({.node = name,
-                           .verdict = Status::fail,
-                           .reason = message,
-                           .findings = {found},
-                           .change = fmt::format("drained (gpuvet: {}: {})", found.code, message)});
+    fleet.nodes.push_back(
+        {.node = name,
+         .verdict = Status::fail,
+         .reason = message,
+         .findings = {found},
+         .change = NodeChange::drained(fmt::format("gpuvet: {}: {}", found.code, message))});
     fleet.pairs.push_back({.one = name, .other = "n1", .status = Status::fail, .reason = message});
   }
   conclude(fleet);
