@@ -64,7 +64,7 @@ class SeveralNodes : public Check {
   bool record_sums(const Attempt& attempt) {
     const auto& [spec, nodes] = attempt.joint;
     if (attempt.finished.error) {
-      report(shared_by_nodes(diagnose_work_error(*attempt.finished.error), nodes));
+      record_problem(shared_by_nodes(diagnose_work_error(*attempt.finished.error), nodes));
       return false;
     }
     const auto sums = record(judge_job_between_nodes(spec, attempt.finished.report, nodes));

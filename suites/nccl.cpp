@@ -42,14 +42,14 @@ class AllRanks : public Check {
 GPUVET_CHECK_F(AllRanks, nccl, all_reduce, .work = Work::on_gpus, .needs = {"peer.integrity"}, .timeout = 90,
                .timed_phases = 2) {
   const auto& [job, error] = finished_job();
-  if (error && !were_sums_right()) return report(*error);
+  if (error && !were_sums_right()) return record_problem(*error);
   EXPECT_THAT(record(judge_all_reduce(job, owned())), HasNoError());
 }
 
 GPUVET_CHECK_F(AllRanks, nccl, transport, .work = Work::on_gpus, .needs = {"peer.integrity"},
                .with = "nccl.all_reduce", .timeout = 90, .timed_phases = 2) {
   const auto& [job, error] = finished_job();
-  if (error && !were_sums_right()) return report(*error);
+  if (error && !were_sums_right()) return record_problem(*error);
   ASSERT_THAT(record(judge_transport(spec(), job, host())), HasNoError());
   const auto inherited = with_conf_file(seen().environment.nccl_variables);
   EXPECT_THAT(record(judge_inherited_settings(inherited, network_interfaces(), owned(), host())),
@@ -62,7 +62,7 @@ GPUVET_CHECK_F(AllRanks, nccl, bandwidth, .work = Work::on_gpus, .level = Level:
   if (is_ordered("nccl.all_reduce") && !were_sums_right())
     return cannot_tell("the sums before the timed collectives did not succeed");
   const auto& [job, error] = finished_job();
-  if (error) return report(*error);
+  if (error) return record_problem(*error);
   EXPECT_THAT(record(judge_timed_collectives(spec(), job, host())), HasNoError());
   if (const int channels = nvls_channels_in(job.ranks.front().nccl_log); channels > 0)
     measure({.name = nvls_channels_measurement, .value = static_cast<double>(channels), .unit = "count"});

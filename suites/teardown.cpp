@@ -63,7 +63,7 @@ class Teardown : public Check {
                                        .paths = settings().paths,
                                        .idle = host()},
                                       victim);
-    if (after.error) return report(*after.error);
+    if (after.error) return record_problem(*after.error);
     if (gpus().size() < owned().size()) note("on " + labels_of(gpus()));
     const auto verdict = record(judge_own_job(after, gpus(), signal, seconds_to_wait, runtime_facts(node())));
     EXPECT_THAT(verdict, HasNoError());
@@ -84,7 +84,7 @@ class Teardown : public Check {
 
   void run_new_job(Sums sums) {
     const auto [fresh, error] = run_job(job_leader(false), job(sums), settings().paths.shared_memory());
-    if (error) return report(*error);
+    if (error) return record_problem(*error);
     EXPECT_THAT(record(judge_sums(fresh, gpus())), HasNoError());
     note(sums == Sums::none ? "a fresh context works" : "a fresh context and all-reduce work");
   }
@@ -128,7 +128,7 @@ GPUVET_CHECK(teardown, command, .work = Work::launching, .condition = Preconditi
                                      .paths = settings().paths,
                                      .idle = host()},
                                     timeout(), command.seconds_to_steady);
-  if (after.error) return report(*after.error);
+  if (after.error) return record_problem(*after.error);
   EXPECT_THAT(record(judge_users_command(after, command)), HasNoError());
 }
 

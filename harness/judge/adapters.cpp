@@ -141,7 +141,7 @@ std::string why_no_adapter(const Snapshot& node) {
 Judgement judge_adapters(const Snapshot& node, const Requirements& required, bool spans_nodes) {
   if (node.network.is_withheld) return judge_withheld_adapters(node, required, spans_nodes);
   Judgement verdict;
-  if (const auto problem = why_adapters_are_unknown(node.network)) return verdict.report(*problem);
+  if (const auto problem = why_adapters_are_unknown(node.network)) return verdict.add_problem(*problem);
   const auto adapters = job_adapters(node);
   judge_adapters_on_bus(adapters, node, verdict);
   judge_adapters_beside_gpus(adapters, node, verdict);

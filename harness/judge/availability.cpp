@@ -27,9 +27,9 @@ Judgement judge_process_limits(const Snapshot& node) {
   if (!room) return verdict.skip("the look at the node ended before it got to them");
   const auto demand = [&](int found, int needed, const char* what) {
     if (found >= needed) return;
-    verdict.report(Problem::inconclusive(finding(codes::runtime_limit_too_low,
-                                                 "there is room for only {} {}, and the checks may need {}",
-                                                 found, what, needed)));
+    verdict.add_problem(Problem::inconclusive(
+        finding(codes::runtime_limit_too_low, "there is room for only {} {}, and the checks may need {}",
+                found, what, needed)));
   };
   demand(room->files, ample_headroom.files, "open files");
   demand(room->threads, ample_headroom.threads, "more threads");
@@ -71,7 +71,7 @@ Judgement judge_availability(const Gpu& gpu, const Snapshot& node, bool is_conte
   if (device == nullptr || !usage) return verdict.cannot_tell("NVML does not list " + gpu.label);
   if (auto mode = judge_compute_mode(gpu, *device); mode.has_problem()) return mode;
   if (is_contested) {
-    return verdict.report(Problem::inconclusive(
+    return verdict.add_problem(Problem::inconclusive(
         finding(codes::runtime_device_busy, "another run of gpuvet is testing some of our GPUs")
             .advising(Action::fix_job, "Run again once it has ended.")));
   }
@@ -90,7 +90,7 @@ Judgement judge_availability(const Gpu& gpu, const Snapshot& node, bool is_conte
     const auto message =
         fmt::format("{} is in use by {}, with {} taken", gpu.label,
                     describe_users(*usage, device->minor, node.gpu_processes), mebibytes(usage->used_bytes));
-    return verdict.report(Problem::inconclusive(finding(codes::runtime_device_busy, message).on(gpu)));
+    return verdict.add_problem(Problem::inconclusive(finding(codes::runtime_device_busy, message).on(gpu)));
   }
   if (is_unsupported(usage->processes_result))
     return verdict.skip("the driver does not list the GPU's processes");

@@ -62,7 +62,7 @@ std::optional<Problem> why_out_of_sight(const Gpu& gpu, const Snapshot& after) {
 Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot& after,
                          double seconds_between, std::string_view when) {
   Judgement verdict;
-  if (const auto problem = why_out_of_sight(gpu, after)) return verdict.report(*problem);
+  if (const auto problem = why_out_of_sight(gpu, after)) return verdict.add_problem(*problem);
   const auto& earlier = *nvml_device_of(gpu, before);
   const auto& later = *nvml_device_of(gpu, after);
 
@@ -116,7 +116,7 @@ Judgement judge_counters(const Gpu& gpu, const Snapshot& before, const Snapshot&
 
 Judgement judge_new_faults(const Gpu& gpu, const Snapshot& before, const Snapshot& after) {
   Judgement verdict;
-  if (const auto problem = why_out_of_sight(gpu, after)) return verdict.report(*problem);
+  if (const auto problem = why_out_of_sight(gpu, after)) return verdict.add_problem(*problem);
   const auto& earlier = *nvml_device_of(gpu, before);
   const auto& later = *nvml_device_of(gpu, after);
 

@@ -104,7 +104,7 @@ Judgement judge_job_between_nodes(const JobSpec& spec, const JobReport& job,
                                   const std::vector<std::string>& nodes) {
   Judgement verdict;
   for (const auto& found : wrong_sums(job, spec.gpus))
-    verdict.report(shared_by_nodes(Problem::failure(found), nodes));
+    verdict.add_problem(shared_by_nodes(Problem::failure(found), nodes));
   const int ranks = spec.all_ranks();
   const Trial trial = spec.trials.front();
   const double algbw = trial.algbw(ranks, seconds_of_trial(job, 0));

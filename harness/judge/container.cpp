@@ -43,7 +43,7 @@ Judgement judge_container_runtime(const Container& container) {
   const auto& runtime = container.runtime;
   const auto& facts = runtime_facts(container.runtime_name);
   if (!container.scratch_trouble.empty()) {
-    return verdict.report(
+    return verdict.add_problem(
         Problem::inconclusive(finding(codes::container_cannot_start,
                                       "no temporary folder can be filled: " + container.scratch_trouble)
                                   .advising(Action::fix_job, facts.no_temporary_folder)));
@@ -78,7 +78,7 @@ Judgement judge_launch(Mode mode, const Container& container, const Launch& laun
   if (cause.code == codes::container_cannot_start) cause.message += fmt::format(" (`{}`)", launch.usage_line);
   if (launch.is_optional)
     return verdict.warn(cause).skip(option_of(mode) + " is not available: " + cause.message);
-  return verdict.report(launch.started ? Problem::inconclusive(cause) : Problem::failure(cause));
+  return verdict.add_problem(launch.started ? Problem::inconclusive(cause) : Problem::failure(cause));
 }
 
 Judgement judge_container_libraries(const NodeView& node, const Container& container,

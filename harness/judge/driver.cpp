@@ -55,7 +55,7 @@ std::string why_image_got_no_driver(const JobEnvironment& environment) {
 
 Judgement judge_driver_response(const Snapshot& node) {
   Judgement verdict;
-  return node.cut_short ? verdict.report(judge_work_error(*node.cut_short)) : verdict;
+  return node.cut_short ? verdict.add_problem(judge_work_error(*node.cut_short)) : verdict;
 }
 
 Judgement judge_kernel_module(const Snapshot& node) {

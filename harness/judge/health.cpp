@@ -183,7 +183,7 @@ Judgement judge_fabric_health(const Gpu& gpu, const Health& health) {
   } else if (health.fabric_unhealthy.is_set()) {
     verdict.fail(in_fabric("an unhealthy state"));
   } else if (health.fabric_recovering.is_set()) {
-    verdict.report(Problem::inconclusive(
+    verdict.add_problem(Problem::inconclusive(
         in_fabric("a recovery in progress")
             .advising(Action::fix_config,
                       "Run again in a few minutes. If it is still so, read Fabric Manager's log.")));

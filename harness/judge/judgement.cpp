@@ -32,7 +32,7 @@ Judgement& Judgement::warn(Finding found) {
   return *this;
 }
 
-Judgement& Judgement::report(const Problem& problem) {
+Judgement& Judgement::add_problem(const Problem& problem) {
   if (problem.finding) result_.findings.push_back(*problem.finding);
   // A waiver may cover the failure later, and must then leave the question open.
   if (result_.open_question.empty() && result_.status == Status::inconclusive &&
@@ -61,7 +61,7 @@ Judgement& Judgement::add(const Judgement& other) {
   append(result_.findings, judged.findings);
   if (!judged.open_question.empty()) cannot_tell(judged.open_question);
   plot(judged.timeline);
-  if (other.has_problem()) return report({judged.status, judged.reason});
+  if (other.has_problem()) return add_problem({judged.status, judged.reason});
   if (judged.status == Status::skip) return skip(judged.reason);
   return judged.reason.empty() ? *this : note(judged.reason);
 }

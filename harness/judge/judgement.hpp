@@ -23,9 +23,9 @@ class [[nodiscard]] Judgement {
   Judgement& measure(Measurement measurement);
   Judgement& plot(const std::vector<LoadPoint>& timeline);
   Judgement& warn(Finding found);
-  Judgement& fail(const Finding& found) { return report(Problem::failure(found)); }
-  Judgement& cannot_tell(const std::string& reason) { return report(Problem::inconclusive(reason)); }
-  Judgement& report(const Problem& problem);
+  Judgement& fail(const Finding& found) { return add_problem(Problem::failure(found)); }
+  Judgement& cannot_tell(const std::string& reason) { return add_problem(Problem::inconclusive(reason)); }
+  Judgement& add_problem(const Problem& problem);
   Judgement& skip(const std::string& reason);
   /// Takes over the status, findings and measurements of another.
   Judgement& add(const Judgement& other);

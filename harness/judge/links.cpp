@@ -126,7 +126,7 @@ Judgement judge_no_link_anywhere(const NvmlDevice& device, const Snapshot& node,
     }
     return verdict.skip("no NVLink is active on this model of GPU here");
   }
-  return Judgement{}.report(Problem::inconclusive(
+  return Judgement{}.add_problem(Problem::inconclusive(
       finding(codes::hardware_nvlink, "the PCI bus has NVSwitches, but no GPU has a link up")
           .advising(Action::fix_config,
                     "Read Fabric Manager's log, and check that the nvidia module was not "

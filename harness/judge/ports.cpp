@@ -166,7 +166,7 @@ Judgement judge_port_link_changes(const Adapter& port, const Snapshot& before, c
                                   std::string_view when) {
   Judgement verdict;
   if (!port.is_active()) return verdict.skip(port.label() + " was not active at the start");
-  if (const auto problem = why_adapters_are_unknown(after.network)) return verdict.report(*problem);
+  if (const auto problem = why_adapters_are_unknown(after.network)) return verdict.add_problem(*problem);
   const auto blame = [&](const FindingType& type, const std::string& event) -> Judgement& {
     return fail_if_built_for_rdma(
         verdict, on_adapter(finding(type, "{} {} {}", port.label(), event, when), port), before);

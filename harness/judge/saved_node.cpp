@@ -47,8 +47,8 @@ void judge_mig_instances(const Snapshot& node, Judgement& verdict) {
   found.advising(Action::fix_config,
                  "Create instances with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off.");
   // A job sees no instance but its own.
-  verdict.report(empty.size() == node.nvml.devices.size() ? Problem::failure(found)
-                                                          : Problem::inconclusive(found));
+  verdict.add_problem(empty.size() == node.nvml.devices.size() ? Problem::failure(found)
+                                                               : Problem::inconclusive(found));
 }
 
 std::vector<DumpJudge> (*list_of_dump_judges)() = nullptr;
@@ -61,7 +61,7 @@ void add_findings(Judgement& verdict, const Judgement& part) {
     if (found.severity == Severity::warning) {
       verdict.warn(found);
     } else {
-      verdict.report({result.status, found.message, found});
+      verdict.add_problem({result.status, found.message, found});
     }
   }
   if (result.status == Status::inconclusive) verdict.cannot_tell(result.reason);

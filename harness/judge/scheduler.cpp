@@ -66,7 +66,7 @@ std::optional<Problem> problem_with_grant(const Snapshot& inventory) {
 Judgement judge_grant(const Snapshot& node) {
   Judgement verdict;
   if (const auto reason = why_not_allocated(node)) return verdict.skip(*reason);
-  if (const auto problem = problem_with_grant(node)) return verdict.report(*problem);
+  if (const auto problem = problem_with_grant(node)) return verdict.add_problem(*problem);
   const auto& grant = node.grant;
   verdict.note(fmt::format("job {} has the GPU indices {} here", node.environment.slurm_job,
                            fmt::join(*granted_indices(grant), ",")));

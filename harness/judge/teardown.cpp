@@ -106,9 +106,9 @@ class TeardownJudge {
     for (const auto& rank : after_.victim.ranks) {
       if (rank.handled_signal == signal_) continue;
       const Activity waiting{.what = "waiting for " + signal_name(signal_), .gpu = rank.activity.gpu};
-      verdict_.report(judge_work_error(rank.exit_status
-                                           ? WorkError::early_exit(*rank.exit_status, rank.output, waiting)
-                                           : WorkError::timeout(seconds_to_wait_, waiting)));
+      verdict_.add_problem(
+          judge_work_error(rank.exit_status ? WorkError::early_exit(*rank.exit_status, rank.output, waiting)
+                                            : WorkError::timeout(seconds_to_wait_, waiting)));
       return;
     }
     verdict_.note(
@@ -188,7 +188,7 @@ class TeardownJudge {
         verdict_.cannot_tell(fmt::format("NVML did not show the {} that the job took on {}",
                                          mebibytes(trace.held_bytes), label));
       } else if (!trace.is_back() && trace.other_user) {
-        verdict_.report(Problem::inconclusive(
+        verdict_.add_problem(Problem::inconclusive(
             finding(codes::runtime_device_busy, "{} began to use {}", describe(*trace.other_user), label)
                 .on(trace.gpu)));
       } else if (!trace.is_back() && trace.has_graphics()) {

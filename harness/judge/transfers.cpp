@@ -52,7 +52,7 @@ Judgement judge_memory_taken(const Gpu& gpu, const MemoryTestResult& test, bool 
   for (const auto& holder : find_holders()) {
     if (holder.uses_cuda && !is_service(holder)) message += "; " + describe(holder) + " holds it";
   }
-  return verdict.report(Problem::inconclusive(finding(codes::runtime_device_busy, message).on(gpu)));
+  return verdict.add_problem(Problem::inconclusive(finding(codes::runtime_device_busy, message).on(gpu)));
 }
 
 Judgement judge_memory_test(const Gpu& gpu, const MemoryTestResult& test, std::uint64_t seed) {

@@ -63,14 +63,14 @@ RecordedVerdict Check::record(const Judgement& judgement) {
   return {judgement.result().status, judgement.result().reason};
 }
 
-void Check::report(const WorkError& error) { report(diagnose_work_error(error)); }
+void Check::record_problem(const WorkError& error) { record_problem(diagnose_work_error(error)); }
 
 void Check::TestBody() {
   try {
     require_what_it_needs();
     if (verdict_->result().status == Status::pass) run();
   } catch (const CudaError& error) {
-    report(WorkError::cuda_call(error.result(), error.what(), activity_));
+    record_problem(WorkError::cuda_call(error.result(), error.what(), activity_));
   } catch (const std::exception& error) {
     cannot_tell(error.what());
   }

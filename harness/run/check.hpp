@@ -112,8 +112,10 @@ class Check : public testing::Test {
   void measure(Measurement measurement) { verdict_->measure(std::move(measurement)); }
   void cannot_tell(const std::string& reason) { verdict_->cannot_tell(reason); }
   /// For work that did not finish, so that there is nothing to judge.
-  void report(const WorkError& error);
-  void report(const Problem& problem) { EXPECT_THAT(record(Judgement{}.report(problem)), HasNoError()); }
+  void record_problem(const WorkError& error);
+  void record_problem(const Problem& problem) {
+    EXPECT_THAT(record(Judgement{}.add_problem(problem)), HasNoError());
+  }
 
  private:
   /// A fixture's SetUp(). The check's body runs only if this has neither skipped nor failed.

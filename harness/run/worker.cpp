@@ -40,7 +40,7 @@ class ResultStream : public testing::EmptyTestEventListener {
   }
 
   void OnTestPartResult(const testing::TestPartResult& part) override {
-    if (part.failed()) verdict_.report({Status::fail, with_own_words_first(trim(part.message()))});
+    if (part.failed()) verdict_.add_problem({Status::fail, with_own_words_first(trim(part.message()))});
     if (part.skipped()) verdict_.skip(trim(part.message()));
   }
 

@@ -57,7 +57,7 @@ Judgement judge_working_gpus(const std::vector<Gpu>& gpus, const Snapshot& now, 
 Judgement judge_working_ports(const Requirements& required, const Snapshot& now, const Snapshot* earlier,
                               double seconds) {
   Judgement verdict;
-  if (const auto problem = why_adapters_are_unknown(now.network)) return verdict.report(*problem);
+  if (const auto problem = why_adapters_are_unknown(now.network)) return verdict.add_problem(*problem);
   for (const auto& of_port : judge_ports(now, required)) add_findings(verdict, of_port);
   if (earlier == nullptr) return verdict;
   for (const auto& port : job_adapters(*earlier))
