@@ -5,6 +5,7 @@
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
 #include "harness/judge/floors.hpp"
+#include "harness/judge/judgement.hpp"
 #include "harness/judge/load.hpp"
 #include "harness/judge/slow_pairs.hpp"
 #include "harness/judge/speed_limits.hpp"
@@ -46,11 +47,9 @@ Finding slowness_of(const Measurement& figure, const Timed& check, const std::st
   return slow;
 }
 
-/// A warning is a problem with the status `pass`.
-Problem only_a_warning(Finding slow, const char* advice) {
-  slow.severity = Severity::warning;
+Judgement only_a_warning(Finding slow, const char* advice) {
   slow.advising(Action::fix_config, advice);
-  return {Status::pass, slow.message, slow};
+  return Judgement{}.warn(slow);
 }
 
 /// Whether a slow figure would pass at the clock that the GPU should have.
@@ -63,7 +62,7 @@ bool is_explained_by_clock(const SpeedLimit& limit, const Timed& check) {
 }
 
 /// For a figure below its `min`.
-Problem judge_slow_figure(const SpeedLimit& limit, const Timed& check, const SpeedReferences& references) {
+Judgement judge_slow_figure(const SpeedLimit& limit, const Timed& check, const SpeedReferences& references) {
   const Measurement& figure = limit.figure;
   auto slow = slowness_of(figure, check, account_of_speed(figure));
   if (figure.judged_by == "profile" && !limit.listed->source.empty())
@@ -82,9 +81,10 @@ Problem judge_slow_figure(const SpeedLimit& limit, const Timed& check, const Spe
         "Compare it with another of its type, or give the usual figure with `gpuvet run --profile FILE`.");
   }
   if (references.shares_gpus)
-    return Problem::inconclusive(slow.message + "; the GPU is shared, so another job may be using it");
+    return Judgement{}.cannot_tell(slow.message + "; the GPU is shared, so another job may be using it");
   if (references.shares_node && is_over_pcie(figure.conditions))
-    return Problem::inconclusive(slow.message + "; jobs on the node's other GPUs may be using the same path");
+    return Judgement{}.cannot_tell(slow.message +
+                                   "; jobs on the node's other GPUs may be using the same path");
 
   if (figure.judged_by == "host") {
     slow.advising(Action::fix_config,
@@ -100,23 +100,23 @@ Problem judge_slow_figure(const SpeedLimit& limit, const Timed& check, const Spe
         "These copies go over NVLink-C2C, not over PCIe. Look at that link with `nvidia-smi c2c -s`. "
         "If it is still slow after a reboot, have the module serviced.");
   }
-  return Problem::failure(slow);
+  return Judgement{}.fail(slow);
 }
 
-std::optional<Problem> judge_figure(const SpeedLimit& limit, const Timed& check,
-                                    const SpeedReferences& references) {
+Judgement judge_figure(const SpeedLimit& limit, const Timed& check, const SpeedReferences& references) {
   const Measurement& figure = limit.figure;
   const auto& listed = limit.listed;
   if (listed && listed->min > 0 && figure.value > most_times_expected * listed->expected) {
-    return Problem::inconclusive(
+    return Judgement{}.cannot_tell(
         fmt::format("{}, where the profile expects only {}; is that figure in another unit?",
                     speed_as_seen(figure), describe_rate(listed->expected, figure.unit)));
   }
   if (figure.value < figure.min.value_or(0)) return judge_slow_figure(limit, check, references);
   // The median is no yardstick if most are slow.
   if (figure.judged_by == "siblings" && 3 * figure.value < limit.best) {
-    return Problem::inconclusive(fmt::format("{}{}, like most, but the fastest has {}", timed_part_of(check),
-                                             speed_as_seen(figure), describe_rate(limit.best, figure.unit)));
+    return Judgement{}.cannot_tell(fmt::format("{}{}, like most, but the fastest has {}",
+                                               timed_part_of(check), speed_as_seen(figure),
+                                               describe_rate(limit.best, figure.unit)));
   }
   if (is_poor_all_reduce_over_pcie(figure)) {
     return only_a_warning(
@@ -126,7 +126,7 @@ std::optional<Problem> judge_figure(const SpeedLimit& limit, const Timed& check,
         "That is usual where GPUs have no peer access, or lie on two sockets; see `nvidia-smi topo -m`. If "
         "it is usual at your site, make a profile with `gpuvet profile`.");
   }
-  if (!listed || figure.value >= listed->warn_below || figure.judged_by == "host") return std::nullopt;
+  if (!listed || figure.value >= listed->warn_below || figure.judged_by == "host") return {};
   auto slow = slowness_of(figure, check,
                           fmt::format("{}, {} of the profile's {}", speed_as_seen(figure),
                                       describe_share(figure.value, listed->expected),
@@ -140,11 +140,10 @@ std::optional<Problem> judge_figure(const SpeedLimit& limit, const Timed& check,
 
 /// A GPU whose slot has a lower generation or fewer lanes has no sibling on the same path. Cards may be
 /// fitted that way, but the GPUs of one baseboard all have the same link.
-std::optional<Problem> judge_speed_of_slot(const Measurement& figure, const Timed& check,
-                                           const std::vector<Timed>& checks,
-                                           const SpeedReferences& references) {
+Judgement judge_speed_of_slot(const Measurement& figure, const Timed& check, const std::vector<Timed>& checks,
+                              const SpeedReferences& references) {
   if (check.gpus.size() != 1 || check.adapter || !is_over_pcie(figure.conditions) || !figure.expected)
-    return std::nullopt;
+    return {};
   const auto link_of = [](const Measurement& one) { return split(one.conditions.topology, ',').front(); };
   for (const auto& other : checks) {
     if (other.result.status != Status::pass || other.model != check.model) continue;
@@ -156,26 +155,26 @@ std::optional<Problem> judge_speed_of_slot(const Measurement& figure, const Time
         figure, check,
         fmt::format("{}, where {} has {} over {}", speed_as_seen(figure), other.gpus.front().label,
                     describe_rate(faster->value, faster->unit), link_of(*faster)));
-    if (profile_of(check.model, references.profiles).switch_links > 0) return Problem::failure(slow);
+    if (profile_of(check.model, references.profiles).switch_links > 0) return Judgement{}.fail(slow);
     return only_a_warning(slow,
                           "If the slots should be alike, look at their generation and lanes in the BIOS.");
   }
-  return std::nullopt;
+  return {};
 }
 
 /// A failure outranks "inconclusive", which outranks a warning. Among equals the first stays.
-void keep_worse(std::optional<Problem>& worst, const std::optional<Problem>& next) {
-  if (!next) return;
-  if (!worst || (worst->status != Status::fail && next->status == Status::fail) ||
-      (worst->status == Status::pass && next->status != Status::pass))
-    worst = next;
+void keep_worse(CheckResult& worst, const Judgement& next) {
+  const auto rank_of = [](const CheckResult& one) {
+    return std::pair{badness_of(one.status), !one.findings.empty()};
+  };
+  if (rank_of(next.result()) > rank_of(worst)) worst = next.result();
 }
 
 CheckResult judge_timed_check(const Timed& check, const std::vector<Timed>& checks,
                               const SpeedReferences& references) {
   auto result = check.result;
   if (result.status != Status::pass) return result;
-  std::optional<Problem> worst;
+  CheckResult worst{.status = Status::pass};
   for (auto& figure : result.measurements) {
     if (figure_kind(figure.name) == nullptr) continue;
     const auto limit = limit_of(figure, check, checks, references);
@@ -185,10 +184,9 @@ CheckResult judge_timed_check(const Timed& check, const std::vector<Timed>& chec
     if (is_peak(figure, result))
       result.reason += (result.reason.empty() ? "" : "; ") + account_of_speed(figure);
   }
-  if (!worst) return result;
-  result.status = worst->status;
-  if (worst->status != Status::pass) result.reason = worst->reason;
-  if (worst->finding) result.findings.push_back(*worst->finding);
+  result.status = worst.status;
+  if (worst.status != Status::pass) result.reason = worst.reason;
+  append(result.findings, worst.findings);
   return result;
 }
 
