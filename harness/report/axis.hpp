@@ -14,6 +14,13 @@ struct Axis {
   double first_place = 0;
   double last_place = 1;
 
+  /// From zero to just above `value`, so that it divides into `steps` round steps.
+  void reach_above(double value, int steps) {
+    const double decade = std::pow(10, std::floor(std::log10(value / steps)));
+    lowest = 0;
+    highest = steps * (std::ceil(1.02 * value / steps / decade) * decade);
+  }
+
   [[nodiscard]] double span() const { return std::max(highest - lowest, 1e-9); }
 
   [[nodiscard]] double place_of(double value) const {

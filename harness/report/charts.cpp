@@ -7,6 +7,7 @@
 
 #include "harness/model/check_name.hpp"
 #include "harness/model/figures.hpp"
+#include "harness/report/axis.hpp"
 #include "harness/report/grouping.hpp"
 
 namespace gpuvet {
@@ -70,15 +71,15 @@ class Plot {
         highest = std::max(highest, rate);
       }
     }
-    const double decade = std::pow(10, std::floor(std::log10(highest / 4)));
-    step_ = std::ceil(1.02 * highest / 4 / decade) * decade;
+    rates_.reach_above(highest, 4);
+    octaves_.highest = std::max(1.0, octave_of(*sizes_.rbegin()));
   }
 
   void draw(Element parent, const std::string& title) const {
     auto svg = parent.add("svg").set("viewBox", "0 0 480 230").set("role", "img").set("aria-label", title);
     for (int steps = 0; steps <= 4; ++steps) {
-      add_grid_line(svg, {.left = left, .right = right, .y = y_of(steps * step_), .label_gap = 10},
-                    steps * step_);
+      const double rate = steps * rates_.highest / 4;
+      add_grid_line(svg, {.left = left, .right = right, .y = rates_.place_of(rate), .label_gap = 10}, rate);
     }
     // Seven labels fit side by side.
     const auto stride = (sizes_.size() + 6) / 7;
@@ -103,10 +104,10 @@ class Plot {
   void draw(Element group, const Curve& curve) const {
     std::string points;
     for (const auto& [size, rate] : curve.rate_by_size) {
-      points += fmt::format("{:.1f},{:.1f} ", x_of(size), y_of(rate));
+      points += fmt::format("{:.1f},{:.1f} ", x_of(size), rates_.place_of(rate));
       group.add("circle")
           .set("cx", x_of(size))
-          .set("cy", y_of(rate))
+          .set("cy", rates_.place_of(rate))
           .set("r", 2)
           .add("title",
                fmt::format("{}, {}: {}", curve.name, describe_size(size), describe_rate(rate, "GB/s")));
@@ -114,13 +115,10 @@ class Plot {
     group.add("polyline").set("points", points);
   }
 
-  [[nodiscard]] double x_of(std::uint64_t size) const {
-    const auto octaves = [&](std::uint64_t bytes) {
-      return std::log2(static_cast<double>(bytes) / static_cast<double>(*sizes_.begin()));
-    };
-    return left + ((right - left) * octaves(size) / std::max(1.0, octaves(*sizes_.rbegin())));
+  [[nodiscard]] double octave_of(std::uint64_t size) const {
+    return std::log2(static_cast<double>(size) / static_cast<double>(*sizes_.begin()));
   }
-  [[nodiscard]] double y_of(double rate) const { return bottom - ((bottom - top) * rate / (4 * step_)); }
+  [[nodiscard]] double x_of(std::uint64_t size) const { return octaves_.place_of(octave_of(size)); }
 
   static constexpr double left = 45;
   static constexpr double right = 450;
@@ -128,7 +126,8 @@ class Plot {
   static constexpr double bottom = 185;
   const std::vector<Curve>& curves_;
   std::set<std::uint64_t> sizes_;
-  double step_ = 1;
+  Axis octaves_{.first_place = left, .last_place = right};
+  Axis rates_{.first_place = bottom, .last_place = top};
 };
 
 /// The last of the things that an experiment waits for.
@@ -142,11 +141,12 @@ std::optional<Measurement> longest_wait(const CheckResult& check) {
 }  // namespace
 
 void add_grid_line(Element svg, const GridLine& line, double value) {
+  add_grid_line(svg, line, fmt::format("{:g}", value));
+}
+
+void add_grid_line(Element svg, const GridLine& line, const std::string& label) {
   svg.add("line").set("x1", line.left).set("x2", line.right).set("y1", line.y).set("y2", line.y);
-  svg.add("text", fmt::format("{:g}", value))
-      .set("x", line.left - line.label_gap)
-      .set("y", line.y + 4)
-      .set("text-anchor", "end");
+  svg.add("text", label).set("x", line.left - line.label_gap).set("y", line.y + 4).set("text-anchor", "end");
 }
 
 void add_peer_matrices(Element body, const Report& report) {

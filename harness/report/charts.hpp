@@ -15,6 +15,7 @@ struct GridLine {
 
 /// A level line across a chart, with its value on the left.
 void add_grid_line(Element svg, const GridLine& line, double value);
+void add_grid_line(Element svg, const GridLine& line, const std::string& label);
 
 void add_peer_matrices(Element body, const Report& report);
 void add_collective_curves(Element body, const Report& report);

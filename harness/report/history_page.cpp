@@ -5,6 +5,8 @@
 #include "harness/base/calendar.hpp"
 #include "harness/base/hostlist.hpp"
 #include "harness/model/figures.hpp"
+#include "harness/report/axis.hpp"
+#include "harness/report/charts.hpp"
 #include "harness/report/history_views.hpp"
 #include "harness/report/page.hpp"
 
@@ -26,23 +28,16 @@ void draw_trend(Element figures, const std::string& owner, const Trend& trend) {
   const auto [lowest, highest] = std::ranges::minmax(mapped(points, &Trend::Point::value));
   // At least a tenth of the value, so that a steady speed looks steady.
   const double floor = std::min<double>(lowest, 0.9 * highest);
-  const auto y_of = [&, top = highest](double value) {
-    return plot_bottom - ((plot_bottom - plot_top) * (value - floor) / (top - floor));
-  };
-  const auto x_of = [&](std::uint32_t time) {
-    return plot_left + ((plot_right - plot_left) * (time - points.front().time) /
-                        (points.back().time - points.front().time));
-  };
+  const Axis values{floor, highest, plot_bottom, plot_top};
+  const Axis times{static_cast<double>(points.front().time), static_cast<double>(points.back().time),
+                   plot_left, plot_right};
 
   auto figure = figures.add("figure");
   const auto caption = owner + ". " + describe_trend(trend);
   auto svg = figure.add("svg").set("viewBox", "0 0 496 196").set("role", "img").set("aria-label", caption);
   for (const double value : {floor, (floor + highest) / 2, static_cast<double>(highest)}) {
-    svg.add("line").set("x1", plot_left).set("x2", plot_right).set("y1", y_of(value)).set("y2", y_of(value));
-    svg.add("text", describe_rate(value, ""))
-        .set("x", plot_left - 6)
-        .set("y", y_of(value) + 4)
-        .set("text-anchor", "end");
+    add_grid_line(svg, {.left = plot_left, .right = plot_right, .y = values.place_of(value), .label_gap = 6},
+                  describe_rate(value, ""));
   }
   svg.add("text", utc_day(points.front().time)).set("x", plot_left).set("y", plot_bottom + 20);
   svg.add("text", utc_day(points.back().time))
@@ -51,7 +46,8 @@ void draw_trend(Element figures, const std::string& owner, const Trend& trend) {
       .set("text-anchor", "end");
   std::string line;
   for (std::size_t index = 0; index < points.size(); index += 1 + (points.size() / most_points_in_plot))
-    line += fmt::format("{:.1f},{:.1f} ", x_of(points[index].time), y_of(points[index].value));
+    line += fmt::format("{:.1f},{:.1f} ", times.place_of(points[index].time),
+                        values.place_of(points[index].value));
   svg.add("g").add("polyline").set("points", line);
   figure.add("figcaption", caption);
 }

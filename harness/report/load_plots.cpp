@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <cmath>
 
 #include "harness/base/ranges.hpp"
+#include "harness/report/axis.hpp"
 #include "harness/report/charts.hpp"
 
 namespace gpuvet {
@@ -31,18 +31,17 @@ class LoadPlot {
       if (const auto* limit = limit_in(check)) highest = std::max(highest, limit->value);
       for (const auto& point : check.timeline) {
         highest = std::max(highest, (point.*quantity.value).value_or(0));
-        seconds_ = std::max(seconds_, point.seconds);
+        seconds_.highest = std::max(seconds_.highest, point.seconds);
       }
     }
-    const double decade = std::pow(10, std::floor(std::log10(highest / 2)));
-    step_ = std::ceil(1.02 * highest / 2 / decade) * decade;
+    values_.reach_above(highest, 2);
   }
 
   void draw(Element parent, const CheckResult& check) const {
     std::string points;
     for (const auto& point : check.timeline) {
       if (const auto value = point.*quantity_.value)
-        points += fmt::format("{:.1f},{:.1f} ", x_of(point.seconds), y_of(*value));
+        points += fmt::format("{:.1f},{:.1f} ", seconds_.place_of(point.seconds), values_.place_of(*value));
     }
     if (points.empty()) return;
     const auto* limit = limit_in(check);
@@ -53,15 +52,16 @@ class LoadPlot {
                    .set("aria-label", check.name + ": " + title);
     svg.add("text", title).set("x", left).set("y", 12);
     for (int steps = 0; steps <= 2; ++steps) {
-      add_grid_line(svg, {.left = left, .right = right, .y = y_of(steps * step_), .label_gap = 6},
-                    steps * step_);
-      svg.add("text", fmt::format("{:.{}f} s", steps * seconds_ / 2, seconds_ < 10 ? 1 : 0))
-          .set("x", x_of(steps * seconds_ / 2))
+      const double value = steps * values_.highest / 2;
+      add_grid_line(svg, {.left = left, .right = right, .y = values_.place_of(value), .label_gap = 6}, value);
+      const double seconds = steps * seconds_.highest / 2;
+      svg.add("text", fmt::format("{:.{}f} s", seconds, seconds_.highest < 10 ? 1 : 0))
+          .set("x", seconds_.place_of(seconds))
           .set("y", bottom + 17)
           .set("text-anchor", "middle");
     }
     if (limit != nullptr) {
-      const double y = y_of(limit->value);
+      const double y = values_.place_of(limit->value);
       svg.add("g")
           .set("class", "expected")
           .add("line")
@@ -77,16 +77,14 @@ class LoadPlot {
   [[nodiscard]] const Measurement* limit_in(const CheckResult& check) const {
     return find_by(check.measurements, quantity_.limit, &Measurement::name);
   }
-  [[nodiscard]] double x_of(double seconds) const { return left + ((right - left) * seconds / seconds_); }
-  [[nodiscard]] double y_of(double value) const { return bottom - ((bottom - top) * value / (2 * step_)); }
 
   static constexpr double left = 42;
   static constexpr double right = 295;
   static constexpr double top = 24;
   static constexpr double bottom = 118;
   LoadQuantity quantity_;
-  double seconds_ = 1e-3;
-  double step_ = 1;
+  Axis seconds_{.highest = 1e-3, .first_place = left, .last_place = right};
+  Axis values_{.first_place = bottom, .last_place = top};
 };
 
 }  // namespace
