@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
 
 namespace gpuvet {
@@ -41,9 +42,9 @@ std::string FileTree::read(const fs::path& path) const {
   auto text = fs::is_regular_file(locate(path), error) ? read_file(locate(path), largest + 1) : std::nullopt;
   if (!text) throw refusal("cannot be read");
   if (text->size() > largest) throw refusal("is larger than 4 MiB");
-  if (text->find('\0') != std::string::npos) throw refusal("is binary or UTF-16, not text in UTF-8");
+  if (is_binary_or_utf16(*text)) throw refusal("is binary or UTF-16, not text in UTF-8");
   if (text->find('\n') == std::string::npos) std::ranges::replace(*text, '\r', '\n');
-  return text->erase(0, text->starts_with("\uFEFF") ? 3 : 0);
+  return std::string{without_bom(*text)};
 }
 
 }  // namespace gpuvet

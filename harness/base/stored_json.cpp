@@ -73,7 +73,7 @@ StoredValue read_json(const fs::path& file, std::size_t largest_mib) {
   const auto bytes = read_file(file, largest_json + 1);
   if (!bytes) throw UsageError{"it cannot be read"};
   if (bytes->size() > largest_json) throw UsageError{fmt::format("it is larger than {} MiB", largest_mib)};
-  const auto text = std::string_view{*bytes}.substr(bytes->starts_with("\uFEFF") ? 3 : 0);
+  const auto text = without_bom(*bytes);
 
   thread_local simdjson::dom::parser parser;
   simdjson::dom::element root;
@@ -83,7 +83,7 @@ StoredValue read_json(const fs::path& file, std::size_t largest_mib) {
   if (error == simdjson::DEPTH_ERROR)
     throw UsageError{fmt::format("it is nested more than {} deep", deepest_json)};
   if (text.starts_with("\x1f\x8b")) throw UsageError{"it is compressed with gzip; unpack it first"};
-  if (contains(text.substr(0, 4), {"\0", 1})) throw UsageError{"it is binary or UTF-16; save it as UTF-8"};
+  if (is_binary_or_utf16(text.substr(0, 4))) throw UsageError{"it is binary or UTF-16; save it as UTF-8"};
   const auto inner = trim(text);
   if (inner.empty() ||
       (inner.starts_with('{') && std::ranges::count(inner, '{') > std::ranges::count(inner, '}')))

@@ -63,6 +63,15 @@ bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+std::string_view without_bom(std::string_view text) {
+  return text.substr(text.starts_with("\uFEFF") ? 3 : 0);
+}
+
+bool is_binary_or_utf16(std::string_view bytes) {
+  return bytes.find('\0') != std::string_view::npos || bytes.starts_with("\xff\xfe") ||
+         bytes.starts_with("\xfe\xff");
+}
+
 std::optional<std::string> value_after(std::string_view text, std::string_view key) {
   for (const auto& line : split(text, '\n')) {
     if (line.starts_with(key)) return trim(line.substr(key.size()));

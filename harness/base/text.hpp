@@ -18,6 +18,10 @@ std::string to_lower(std::string_view text);
 std::string spelled_with(char separator, std::string_view name);
 bool contains(std::string_view text, std::string_view part);
 
+std::string_view without_bom(std::string_view text);
+/// They have a NUL byte, or start with the BOM of UTF-16.
+bool is_binary_or_utf16(std::string_view bytes);
+
 /// The trimmed rest of the first line that starts with `key`, as in the files under /proc.
 std::optional<std::string> value_after(std::string_view text, std::string_view key);
 

@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "harness/base/usage_error.hpp"
-#include "harness/diagnose/logs/gzip_stream.hpp"
 
 namespace gpuvet {
 namespace {
@@ -89,8 +88,6 @@ LogFile::LogFile(std::string path, Interruption& interruption)
 
 void LogFile::refuse(const std::string& why) const { throw UsageError{fmt::format("'{}': {}", path_, why)}; }
 
-LogFile::~LogFile() = default;
-
 bool LogFile::is_damaged() const { return gzip_ && !gzip_->is_whole(); }
 
 std::size_t LogFile::read(char* bytes, std::size_t room) {
@@ -98,8 +95,7 @@ std::size_t LogFile::read(char* bytes, std::size_t room) {
     auto count = gzip_ && !interruption_.signal() ? gzip_->unpack({bytes, room}) : 0;
     if (count == 0) {
       count = read_stored(bytes, room);
-      if (!has_begun_ && !gzip_ && std::string_view{bytes, count}.starts_with("\x1f\x8b"))
-        gzip_ = std::make_unique<GzipStream>();
+      if (!has_begun_ && !gzip_ && std::string_view{bytes, count}.starts_with("\x1f\x8b")) gzip_.emplace();
       if (gzip_ && count != 0) {
         gzip_->feed({bytes, count});
         continue;
@@ -133,15 +129,13 @@ void LogFile::require_text(std::string_view start) const {
     if (start.starts_with(magic))
       refuse(fmt::format("it is compressed with {}; unpack it, or pipe it to `-`", name));
   }
-  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff"))
-    refuse("it is saved as UTF-16; save it as UTF-8");
   if (start.empty() && is_damaged() && !interruption_.signal())
     refuse("it is compressed with gzip, and cut short or damaged");
   // A log that NFS or a crash has holed is still a log, so only the very start counts. One that was truncated
   // under its writer starts with a hole.
   if (const auto hole = start.find_first_not_of('\0'); hole >= 32)
     start.remove_prefix(std::min(hole, start.size()));
-  if (start.substr(0, 32).find('\0') != std::string_view::npos) refuse("it is a binary file, not a log");
+  if (is_binary_or_utf16(start.substr(0, 32))) refuse("it is binary or UTF-16; a log must be saved as UTF-8");
 }
 
 std::size_t LogFile::for_each_line(const std::function<void(std::uint64_t, std::string_view)>& take) {
@@ -149,7 +143,7 @@ std::size_t LogFile::for_each_line(const std::function<void(std::uint64_t, std::
   std::vector<char> buffer(std::size_t{128} << 10U);
   for (bool is_first = true; const auto count = read(buffer.data(), buffer.size()); is_first = false) {
     const std::string_view block{buffer.data(), count};
-    cutter.feed(block.substr(is_first && block.starts_with("\uFEFF") ? 3 : 0));
+    cutter.feed(is_first ? without_bom(block) : block);
     if (cutter.unbroken() > most_bytes_unbroken) refuse("it has a line of over 64 MiB");
   }
   cutter.finish({}, false);

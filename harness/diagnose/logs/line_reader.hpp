@@ -2,7 +2,7 @@
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <optional>
 #include <string>
 
 #include "harness/base/process/signals.hpp"
@@ -13,14 +13,11 @@ namespace gpuvet {
 /// What is read of one line. The rest of a longer one is passed over.
 inline constexpr std::size_t longest_line = std::size_t{64} << 10U;
 
-class GzipStream;
-
 /// A log file, or standard input for "-". gzip is unpacked. Every call throws UsageError, which names the
 /// file, for one that cannot be read or is not text.
 class LogFile {
  public:
   LogFile(std::string path, Interruption& interruption);
-  ~LogFile();
 
   /// Gives 0 at the end, or once a signal has come.
   std::size_t read(char* bytes, std::size_t room);
@@ -42,7 +39,7 @@ class LogFile {
   std::string path_;
   Descriptor file_;
   Interruption& interruption_;
-  std::unique_ptr<GzipStream> gzip_;
+  std::optional<GzipStream> gzip_;
   bool has_begun_ = false;
 };
 
