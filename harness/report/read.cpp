@@ -2,24 +2,28 @@
 #include <algorithm>
 
 #include <map>
+#include <stdexcept>
 #include "harness/base/stored_json.hpp"
 #include "harness/base/text.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/model/check_name.hpp"
 #include "harness/model/figures.hpp"
-#include "harness/model/modes.hpp"
 #include "harness/report/stored_fields.hpp"
 
 namespace gpuvet {
 namespace {
 
+/// An enum's format_as() is its only list of words. It must throw past the last one, as array::at() does.
 template <typename Term>
-Term term_in(const StoredValue& word, Term last) {
+Term term_in(const StoredValue& word) {
   const auto text = word.text();
-  for (int term = 0; term <= static_cast<int>(last); ++term) {
-    if (format_as(static_cast<Term>(term)) == text) return static_cast<Term>(term);
+  try {
+    int term = 0;
+    while (format_as(static_cast<Term>(term)) != text) ++term;
+    return static_cast<Term>(term);
+  } catch (const std::out_of_range&) {
+    throw UsageError{fmt::format("it has the unknown word '{:.40}'", text)};
   }
-  throw UsageError{fmt::format("it has the unknown word '{:.40}'", text)};
 }
 
 template <typename Value>
@@ -60,9 +64,6 @@ struct FileReader {
     if (object.has(key)) fields(value.emplace());
   }
 };
-
-constexpr std::tuple last_terms{Status::skip, mode_types.back().mode, Severity::warning,     Action::repair,
-                                Level::long_, Owner::unknown,         FabricStage::all_nodes};
 
 // These complete and check a value once its fields are read.
 
@@ -106,7 +107,7 @@ void read_into(const StoredValue& stored, Value& value) {
     visit_fields(reader, value);
     after_reading(value);
   } else if constexpr (std::is_enum_v<Value>) {
-    value = term_in(stored, std::get<Value>(last_terms));
+    value = term_in<Value>(stored);
   } else if constexpr (std::is_same_v<Value, std::string>) {
     value = stored.text();
   } else if constexpr (std::is_same_v<Value, bool>) {

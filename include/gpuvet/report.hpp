@@ -28,7 +28,7 @@ constexpr std::string_view format_as(Mode mode) {
   return std::array{"host", "nv", "nvccli", "none", "enroot", "cdi"}.at(static_cast<std::size_t>(mode));
 }
 constexpr std::string_view format_as(Severity severity) {
-  return severity == Severity::error ? "error" : "warning";
+  return std::array{"error", "warning"}.at(static_cast<std::size_t>(severity));
 }
 constexpr std::string_view format_as(Action action) {
   return std::array{"fix-job", "fix-config", "resume", "reset", "reboot", "repair"}.at(
