@@ -129,6 +129,7 @@ nlohmann::ordered_json expectation_json(const Expectation& figure) {
 
 }  // namespace
 
+// People edit these files. nlohmann would accept a repeated key, and not name a field of the wrong type.
 std::vector<Profile> read_profiles(const fs::path& file) {
   try {
     const auto object = read_json(file, largest_profile_mib);

@@ -21,6 +21,7 @@ constexpr std::size_t most_lines_of_title = 3;
 constexpr std::size_t most_other_lines = 10'000;
 
 /// Takes off a BOM, a CI log's timestamp and a label such as "gpu017: " or " 3: ", and gives the label.
+/// unwrap_line() would not do: here any word may be a label, and only one label comes off.
 std::string take_label(std::string_view& line) {
   static const Pattern prefix{
       R"(^((?:\xef\xbb\xbf)?(?:\d{4}-\d\d-\d\dT[\d:.]+Z ?)?(?: *(\d+): ?|([a-z0-9][\w.-]*):(?: |$))?))"};

@@ -8,6 +8,7 @@
 namespace gpuvet {
 namespace {
 
+// A list for visit_fields() would be no shorter: nothing reads this file back, and many fields are derived.
 using HistoryJson = nlohmann::ordered_json;
 
 constexpr int history_schema = 1;

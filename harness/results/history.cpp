@@ -18,6 +18,8 @@ constexpr int deepest_history_search = 12;
 constexpr unsigned most_readers = 8;
 constexpr auto packed_endings = std::to_array<std::string_view>({".gz", ".bz2", ".xz", ".zst", ".zip"});
 
+/// report_files() finds one verdict for each node. A history also needs the earlier results and the rounds of
+/// a burn-in, and must name each place that it cannot read.
 class ReportFinder {
  public:
   explicit ReportFinder(Interruption& interruption) : interruption_{interruption} {}

@@ -11,6 +11,7 @@
 namespace gpuvet {
 
 /// Unpacks gzip data as it arrives. nvidia-bug-report.sh appends one gzip member after another.
+/// gzread() would wait for a pipe by itself, where the signals that Interruption blocks cannot end the wait.
 class GzipStream {
  public:
   GzipStream() {
