@@ -96,7 +96,7 @@ TEST_F(Remembering, ADrainStaysTheHooksAfterARebootBySlurmAndAfterItsRecordIsLos
   EXPECT_THAT(story(R"sh(
     at() { check --simulate single-h100 "$@"; }; broken=--fault=row-remap:gpu=0
     at $broken; rm -r state; sed -i 's/$/ : reboot issued/' nodes/n1; at $broken; at; at)sh"),
-              ElementsAre(drained_for("hardware.row-remap"), testing::EndsWith(" : reboot issued"),
+              ElementsAre(drained_for("hardware.row-remap"), testing::EndsWith("(checks: health.rows)"),
                           passes_but_drained, sound))
       << said();
 }
