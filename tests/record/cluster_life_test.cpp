@@ -512,6 +512,8 @@ void ClusterLife::undrain(const std::string& hostlist) {
     require(disk_[{callers_.back(), node}].is_to_undrain || (is_undoing && is_disk_full_), 6,
             "the resume of " + node + " was not written down");
     if (!is_undoing) require_right_to_return({callers_.back(), node});
+    // The command that made the drain has taken it back, and keeps the fault itself.
+    if (callers_.back() != "hook") waits_for_retest_.erase(node);
     just_taken_out_.erase(node);
     taken_out_for_.erase(node);
     // Another record's faults that the reason names must keep the node drained.
