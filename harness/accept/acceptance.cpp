@@ -27,6 +27,7 @@ namespace {
 
 /// For a drain that was undone because hooks drained at the same moment.
 constexpr int most_tries_to_drain = 3;
+constexpr double seconds_for_flag = 10;
 
 auto gist_of_result(const NodeResult& result) {
   const auto errors = filtered(result.findings, is_fault);
@@ -175,6 +176,7 @@ class Acceptance {
     burn_in_.finish_open_round();
     if (interruption_.signal()) return;
     if (options_.resumes) resume();
+    if (interruption_.signal()) return;
     for (const auto& node : plan_.without_gpus) {
       learn(journal_.records.at(node.name),
             {.verdict = Status::pass,
@@ -267,6 +269,11 @@ class Acceptance {
     append(drained, plan_.without_gpus);
     std::erase_if(drained, [&](const SlurmNode& node) { return !plan_.may_resume(node); });
     if (drained.empty()) return;
+    await_maintenance_flag(mapped(drained, &SlurmNode::name), nodes_,
+                           [&, deadline = deadline_in(seconds_for_flag)] {
+                             return !has_passed(deadline) && !interruption_.sleep_until(deadline_in(0.5));
+                           });
+    if (interruption_.signal()) return;
     service().resume_for_test(
         mapped(drained, [&](const SlurmNode& node) { return &journal_.records.at(node.name); }),
         std::time(nullptr));
@@ -359,7 +366,7 @@ class Acceptance {
   /// Someone may have replaced the reason for which another command had drained the node.
   void note_quoted_texts(const std::string& node, const Report& report) {
     auto& record = journal_.records.at(node);
-    for (const auto& text : texts_quoted_in(report)) {
+    for (const auto& text : texts_quoted_in(report, record.reason_before_test.has_value())) {
       if (!contains(record.reason_before_test.value_or(""), text)) note_reason_to_answer(record, text);
     }
   }

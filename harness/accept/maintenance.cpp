@@ -6,6 +6,7 @@
 #include <set>
 
 #include "harness/base/calendar.hpp"
+#include "harness/base/hostlist.hpp"
 #include "harness/base/pattern.hpp"
 #include "harness/base/ranges.hpp"
 #include "harness/base/text.hpp"
@@ -39,6 +40,14 @@ void require_maintenance(const Reservation& reservation) {
   for (const auto& flag : reservation.flags) {
     if (flag.starts_with("PURGE_COMP") || flag.starts_with("REPLACE") || flag == "MAGNETIC")
       refuse(fmt::format("with the flag {} it may end, change its nodes or let other jobs in", flag));
+  }
+}
+
+void await_maintenance_flag(const std::vector<std::string>& nodes, NodeControl& slurm,
+                            const std::function<bool()>& pause) {
+  const auto lacks_it = [](const auto& entry) { return !entry.second.is("MAINTENANCE"); };
+  while (std::ranges::any_of(slurm.nodes(compress_hostlist(nodes)), lacks_it)) {
+    if (!pause()) return;
   }
 }
 

@@ -4,6 +4,8 @@
 // flag FLEX back, deletes the reservation that `retest` has made, and finishes a release.
 #pragma once
 
+#include <functional>
+
 #include "harness/accept/journal.hpp"
 #include "harness/base/usage_error.hpp"
 #include "harness/platform/slurm/node_control.hpp"
@@ -22,6 +24,11 @@ void require_maintenance(const Reservation& reservation);
 
 /// When to stop testing, so that drains can be restored before the reservation ends.
 double seconds_usable(const Reservation& reservation);
+
+/// Slurm gives the nodes of a new reservation the flag MAINTENANCE up to five seconds late. Until then, a
+/// health check would take a resume for the node's return to service. `pause` tells whether to go on waiting.
+void await_maintenance_flag(const std::vector<std::string>& nodes, NodeControl& slurm,
+                            const std::function<bool()>& pause);
 
 /// Whether resuming would let a job start there.
 bool can_be_resumed(const SlurmNode& node);

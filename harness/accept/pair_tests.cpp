@@ -5,6 +5,7 @@
 #include "harness/base/calendar.hpp"
 #include "harness/judge/waivers.hpp"
 #include "harness/model/check_name.hpp"
+#include "harness/record/drain_reason.hpp"
 #include "harness/record/remember.hpp"
 
 namespace gpuvet {
@@ -94,6 +95,12 @@ void PairTests::run(const Fleet& fleet, const std::vector<NodeResult*>& to_prove
     problems.merge(pairing.problems());
     append(trials_, pairing.judged_trials());
   }
+  std::set<std::string> suspects;
+  for (const auto* node : own) {
+    const auto reason = journal_.records.at(node->node).reason_before_test.value_or("");
+    if (has(parse_drain_reason(reason).texts, true, &ReasonText::needs_pair)) suspects.insert(node->node);
+  }
+  if (own.size() == 2) spare_partner_of_suspect(problems, suspects);
   for (auto* node : own) blame(*node, problems[node->node]);
   journal_.save();
 }

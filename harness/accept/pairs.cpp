@@ -4,6 +4,7 @@
 
 #include "harness/base/ranges.hpp"
 #include "harness/fabric/like_groups.hpp"
+#include "harness/judge/drain.hpp"
 #include "harness/model/catalogue.hpp"
 
 namespace gpuvet {
@@ -49,6 +50,18 @@ std::vector<Problem> problems_after(const std::string& node, const PairTrial& tr
                                   : "No healthy node was available to tell which of the two is at fault");
   if (!is_partner_good || trial.status != Status::fail) return {Problem::inconclusive(message)};
   return {Problem::failure(finding(finding_type(trial.code), message))};
+}
+
+void spare_partner_of_suspect(std::map<std::string, std::vector<Problem>>& problems,
+                              const std::set<std::string>& suspects) {
+  const auto is_suspect = [&](const auto& entry) { return suspects.contains(entry.first); };
+  if (problems.size() != 2 || std::ranges::count_if(problems, is_suspect) != 1) return;
+  const auto& suspect = std::ranges::find_if(problems, is_suspect)->first;
+  for (auto& problem : std::ranges::find_if_not(problems, is_suspect)->second) {
+    if (problem.finding && !calls_for_drain(*problem.finding))
+      problem = Problem::inconclusive(
+          fmt::format("its only job between nodes was with {}, which was drained for such a fault", suspect));
+  }
 }
 
 std::vector<PairTrial> Pairing::judged_trials() const {

@@ -12,6 +12,10 @@ namespace gpuvet {
 /// For a node that has been in no good trial. It is blamed only if its partner is good.
 std::vector<Problem> problems_after(const std::string& node, const PairTrial& trial, bool is_partner_good);
 
+/// Two nodes cannot tell which of them is slow. If one was drained for that, the other is not blamed.
+void spare_partner_of_suspect(std::map<std::string, std::vector<Problem>>& problems,
+                              const std::set<std::string>& suspects);
+
 /// For nodes that are alike in GPU model and count, so that their figures can be compared.
 class Pairing {
  public:

@@ -17,6 +17,7 @@
 namespace gpuvet {
 namespace {
 
+constexpr const char* check_of_open_faults = "health.open_faults";
 constexpr double seconds_to_survey_parts = 60;
 
 /// The parts and the ports' rates that the record knows. What the health check has waived is left out.
@@ -91,11 +92,7 @@ std::vector<Fault> judge_by_hook_state(Report& report, const HookState& state, c
   // So `status` and `history` see the pass too, before the next health check.
   for (const auto& name : distinct(mapped(cleared, &Fault::check)))
     report.checks_below.push_back({.name = name, .status = Status::pass});
-  for (const auto& fault : filtered(state.record.faults, &Fault::is_quoted)) {
-    report.checks.push_back(
-        {.name = check_of_open_faults, .status = Status::pass, .reason = fault.quoted_text});
-    cleared.push_back(fault);
-  }
+  append(cleared, filtered(state.record.faults, &Fault::is_quoted));
   return cleared;
 }
 
@@ -112,6 +109,7 @@ RetestOnNode::RetestOnNode(std::string state_folder, bool is_simulated,
 }
 
 void RetestOnNode::finish(Report& report, const RunOptions& options, Interruption& interruption) const {
+  add_quoted_texts(report, state_.record);
   if (report.verdict != Status::pass || (state_.record.parts.empty() && state_.record.faults.empty())) return;
   const auto node = survey_apart({.paths = options.paths, .find_adapters = true, .is_passive = true},
                                  seconds_to_survey_parts, interruption.descriptor());

@@ -206,7 +206,7 @@ std::vector<Fault> for_own_text(const std::vector<Fault>& faults, const NodeReco
 std::optional<Decision> hold_through_reboot(const NodeRecord& record, const SlurmNode& node,
                                             const DrainCounts& counts, const Terms& terms) {
   const auto standing = without_notes_of_reboot(node.reason);
-  const Decision with_same_reason{.step = Step::hold_through_reboot, .drain = {.reason = standing}};
+  Decision with_same_reason{.step = Step::hold_through_reboot, .drain = {.reason = standing}};
   if (is_held_through_reboot(node) && node.reason != with_note_of_hold(standing)) return with_same_reason;
   if (record.drain && record.drain->is_provisional)
     return node.is("FAIL") ? std::optional{Decision{}} : std::nullopt;

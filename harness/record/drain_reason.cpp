@@ -178,6 +178,18 @@ std::vector<Fault> faults_quoted_from(const std::string& reason) {
   return faults;
 }
 
+bool asks_as_much(const std::string& text, const std::string& other_text) {
+  const auto one = parse_reason_text(text);
+  const auto other = parse_reason_text(other_text);
+  if (!one || !other) return false;
+  const auto includes = [](const auto& list, const auto& parts) {
+    return std::ranges::all_of(parts, [&](const auto& part) { return has(list, part); });
+  };
+  return includes(one->codes, other->codes) && includes(one->checks, other->checks) &&
+         one->files.includes(other->files) && one->burn_in_seconds >= other->burn_in_seconds &&
+         (one->needs_pair || !other->needs_pair) && (one->needs_load || !other->needs_load);
+}
+
 bool is_reason_of_failed_script(const std::string& reason) {
   static const RE2 form{R"((?:Prolog|Epilog) error(?: \([^()]*\))?)"};
   return RE2::FullMatch(without_notes_of_reboot(reason), form);

@@ -79,6 +79,9 @@ bool is_drained_or_held(const SlurmNode& node);
 /// A fault for each text that asks for a retest, without the words that others have written after it.
 std::vector<Fault> faults_quoted_from(const std::string& reason);
 
+/// Whether a retest that answers the one text answers the other too.
+bool asks_as_much(const std::string& text, const std::string& other_text);
+
 /// What Slurm writes when a prolog or an epilog fails, with nobody's words added.
 bool is_reason_of_failed_script(const std::string& reason);
 

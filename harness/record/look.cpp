@@ -9,6 +9,9 @@
 namespace gpuvet {
 namespace {
 
+constexpr const char* check_of_last_reason = "health.last_reason";
+constexpr const char* check_of_replaced_reason = "health.replaced_reason";
+
 template <typename Term>
 Term term_written_as(const std::string& word, Term last) {
   for (int term = 0; term < static_cast<int>(last); ++term) {
@@ -119,9 +122,17 @@ bool is_same_trouble(const Fault& one, const Fault& other) {
          (is_same_part(one.part, other.peer) && is_same_part(one.peer, other.part));
 }
 
-std::vector<std::string> texts_quoted_in(const Report& report) {
-  const auto quotes = filtered(report.checks, [](const CheckResult& check) {
-    return check.name == check_of_open_faults && check.status == Status::pass;
+void add_quoted_texts(Report& report, const NodeRecord& record) {
+  for (const auto& fault : filtered(record.faults, &Fault::is_quoted)) {
+    report.checks.push_back({.name = fault.is_named ? check_of_last_reason : check_of_replaced_reason,
+                             .status = Status::pass,
+                             .reason = fault.quoted_text});
+  }
+}
+
+std::vector<std::string> texts_quoted_in(const Report& report, bool was_drained) {
+  const auto quotes = filtered(report.checks, [&](const CheckResult& check) {
+    return check.name == check_of_replaced_reason || (was_drained && check.name == check_of_last_reason);
   });
   return mapped(quotes, &CheckResult::reason);
 }

@@ -33,10 +33,11 @@ struct Look {
 
 Look look_of(const Report& report);
 
-/// By this check, the run of a retest tells what the health check's record knows.
-inline constexpr const char* check_of_open_faults = "health.open_faults";
-/// The drain texts that the health check had kept, for `accept` to answer.
-std::vector<std::string> texts_quoted_in(const Report& report);
+/// The run of a retest passes the texts that the health check has quoted on to `accept`, as checks.
+void add_quoted_texts(Report& report, const NodeRecord& record);
+/// A text that the reason still had at the last health check counts only if the node was still drained.
+/// Otherwise someone has overruled it since.
+std::vector<std::string> texts_quoted_in(const Report& report, bool was_drained);
 
 /// An error or a waived one. A job's own mistake says nothing about the node.
 bool is_fault(const Finding& found);

@@ -42,12 +42,6 @@ void note_outcome_of_change(NodeRecord& record, const SlurmNode& node) {
   record.reason_before_test.reset();
 }
 
-std::vector<std::string> codes_named_in(const std::string& reason) {
-  std::vector<std::string> named;
-  for (const auto& text : parse_drain_reason(reason).texts) append(named, text.codes);
-  return named;
-}
-
 /// `scontrol reboot ASAP` drains a node, and leaves it the reason that it has.
 bool may_have_stale_reason(const NodeRecord& record, const SlurmNode& node) {
   if (!is_drained_or_held(node)) return true;
@@ -61,14 +55,12 @@ void quote_other_commands(NodeRecord& record, const SlurmNode& node, std::int64_
     return !is_own && !has(record.faults, fault.quoted_text, &Fault::quoted_text);
   });
   if (may_have_stale_reason(record, node)) news.clear();
-  std::vector<std::string> new_codes;
-  for (const auto& fault : news) append(new_codes, codes_named_in(fault.quoted_text));
   std::erase_if(record.faults, [&](const Fault& fault) {
     if (!fault.is_quoted() || has(shown, fault.quoted_text, &Fault::quoted_text)) return false;
     // Its owner has written a new text in its place, or a retest has answered for it.
     if (fault.is_named) return !news.empty() || fault.has_passed_retest;
-    return std::ranges::all_of(codes_named_in(fault.quoted_text),
-                               [&](const std::string& code) { return has(new_codes, code); });
+    return has(news, true,
+               [&](const Fault& newer) { return asks_as_much(newer.quoted_text, fault.quoted_text); });
   });
   for (auto& fault : news) fault.first_seen = fault.last_seen = now;
   append(record.faults, news);
@@ -77,6 +69,16 @@ void quote_other_commands(NodeRecord& record, const SlurmNode& node, std::int64_
     fault.is_named = has(shown, fault.quoted_text, &Fault::quoted_text);
     fault.has_passed_retest = false;
   }
+}
+
+void note_what_a_reboot_may_lift(NodeRecord& record, const SlurmNode& node, std::int64_t now) {
+  if (node.is_out_of_service()) {
+    quote_other_commands(record, node, now);
+    const bool stays_out = node.is("FAIL") || (node.is("DRAIN") && node.next_state.empty());
+    record.boot_seen_drained = stays_out ? record.boot : "";
+  }
+  if (!contains(node.state, "REBOOT"))
+    record.stale_reason = node.is_out_of_service() ? "" : without_notes_of_reboot(node.reason);
 }
 
 /// Slurm keeps the reason of the first failure. So a later time means that the node has been resumed since,
@@ -151,9 +153,7 @@ void note_slurms_view(NodeRecord& record, const SlurmNode& node, std::int64_t no
   const bool has_booted = note_boot_time(record, node);
   if (has_booted && !is_hook) forget_pass(record);
   note_outcome_of_change(record, node);
-  if (is_hook && node.is_out_of_service()) quote_other_commands(record, node, now);
-  if (is_hook && !contains(node.state, "REBOOT"))
-    record.stale_reason = node.is_out_of_service() ? "" : without_notes_of_reboot(node.reason);
+  if (is_hook) note_what_a_reboot_may_lift(record, node, now);
   for (auto& fault : record.faults) {
     fault.awaits_return = node.is_out_of_service() || (fault.awaits_return && node.is("MAINTENANCE"));
     fault.was_named = fault.awaits_return && (fault.was_named || fault.is_named);
@@ -162,11 +162,7 @@ void note_slurms_view(NodeRecord& record, const SlurmNode& node, std::int64_t no
   if (node.is_out_of_service() && record.reason_before_test == node.reason) record.reason_before_test.reset();
   if (record.reason_before_test) return;
 
-  if (node.is_out_of_service()) {
-    const bool stays_out = node.is("FAIL") || (node.is("DRAIN") && node.next_state.empty());
-    if (is_hook) record.boot_seen_drained = stays_out ? record.boot : "";
-    return check_that_drain_stands(record, node);
-  }
+  if (node.is_out_of_service()) return check_that_drain_stands(record, node);
   const auto& drain = record.drain;
   if (!drain && !has(filtered(record.faults, &Fault::is_quoted), true, &Fault::is_named)) return;
   const bool may_be_by_reboot =

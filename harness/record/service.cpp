@@ -53,12 +53,16 @@ void NodeService::plan(NodeCase& one, SlurmNode& node, DrainCounts& counts, bool
       return;
     case Step::drain:
       if (record.drain && record.drain->is_slurms) record.drain_times.push_back(terms.now);
-      (record.drain && !record.reason_before_test && is_drained_or_held(node) ? one.was_reworded
-                                                                              : one.was_drained) = true;
       one.held_back.clear();
       record.drain_to_make = decision.drain;
       mark_faults(record, decision.faults, &Fault::is_in_change);
-      round.drains_by_reason[decision.drain.reason].push_back(node.name);
+      if (record.drain && !record.drain->is_provisional && !record.reason_before_test &&
+          is_drained_or_held(node)) {
+        round.reworded.push_back(&one);
+      } else {
+        one.was_drained = true;
+        round.drains_by_reason[decision.drain.reason].push_back(node.name);
+      }
       assume("DRAIN", decision.drain.reason);
       return;
     case Step::hold_through_reboot:
@@ -108,7 +112,16 @@ bool NodeService::try_to_save() {
   }
 }
 
-void NodeService::carry_out(const Round& round, bool is_saved) {
+void NodeService::carry_out(Round round, bool is_saved) {
+  for (auto* one : round.reworded) {
+    // The stored record would take a resume to overrule faults that the reason no longer names.
+    if (!is_saved) {
+      one->terms.may_drain = false;
+      continue;
+    }
+    one->was_reworded = true;
+    round.drains_by_reason[one->record->drain_to_make->reason].push_back(one->record->node);
+  }
   std::exception_ptr refusal;
   for (const auto& [reason, names] : round.drains_by_reason) {
     try {
@@ -144,8 +157,7 @@ void NodeService::settle(std::vector<NodeCase>& cases) {
       if (node != nodes.end()) plan(one, node->second, counts, may_drain, round);
     }
     const bool is_saved = try_to_save();
-    if (round.drains_by_reason.empty() && round.holds.empty() && round.undone.empty() &&
-        round.resumed.empty()) {
+    if (round.changes_nothing()) {
       // A drain that has just been counted may need other words.
       if (round.has_news) continue;
       if (trouble_) std::rethrow_exception(std::exchange(trouble_, nullptr));

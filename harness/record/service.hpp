@@ -39,7 +39,7 @@ class NodeService {
       : slurm_{slurm}, save_{std::move(save)}, back_off_{std::move(back_off)} {}
 
   /// Does what decide() says, until it says nothing more. If the records cannot be saved, it still drains,
-  /// but it returns no node, and throws at the end.
+  /// but it returns no node and rewords no reason, and throws at the end.
   void settle(std::vector<NodeCase>& cases);
 
   /// For nodes that a maintenance reservation keeps out of service. settle() ends their tests.
@@ -48,16 +48,23 @@ class NodeService {
  private:
   struct Round {
     std::map<std::string, std::vector<std::string>> drains_by_reason;
+    /// Each is drained already, and its record has the new reason.
+    std::vector<NodeCase*> reworded;
     /// Reasons by node.
     std::map<std::string, std::string> holds;
     std::vector<std::string> undone;
     std::vector<NodeCase*> resumed;
     bool has_news = false;
+
+    [[nodiscard]] bool changes_nothing() const {
+      return drains_by_reason.empty() && reworded.empty() && holds.empty() && undone.empty() &&
+             resumed.empty();
+    }
   };
 
   static void plan(NodeCase& one, SlurmNode& node, DrainCounts& counts, bool may_drain, Round& round);
   bool try_to_save();
-  void carry_out(const Round& round, bool is_saved);
+  void carry_out(Round round, bool is_saved);
 
   NodeControl& slurm_;
   std::function<void()> save_;

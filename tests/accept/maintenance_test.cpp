@@ -16,6 +16,16 @@ using testing::IsEmpty;
 using MaintenanceRules = AcceptInMemory;
 using RetestReservation = AcceptInMemory;
 
+TEST_F(MaintenanceRules, NoNodeIsResumedBeforeItsHealthCheckCanSeeTheMaintenance) {
+  std::size_t pauses = 0;
+  await_maintenance_flag(all, slurm,
+                         [&] { return slurm.state.at(all.at(pauses++)).is_in_maintenance = true; });
+  EXPECT_EQ(pauses, all.size());
+  slurm.state.at("n2").is_in_maintenance = false;
+  await_maintenance_flag(all, slurm, [&] { return ++pauses < 10; });
+  EXPECT_EQ(pauses, 10);
+}
+
 TEST_F(MaintenanceRules, TheReleaseTestsNoNodeTwiceAndTheLastNodeEndsTheReservation) {
   begin_maintenance();
   broken = {"n2"};

@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "harness/model/catalogue.hpp"
+
 namespace gpuvet {
 namespace {
 
@@ -39,6 +41,23 @@ Tournament play_pairs(const std::vector<double>& rates) {
       played.verdicts.back() = found->second.front().finding->code;
   }
   return played;
+}
+
+TEST(Pairs, ThePartnerOfANodeThatWasDrainedAsSlowIsNotBlamedWithIt) {
+  const auto statuses = [](const std::set<std::string>& suspects) {
+    Pairing pairing{{"a", "b"}};
+    PairTrial trial{"a", "b", Status::fail, "it is slow"};
+    const auto slow =
+        finding(codes::performance_nccl_bandwidth, "slow").advising(Action::fix_config, "Look.");
+    trial.network_findings = {{"a", {slow}}, {"b", {slow}}};
+    pairing.record(trial);
+    auto problems = pairing.problems();
+    spare_partner_of_suspect(problems, suspects);
+    return std::pair{problems.at("a").front().status, problems.at("b").front().status};
+  };
+  EXPECT_EQ(statuses({"a"}), std::pair(Status::fail, Status::inconclusive));
+  EXPECT_EQ(statuses({}), std::pair(Status::fail, Status::fail));
+  EXPECT_EQ(statuses({"a", "b"}), std::pair(Status::fail, Status::fail));
 }
 
 TEST(Pairs, OneBadNodeIsBlamedWhereverItStands) {

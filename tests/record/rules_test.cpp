@@ -177,6 +177,24 @@ TEST_F(DrainOfAccept, ARepairedNodeIsNotDrainedAgain) {
   EXPECT_EQ(check(), "IDLE") << "the reason was only left over, and ASAP had drained the node";
 }
 
+TEST_F(DrainOfAccept, ARetestLearnsOfTheTextUnlessAResumeHasOverruledIt) {
+  const auto told = [&](bool was_drained) {
+    Report report;
+    add_quoted_texts(report, record);
+    return texts_quoted_in(report, was_drained);
+  };
+  EXPECT_EQ(told(true), Words{text});
+  EXPECT_EQ(told(false), Words{});
+  slurm.drain("n1", "RMA");
+  check();
+  EXPECT_EQ(told(false), Words{text});
+
+  const std::string weaker = "gpuvet: network.pair-slow: x (after the repair, run gpuvet retest)";
+  slurm.drain("n1", "RMA; " + weaker);
+  check();
+  EXPECT_EQ(told(true), (Words{text, weaker})) << "only the first asks for --pairs";
+}
+
 TEST_F(DrainOfAccept, ARetestWhoseOwnJobPassedAndWhosePairFailedClearsNothing) {
   note_pass_of_retest(record, std::vector{record.faults}, terms.now);
   check();

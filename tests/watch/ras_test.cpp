@@ -171,7 +171,7 @@ class MockRasServices {
         client.fd = -1;
       }
       if (sockets.front().revents != 0)
-        sockets.push_back({.fd = accept(listener, nullptr, nullptr), .events = POLLIN});
+        sockets.push_back({.fd = ::accept(listener, nullptr, nullptr), .events = POLLIN});
     }
   }
 
