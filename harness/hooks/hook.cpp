@@ -172,6 +172,8 @@ void leave_note_of_refusal(const std::vector<Finding>& faults, const std::string
   for (auto& fault : note.record.faults) {
     fault.first_seen = fault.last_seen = now;
     fault.is_from_hook = fault.is_named = fault.calls_for_drain = true;
+    // As when the health check sees that counter grow. A reboot before its next call would clear the counter.
+    fault.needs_load = fault.code == codes::hardware_ecc_uncorrectable;
   }
   note.record.drain = {.time = now, .is_slurms = true};
   StateFolder{state_folder, note.record.node, is_simulated}.write(note);

@@ -170,6 +170,16 @@ TEST_F(Remembering, TheDrainThatSlurmShowsReplacesAnEarlierOneOfTheRecord) {
       << said();
 }
 
+TEST_F(Remembering, AnUncorrectableErrorThatTheEpilogSawOutlivesItsCounter) {
+  EXPECT_THAT(story(R"sh(
+    at() { check --simulate single-h100 "$@"; }
+    SLURM_JOB_ID=1 SLURM_JOB_GPUS=0 gpuvet hook epilog --state state --simulate single-h100 --fault ecc:gpu=0 >>said
+    echo 'IDLE+DRAIN|Epilog error' >nodes/n1
+    at >/dev/null; at)sh"),
+              ElementsAre(AllOf(drained_for("hardware.ecc-uncorrectable"), HasSubstr("gpuvet retest"))))
+      << said();
+}
+
 TEST_F(Remembering, APrologsNoteNeverClaimsTheAdministratorsDrain) {
   EXPECT_THAT(story(R"sh(
     at() { check --simulate single-h100 "$@"; }; broken=--fault=row-remap-failed:gpu=0
