@@ -184,8 +184,10 @@ TEST_F(Cancellation, ThePrologMindsOnlyItsJobsGpusAndTheHealthScriptKeepsAReason
     srun --nodelist=n1 --gres=gpu:1 true
     await queue_is_empty
     record spared node_states
-    sbatch --nodelist=n1 --gres=gpu:2 --wrap true
+    refused=$(sbatch --parsable --nodelist=n1 --gres=gpu:2 --wrap true)
     await node_is n1 drained
+    await job_is "$refused" PENDING
+    record priority squeue --noheader --jobs="$refused" --format=%Q
 
     scontrol update NodeName=n3 State=DRAIN Reason=mine
     sed "s|^gpuvet=.*|gpuvet=$(command -v gpuvet)|; s|hook health|& --timeout 0.1|" "$GPUVET_BUILD/share/gpuvet/sbatch/hooks/health" >health
@@ -199,6 +201,7 @@ TEST_F(Cancellation, ThePrologMindsOnlyItsJobsGpusAndTheHealthScriptKeepsAReason
     record states node_states
   )sh"));
   EXPECT_THAT(recorded("spared").out, ContainsRegex("n1 [^ ]+ none"));
+  EXPECT_THAT(recorded("priority").out, ContainsRegex("^[1-9]")) << "a job that is held has the priority 0";
   EXPECT_EQ(recorded("lost").status, 1);
   EXPECT_THAT(recorded("lost").err, ContainsRegex("NOT drained.*hardware.fallen-off-bus"));
   EXPECT_EQ(recorded("missing").status, 1);
