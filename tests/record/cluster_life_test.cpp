@@ -584,7 +584,8 @@ void ClusterLife::check_drains_of_folders(const NodeCase& done) {
   const auto& node = done.record->node;
   const auto view = view_of(node);
   if (view.is_out_of_service()) {
-    const bool is_drained_for_it = view.is("DRAIN") && has_text_of_folder(view.reason);
+    const bool may_be_left_over = keeps_old_reasons && state.at(node).is_rebooting;
+    const bool is_drained_for_it = view.is("DRAIN") && has_text_of_folder(view.reason) && !may_be_left_over;
     if (is_drained_for_it || waits_for_retest_.contains(node)) waits_for_retest_[node] = true;
   } else if (!view.is("MAINTENANCE") && waits_for_retest_.contains(node)) {
     require(!done.held_back.empty() || !waits_for_retest_.at(node), 1,
