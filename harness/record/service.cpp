@@ -22,6 +22,13 @@ void mark_faults(NodeRecord& record, const std::vector<Fault>& chosen, bool Faul
   }
 }
 
+/// We may be killed once Slurm has the new reason. A resume must then not overrule what that leaves out.
+void unname_faults_left_out(NodeRecord& record) {
+  for (auto& fault : record.faults) {
+    if (!fault.is_in_change && !fault.is_quoted()) fault.is_named = false;
+  }
+}
+
 }  // namespace
 
 void NodeService::plan(NodeCase& one, SlurmNode& node, DrainCounts& counts, bool may_drain, Round& round) {
@@ -58,6 +65,7 @@ void NodeService::plan(NodeCase& one, SlurmNode& node, DrainCounts& counts, bool
       mark_faults(record, decision.faults, &Fault::is_in_change);
       if (record.drain && !record.drain->is_provisional && !record.reason_before_test &&
           is_drained_or_held(node)) {
+        unname_faults_left_out(record);
         round.reworded.push_back(&one);
       } else {
         one.was_drained = true;
